@@ -1,0 +1,1 @@
+"""Shardline: never stale, never redone, never starved."""
