@@ -1,0 +1,109 @@
+"""The `source` section: which files make each split, and how to read them."""
+
+import io
+import os
+import re
+from typing import Annotated, Any, Literal, Self
+
+import pyarrow as pa
+from pydantic import Field, field_validator, model_validator
+
+from shardline.config.base import Section
+
+Names = Annotated[tuple[str, ...], Field(min_length=1)]
+
+
+class Source(Section):
+    splits: dict[str, Names] = Field(min_length=1)
+    format: Literal["csv", "tsv", "json", "jsonl", "parquet"] | None = None
+    types: dict[str, str] = Field(default_factory=dict)
+    columns: Names | None = None
+    delimiter: str | None = None
+    quotes: bool = True
+    encoding: str | None = None
+    skip_rows: int = Field(default=0, ge=0)
+    names: Names | None = None
+    shard_rows: int = Field(default=50_000, gt=0)
+
+    def selects(self, column: str) -> bool:
+        return self.columns is None or column in self.columns
+
+    def declared_types(self) -> dict[str, pa.DataType]:
+        return {column: parse_type(alias) for column, alias in self.types.items()}
+
+    @field_validator("splits", mode="before")
+    @classmethod
+    def _as_lists(cls, splits: Any) -> Any:
+        if not isinstance(splits, dict):
+            return splits
+        return {name: _path_list(paths) for name, paths in splits.items()}
+
+    @field_validator("splits")
+    @classmethod
+    def _check_splits(cls, splits: dict[str, Names]) -> dict[str, Names]:
+        for name, paths in splits.items():
+            if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+                raise ValueError(f"{name!r} cannot name a split. Use letters, digits, _ and -.")
+            if not all(paths):
+                raise ValueError(f"split {name!r} has an empty path. Give a file, glob or folder.")
+        return splits
+
+    @field_validator("types")
+    @classmethod
+    def _check_types(cls, types: dict[str, str]) -> dict[str, str]:
+        for alias in types.values():
+            parse_type(alias)
+        return types
+
+    @field_validator("columns", "names")
+    @classmethod
+    def _check_distinct(cls, names: Names | None) -> Names | None:
+        if names and len(set(names)) < len(names):
+            raise ValueError("a name is listed twice. List each once.")
+        return names
+
+    @field_validator("delimiter")
+    @classmethod
+    def _check_delimiter(cls, delimiter: str | None) -> str | None:
+        if delimiter == r"\t":  # YAML leaves the escape alone outside double quotes.
+            return "\t"
+        if delimiter is not None and not re.fullmatch(r'(?!["\r\n])[\x01-\x7f]', delimiter):
+            raise ValueError(
+                f"{delimiter!r} cannot be a delimiter. "
+                "Give one ASCII character other than a quote or a line break."
+            )
+        return delimiter
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"{encoding!r} is not a text encoding, as cp1252 is.") from None
+        return encoding
+
+    @model_validator(mode="after")
+    def _check_declared_are_selected(self) -> Self:
+        for column in self.types:
+            if not self.selects(column):
+                raise ValueError(f"`types` declares {column!r}, which `columns` leaves out.")
+        return self
+
+
+def parse_type(alias: str) -> pa.DataType:
+    """The Arrow type that an alias such as `int32` or `list<string>` stands for."""
+    if nested := re.fullmatch(r"list<(.+)>", alias.strip()):
+        return pa.list_(parse_type(nested[1]))
+    try:
+        return pa.type_for_alias(alias.strip())
+    except ValueError:
+        raise ValueError(
+            f"{alias!r} is not a type. Use an Arrow alias such as string, bool, int32, float32, "
+            "date32 or timestamp[s], or list<...> of one."
+        ) from None
+
+
+def _path_list(paths: Any) -> list[Any]:
+    listed = paths if isinstance(paths, list | tuple) else [paths]
+    return [os.fspath(path) if isinstance(path, os.PathLike) else path for path in listed]

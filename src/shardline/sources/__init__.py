@@ -1,0 +1,23 @@
+"""From the user's files to Arrow tables, with no value changed on the way.
+
+`discover` lists a split's pieces. `survey` finds what each piece's columns could be typed as,
+`agree` settles one type per column for the whole source, and `read` streams a piece under it.
+"""
+
+from shardline.sources.agreement import agree
+from shardline.sources.declared import DeclaredFile, resolve_declared
+from shardline.sources.discovery import discover
+from shardline.sources.pieces import Piece, SourceFile
+from shardline.sources.reading import read, reader_settings, survey
+
+__all__ = [
+    "DeclaredFile",
+    "Piece",
+    "SourceFile",
+    "agree",
+    "discover",
+    "read",
+    "reader_settings",
+    "resolve_declared",
+    "survey",
+]

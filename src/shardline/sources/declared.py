@@ -1,0 +1,59 @@
+"""The files that a stage declares under `files:`, as a local path and a digest."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from shardline.digests import digest_of
+from shardline.errors import ConfigError
+from shardline.sources.digest_cache import content_digests
+from shardline.sources.discovery import files_under
+
+_HUB_URI = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<file>.+)")
+
+
+@dataclass(frozen=True)
+class DeclaredFile:
+    path: Path
+    digest: str
+
+
+def resolve_declared(root: Path, uri: str) -> DeclaredFile:
+    """Find a file, a folder or `hf://org/repo[@revision]/file`, and digest its content.
+
+    A folder's digest covers the names and contents of all below it that is not hidden.
+    """
+    if uri.startswith("hf://"):
+        path = _download(uri)
+    else:
+        path = root.absolute() / os.path.expanduser(uri)  # noqa: PTH111
+    try:
+        if not path.exists():
+            raise ConfigError(f"the file {uri} does not exist. Relative paths start at {root}.")
+        files = sorted(files_under(path, lambda name: name[0] == "." or name == "__pycache__"))
+        digests = content_digests(files)
+    except OSError as error:
+        raise ConfigError(f"cannot read {error.filename}: {error.strerror}.") from None
+    if path.is_file():
+        return DeclaredFile(path, digests[0])
+    return DeclaredFile(path, digest_of([f.relative_to(path).as_posix() for f in files], digests))
+
+
+def _download(uri: str) -> Path:
+    parts = _HUB_URI.fullmatch(uri)
+    if parts is None:
+        raise ConfigError(f"{uri} names no file. Write hf://org/repo[@revision]/file.")
+
+    from huggingface_hub import hf_hub_download
+
+    revision = parts["revision"] and unquote(parts["revision"])
+    try:
+        return Path(hf_hub_download(parts["repo"], parts["file"], revision=revision))
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ConfigError(
+            f"cannot fetch {uri}: {cause} Check the name and the connection, and set HF_TOKEN "
+            "if the repository is private."
+        ) from None

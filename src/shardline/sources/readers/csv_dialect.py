@@ -1,0 +1,76 @@
+"""The grammar of delimited text: RFC 4180, with any delimiter and any line break.
+
+Arrow's parser is fast, but takes an unclosed quote for a field that runs to the end of the file
+and knows no line numbers. It is only given text that this grammar has accepted.
+"""
+
+import re
+from collections.abc import Iterator
+
+from shardline.sources.readers.text import Window, count_lines
+
+_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
+_BREAK = r"(?:\r\n?|\n)"
+
+
+class Dialect:
+    def __init__(self, delimiter: str, quotes: bool) -> None:
+        self.delimiter = delimiter
+        self.quotes = quotes
+        stop = rf"{re.escape(delimiter)}\r\n"
+        # A quote opens a field only at the field's start. Elsewhere it is text, as in 5" nail.
+        cell = rf'(?:{_QUOTED}|(?!")[^{stop}]*+)' if quotes else rf"[^{stop}]*+"
+        cells = rf"{cell}(?:{re.escape(delimiter)}{cell})*+"
+        self._cell = re.compile(rf"({cell})[{stop}]")
+        self._row = re.compile(rf"({cells}){_BREAK}")
+        self._rows = re.compile(rf"(?:{cells}{_BREAK})*+")
+        self._cells = re.compile(cells)
+
+    def rows(self, text: str, line: int = 1) -> Iterator[tuple[int, list[str], int]]:
+        """Line, cells and end offset of each row that is not blank, up to any broken row."""
+        end = 0
+        while row := self._row.match(text, end):
+            end = row.end()
+            cells = [self._unquote(cell) for cell in self._cell.findall(row[1] + "\n")]
+            if any(cell.strip() for cell in cells):
+                yield line, cells, end
+            line += count_lines(row[0])
+
+    def whole_rows(self, window: Window) -> int:
+        """Extend the window until it starts with whole rows, and give their length: 0 at the end."""
+        while True:
+            if window.ended and window.text and window.text[-1] not in "\r\n":
+                window.text += "\n"
+            text = window.text
+            if self.quotes and '"' in text:
+                length = _matched(self._rows, text)
+            else:
+                length = max(text.rfind("\n"), text.rfind("\r")) + 1
+            if length or (window.ended and not text):
+                return length
+            self._check_quotes(window)
+            window.extend()
+
+    def _check_quotes(self, window: Window) -> None:
+        """Raise if the window's first row is broken, and not merely unfinished."""
+        text = window.text
+        stop = _matched(self._cells, text)
+        if stop == len(text) or (text[stop] == '"' and not window.ended):
+            return
+        if text[stop] == '"':
+            line, problem = count_lines(text[:stop]), "a quote opens a field and is never closed"
+        else:
+            line, problem = 0, "text follows the closing quote of a field in this row"
+        raise window.error(
+            window.line + line,
+            f'{problem}. Write a quote inside a quoted field as "", check `source.delimiter`, or '
+            "set `source.quotes: false` if quotes are ordinary text in this file.",
+        )
+
+    def _unquote(self, cell: str) -> str:
+        return cell[1:-1].replace('""', '"') if self.quotes and cell.startswith('"') else cell
+
+
+def _matched(pattern: re.Pattern[str], text: str) -> int:
+    match = pattern.match(text)
+    return match.end() if match else 0

@@ -1,0 +1,90 @@
+"""A window that moves over a text file and knows its line number."""
+
+import codecs
+import io
+import reprlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from shardline.errors import DataError
+from shardline.sources.pieces import Piece
+
+BLOCK_BYTES = 2**21
+MAX_ROW_CHARACTERS = 2**27
+
+
+class Window:
+    """`text` is the part of the file that is read and not yet taken. It starts on `line`."""
+
+    def __init__(self, stream: io.BufferedReader, name: str, encoding: str | None) -> None:
+        utf16 = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        self._encoding = encoding or ("utf-16" if utf16 else "utf-8")
+        # This wrapper holds back a final CR, so that no block ends inside a CRLF.
+        self._decoder = io.IncrementalNewlineDecoder(
+            codecs.getincrementaldecoder(self._encoding)(), translate=False
+        )
+        self._stream = stream
+        self.name = name
+        self.text = ""
+        self.line = 1
+        self.ended = False
+        self.extend()
+        self.text = self.text.lstrip("\ufeff")
+        if "\0" in self.text[:4]:
+            raise self._encoding_error(self.line)
+
+    def extend(self) -> None:
+        """Read on. The window at least doubles, so that a long row is scanned few times."""
+        if len(self.text) > MAX_ROW_CHARACTERS:
+            raise self.error(
+                self.line,
+                f"the row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. "
+                "Look for a quote that is never closed.",
+            )
+        data = self._stream.read(max(BLOCK_BYTES, len(self.text)))
+        self.ended = not self._stream.peek(1)
+        try:
+            self.text += self._decoder.decode(data, self.ended)
+        except UnicodeDecodeError as error:
+            before = self.text + error.object[: error.start].decode(self._encoding, "replace")
+            raise self._encoding_error(self.line + count_lines(before)) from None
+        except UnicodeError:
+            raise self._encoding_error(self.line) from None
+
+    def take(self, length: int) -> str:
+        taken, self.text = self.text[:length], self.text[length:]
+        self.line += count_lines(taken)
+        return taken
+
+    def error(self, line: int, problem: str) -> DataError:
+        return DataError(f"{self.name}, line {line}: {problem}")
+
+    def _encoding_error(self, line: int) -> DataError:
+        return self.error(
+            line,
+            f"this is not {self._encoding} text. Set `source.encoding` to the file's encoding, "
+            "such as cp1252 or utf-16-le. A compressed file's name must end in .gz or .zst.",
+        )
+
+
+@contextmanager
+def open_text(root: Path, piece: Piece, encoding: str | None) -> Iterator[Window]:
+    (file,) = piece.files
+    with (root / file.path).open("rb") as raw:
+        stream = io.BufferedReader(pa.input_stream(raw, compression=file.compression))
+        yield Window(stream, file.path, encoding)
+
+
+def count_lines(text: str) -> int:
+    """The line breaks in `text`: LF, CRLF or CR."""
+    breaks = text.count("\n")
+    return breaks + text.count("\r") - text.count("\r\n") if "\r" in text else breaks
+
+
+def excerpt(value: object) -> str:
+    """A value for a message, kept short."""
+    text = repr(value[:60]) if isinstance(value, str) else reprlib.repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."

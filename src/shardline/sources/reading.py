@@ -1,0 +1,67 @@
+"""The two passes over a piece. Neither finishes unless the piece still has its digest."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from shardline.config.source import Source
+from shardline.errors import DataError
+from shardline.sources.digest_cache import Stamp, content_digests
+from shardline.sources.pieces import Piece
+from shardline.sources.readers import reader_for
+
+# Raise this whenever the same file and settings could give other rows or another survey.
+READER_VERSION = 1
+
+
+def reader_settings(source: Source) -> dict[str, Any]:
+    """All that decides a piece's survey and rows, besides its digest and the agreed schema."""
+    options = source.model_dump(
+        mode="json", exclude_defaults=True, exclude={"splits", "format", "shard_rows"}
+    )
+    return {"reader": READER_VERSION, **options}
+
+
+def survey(root: Path, piece: Piece, source: Source) -> Any:
+    """What the piece's columns could be typed as: a JSON value for `agree`."""
+    with _unchanged(root, piece):
+        return reader_for(piece.format).survey(root, piece, source).to_json()
+
+
+def read(root: Path, piece: Piece, source: Source, schema: pa.Schema) -> Iterator[pa.Table]:
+    """The piece's rows under `schema`, a few megabytes at a time. No table is empty.
+
+    Keep nothing until the iterator ends: only then is it known that the file did not change.
+    """
+    with _unchanged(root, piece):
+        yield from filter(len, reader_for(piece.format).read(root, piece, source, schema))
+
+
+@contextmanager
+def _unchanged(root: Path, piece: Piece) -> Iterator[None]:
+    paths = [root / file.path for file in piece.files]
+
+    def check() -> None:
+        same = content_digests(paths) == [file.digest for file in piece.files]
+        # The stamps catch a file that was changed and then changed back.
+        if not same or stamps != [Stamp.of(path) for path in paths]:
+            raise DataError(
+                f"{piece.name} changed during the run. Run again once nothing is writing to it."
+            )
+
+    try:
+        stamps = [Stamp.of(path) for path in paths]
+        try:
+            yield
+        except (DataError, OSError, pa.ArrowInvalid):
+            check()  # A half-written file is the likelier cause of any fault.
+            raise
+        check()
+    except (OSError, pa.ArrowInvalid) as error:
+        raise DataError(
+            f"{piece.name} cannot be read as {piece.format}: {str(error).rstrip('. ')}. Check "
+            "that the file is whole, and that its extension or `source.format` is right."
+        ) from None

@@ -1,0 +1,28 @@
+"""What a pass over one piece learns about its columns."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import pyarrow as pa
+
+from shardline.formats.schema import schema_from_text, schema_to_text
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The piece's selected columns, each with its own type or the declared one.
+
+    A column of text that is still to be typed has the null type, and the kinds of cell that it
+    holds under `cells`. With `sparse`, a column that is absent means nulls, not a mistake.
+    """
+
+    schema: pa.Schema
+    cells: dict[str, list[str]] = field(default_factory=dict)
+    sparse: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return {"schema": schema_to_text(self.schema), "cells": self.cells, "sparse": self.sparse}
+
+    @classmethod
+    def from_json(cls, value: dict[str, Any]) -> Self:
+        return cls(schema_from_text(value["schema"]), value["cells"], value["sparse"])
