@@ -1,0 +1,128 @@
+"""Imports project modules from the bytes that were fingerprinted, never from a .pyc file."""
+
+import builtins
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, ClassVar
+
+from shardline.errors import ConfigError, ShardlineError
+from shardline.lineage.modules import ProjectModules
+from shardline.lineage.reads import refuse
+
+IMPORT_LOCK = threading.RLock()
+
+
+class Importer:
+    """One set of imported project modules, with state of its own.
+
+    `sys.modules` shows one set at a time. An import statement in project code first brings its own
+    set forward, so a function keeps working after another project has been loaded.
+    """
+
+    _current: ClassVar["Importer | None"] = None
+
+    def __init__(self, modules: ProjectModules, fingerprinted: set[str]) -> None:
+        self.imported: dict[str, ModuleType] = {}
+        self._modules = modules
+        self._fingerprinted = fingerprinted
+        self._shown: set[str] = set()  # the top-level names that are ours in sys.modules
+        self._builtins = {**vars(builtins), "__import__": self._import_statement}
+        self._depth = 0
+
+    def load(self, name: str) -> ModuleType:
+        """Imports a module. A failure is a ConfigError with the user's own frames."""
+        self._modules.find(name)
+        try:
+            with self._importing():
+                return import_module(name)
+        except ShardlineError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise ConfigError(f"Importing {name} failed:\n{self._describe(error)}") from None
+
+    @contextmanager
+    def briefly(self) -> Iterator[None]:
+        """Afterwards, `sys.modules` shows the set that it showed before."""
+        with IMPORT_LOCK:
+            previous = Importer._current
+            try:
+                yield
+            finally:
+                if previous:
+                    previous._show()
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        top, root = name.partition(".")[0], self._modules.root
+        if top not in self._shown and (path or not any(root.glob(f"{top}*"))):
+            return None
+        module = self._modules.find(name)
+        if module is None or (module.is_compiled and path):
+            return None
+        self._shown.add(top)
+        spec = ModuleSpec(name, self, origin=str(module.path))  # type: ignore[arg-type]
+        spec.has_location = module.path != module.folder
+        spec.submodule_search_locations = [str(module.folder)] if module.folder else None
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, target: ModuleType) -> None:
+        module = self._modules.find(target.__name__)
+        assert module is not None
+        if not self._depth and self._fingerprinted and module.name not in self._fingerprinted:
+            refuse(
+                f"{module.label} was imported by a computed name, so an edit to it would go "
+                "unnoticed. Import it with an import statement, and pick from a dict of modules."
+            )
+        module.syntax  # noqa: B018 - reports a syntax error
+        vars(target)["__builtins__"] = self._builtins
+        exec(compile(module.content, module.path, "exec", dont_inherit=True), vars(target))
+        self.imported[module.name] = target
+
+    def _import_statement(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> ModuleType:
+        if not level and not self._modules.find(name.partition(".")[0]):
+            return builtins.__import__(name, globals, locals, fromlist, level)
+        with self._importing():
+            return builtins.__import__(name, globals, locals, fromlist, level)
+
+    @contextmanager
+    def _importing(self) -> Iterator[None]:
+        with IMPORT_LOCK:
+            self._show()
+            self._depth += 1
+            try:
+                yield
+            finally:
+                self._depth -= 1
+
+    def _show(self) -> None:
+        hidden = self._modules.packages - self._shown
+        if (previous := Importer._current) is not self:
+            if previous:
+                hidden |= previous._shown
+                previous._shown = set()
+            sys.meta_path[:] = [self, *(f for f in sys.meta_path if f is not previous)]
+            Importer._current = self
+        if hidden:
+            for name in list(sys.modules):
+                if name.partition(".")[0] in hidden:
+                    del sys.modules[name]
+            sys.modules.update(self.imported)
+            self._shown |= self._modules.packages
+
+    def _describe(self, error: BaseException) -> str:
+        frames = [
+            f"  {module.label}, line {frame.lineno}: {frame.line}\n"
+            for frame in traceback.extract_tb(error.__traceback__)
+            if (module := self._modules.by_file.get(frame.filename))
+        ]
+        return "".join([*frames, *traceback.format_exception_only(error)]).rstrip()

@@ -1,0 +1,153 @@
+"""One view of a project's code: load a target from it, or take the target's fingerprint."""
+
+import difflib
+import importlib
+import pkgutil
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from shardline.errors import ConfigError
+from shardline.lineage.fingerprint import Fingerprint
+from shardline.lineage.importer import IMPORT_LOCK, Importer
+from shardline.lineage.libraries import is_importable, versions
+from shardline.lineage.modules import Module, ProjectModules
+from shardline.lineage.reach import WAY_OUT, Reach, check_imports
+from shardline.lineage.surroundings import environment, named_files, reads_natively, strings_in
+
+_TARGET = re.compile(r"(\w+(?:\.\w+)*):(\w+(?:\.\w+)*)")
+_CHANCE = {"random", "time", "datetime", "uuid", "secrets", "tempfile", "urandom", "getpid", "id"}
+
+
+@dataclass(frozen=True)
+class _Walked:
+    fingerprint: Fingerprint
+    file_names: frozenset[str] | None  # None if watch_reads sees every file that it opens
+
+
+class ProjectCode:
+    """The project's code as it is now. A view reads each file once; a new view sees later edits.
+
+    A target's fingerprint is the same in any process and any place, whatever was loaded or run
+    before it. Safe to use from several threads.
+    """
+
+    def __init__(self, root: Path) -> None:
+        importlib.invalidate_caches()
+        self.root = root.resolve()
+        self._modules = ProjectModules(self.root)
+        self._fingerprinted: set[str] = set()
+        self._importer = self._new_importer()
+        self._walked: dict[str, _Walked] = {}
+        self._files: dict[frozenset[str], dict[str, str]] = {}
+
+    def load(self, target: str) -> Any:
+        """The object that `package.module:attribute` names."""
+        module_name, attributes = _split(target)
+        with IMPORT_LOCK:
+            self._find(module_name)
+            return _attribute(self._importer.load(module_name), module_name, attributes)
+
+    def fingerprint(self, target: str, args: Mapping[str, Any] | None = None) -> Fingerprint:
+        """All that the target reaches. `args` are only searched for names of project files."""
+        with IMPORT_LOCK:
+            if target not in self._walked:
+                try:
+                    self._walked[target] = self._walk(target)
+                except RecursionError:
+                    raise ConfigError(
+                        f"The code of {target} is nested too deeply to fingerprint. Split its "
+                        "longest expression, or pin the stage with `version:`."
+                    ) from None
+            walked = self._walked[target]
+            if walked.file_names is None:
+                return walked.fingerprint
+            names = walked.file_names | set(strings_in(args))
+            if names not in self._files:
+                self._files[names] = named_files(self.root, names)
+            return walked.fingerprint.with_files(self._files[names])
+
+    def _walk(self, target: str) -> _Walked:
+        module_name, attributes = _split(target)
+        if module_name == "__main__":
+            raise ConfigError(
+                f"Workers cannot import {target}. Move it to a module of the project."
+            )
+        module = self._find(module_name)
+        if module:
+            check_imports(self._modules, module, set())
+        if not (module and len(attributes) == 1 and attributes[0] in module.syntax.definitions):
+            self._check_exists(module, module_name, attributes)
+        reach, importer = self._reach(module_name, attributes)
+        if importer.imported and any(_CHANCE.intersection(use.path) for use in reach.library_uses):
+            _check_repeats(reach, self._reach(module_name, attributes)[0])
+        if importer.imported and not self._importer.imported:
+            self._importer = importer  # spares `load` a second import
+        self._fingerprinted.update(importer.imported, (module.name for module in reach.loaded))
+        uses = reach.library_uses
+        code = reach.code() | environment(uses, reach.strings)
+        fingerprint = Fingerprint(dict(sorted(code.items())), versions(use.path for use in uses))
+        return _Walked(fingerprint, frozenset(reach.strings) if reads_natively(uses) else None)
+
+    def _reach(self, module_name: str, attributes: list[str]) -> tuple[Reach, Importer]:
+        """Walks over modules imported for this walk alone, which nothing else has altered."""
+        importer = self._new_importer()
+        with importer.briefly():
+            return Reach(self._modules, importer, module_name, tuple(attributes)), importer
+
+    def _check_exists(self, module: Module | None, module_name: str, attributes: list[str]) -> None:
+        if module and not module.is_compiled:
+            names = {*module.syntax.definitions, *module.syntax.aliases, *module.syntax.rebound}
+            if not names & {attributes[0], "*", "__getattr__"} and not any(
+                statement.effects for statement in module.syntax.statements
+            ):
+                raise _missing(f"{module_name} has no {attributes[0]}", attributes[0], names)
+        importer = self._new_importer()
+        with importer.briefly():
+            _attribute(importer.load(module_name), module_name, attributes)
+
+    def _find(self, name: str) -> Module | None:
+        """The project module of this name, None for a library's, and an error for neither."""
+        module, top = self._modules.find(name), name.partition(".")[0]
+        if module or top == "__main__" or (not self._modules.find(top) and is_importable(top)):
+            return module
+        parent_name, _, last = name.rpartition(".")
+        parent = self._find(parent_name) if parent_name else None
+        folder = parent.folder if parent else self.root
+        beside = [found.name for found in pkgutil.iter_modules([str(folder)])] if folder else []
+        raise _missing(f"There is no module {name} in {self.root} or installed", last, beside)
+
+    def _new_importer(self) -> Importer:
+        return Importer(self._modules, self._fingerprinted)
+
+
+def _split(target: str) -> tuple[str, list[str]]:
+    if not (match := _TARGET.fullmatch(target)):
+        raise ConfigError(
+            f"{target!r} is not a target. Write module:name, as in tasks.transforms.text:clean."
+        )
+    return match[1], match[2].split(".")
+
+
+def _attribute(value: Any, owner: str, attributes: list[str]) -> Any:
+    for name in attributes:
+        if not hasattr(value, name):
+            raise _missing(f"{owner} has no {name}", name, dir(value))
+        value, owner = getattr(value, name), f"{owner}.{name}"
+    return value
+
+
+def _missing(problem: str, name: str, known: Iterable[str]) -> ConfigError:
+    near = difflib.get_close_matches(name, sorted(known))
+    return ConfigError(f"{problem}." + (f" Did you mean {' or '.join(near)}?" if near else ""))
+
+
+def _check_repeats(first: Reach, second: Reach) -> None:
+    for label, digest in first.values.items():
+        if second.values.get(label) != digest:
+            raise ConfigError(
+                f"{label} cannot be fingerprinted: it differs each time that its module is "
+                f"imported. If it is random, give it a seed. Otherwise: {WAY_OUT}"
+            )

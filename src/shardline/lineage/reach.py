@@ -1,0 +1,255 @@
+"""The walk from a target through all the project code and values that it can reach."""
+
+import ast
+import sys
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from types import FunctionType, ModuleType
+
+from shardline.digests import digest_bytes, digest_of
+from shardline.errors import ConfigError
+from shardline.lineage.importer import Importer
+from shardline.lineage.libraries import is_importable
+from shardline.lineage.modules import Module, ProjectModules
+from shardline.lineage.names import Place, Resolver
+from shardline.lineage.references import Dotted, Reference, absolute, imports
+from shardline.lineage.syntax import Effect, Statement, is_inert
+from shardline.lineage.values import UnhashableError, digest_value
+
+WAY_OUT = "Build it in the __init__ of the stage's class, or pin the stage with `version:`."
+
+_TOP_LEVEL = "top-level code"
+_SEES_ALL_GLOBALS = {"builtins.globals", "builtins.eval", "builtins.exec", "sys.modules"}
+_IMPORTS_BY_NAME = {"importlib.import_module", "builtins.__import__"}
+_HARMLESS = ("builtins.", "logging.", "warnings.", "sys.path.")
+_ALTERING_BUILTINS = {"builtins.setattr", "builtins.globals", "builtins.exec"}
+
+_Global = tuple[Module, str]
+
+
+class Reach:
+    """What a target depends on.
+
+    Statements count by their syntax. A global whose syntax does not settle its value counts by
+    that value too, and only then is anything imported.
+    """
+
+    def __init__(
+        self, modules: ProjectModules, importer: Importer, module: str, attributes: Dotted
+    ) -> None:
+        self.loaded: dict[Module, None] = {}  # every module that running the target may import
+        self.library_uses: set[Reference] = set()
+        self.strings: set[str] = set()
+        self.values: dict[str, str] = {}
+        self._modules, self._importer, self._resolver = modules, importer, Resolver(modules)
+        self._statements: dict[str, dict[Statement, str]] = defaultdict(dict)
+        self._globals: set[_Global] = set()
+        self._whole: set[Module] = set()
+        self._computed: dict[_Global, None] = {}
+        self._pending: deque[tuple[Module, str, Statement]] = deque()
+        self._bases: list[str] = []  # the locations to keep out of digests
+        path = tuple(module.split("."))
+        self._places = self._resolver.absolute(path + attributes)
+        self._load(path)
+        for place in self._places:
+            self._reach(place)
+        self._settle()
+
+    def code(self) -> dict[str, str]:
+        """A digest for each label, such as `tasks/text.py: clean`."""
+        code = {"target": digest_of([str(place) for place in self._places])}
+        for label in {*self._statements, *self.values}:
+            counted = sorted(self._statements[label].items(), key=lambda item: item[0].lines.start)
+            code[label] = digest_of([digest for _, digest in counted], self.values.get(label))
+        code |= {m.label: digest_bytes(m.content) for m in self.loaded if m.is_compiled}
+        return code
+
+    def follow(self, found: FunctionType | type | ModuleType) -> bool:
+        if isinstance(found, FunctionType):
+            if module := self._modules.by_file.get(found.__code__.co_filename):
+                self._load(tuple(module.name.split(".")))
+                for statement in module.syntax.statements:
+                    if found.__code__.co_firstlineno in statement.lines:
+                        self._count(module, next(iter(statement.names), _TOP_LEVEL), statement)
+                return True
+            home = found.__globals__.get("__name__", "")
+        else:
+            home = found.__name__ if isinstance(found, ModuleType) else found.__module__
+            if module := self._modules.find(home):
+                if isinstance(found, ModuleType):
+                    self._reach(Place(module, ()))
+                elif (name := found.__qualname__.partition(".")[0]) in module.syntax.definitions:
+                    self._reach(Place(module, (name,)))
+                return True
+        if home in sys.modules and not self._modules.find(home):
+            self.library_uses.add(Reference(tuple(home.split("."))))
+        return False
+
+    def portable(self, text: str) -> str:
+        if "/" in text or "\\" in text:
+            for base in self._bases:
+                text = text.replace(base, "<root>")
+        self.strings.add(text)
+        return text
+
+    def _settle(self) -> None:
+        """Goes on until code, effects and values lead to nothing new."""
+        while True:
+            while self._pending:
+                self._read(*self._pending.popleft())
+            for module in list(self.loaded):
+                if self._modules.find(module.name.rpartition(".")[0]) in self._whole:
+                    self._reach(Place(module, ()))
+                for statement in module.syntax.statements:
+                    if [effect for effect in statement.effects if self._matters(module, effect)]:
+                        self._count(module, next(iter(statement.names), _TOP_LEVEL), statement)
+            if self._pending:
+                continue
+            unhashed = [(m, n) for m, n in self._computed if _label(m, n) not in self.values]
+            if not unhashed:
+                return
+            self._hash(unhashed)
+
+    def _hash(self, computed: Iterable[_Global]) -> None:
+        # All of them first: any may add to a registry in another.
+        needed = {module for module, _ in self._globals}
+        for module in list(self.loaded):
+            try:
+                self._importer.load(module.name)
+            except ConfigError:
+                if module in needed:  # the others may be optional, or never imported
+                    raise
+        bases = {str(self._modules.root), *(str(module.base) for module in self.loaded)}
+        self._bases = sorted(bases, key=len, reverse=True)
+        for module, name in computed:
+            try:
+                value = getattr(self._importer.load(module.name), name, NotImplemented)
+                self.values[_label(module, name)] = digest_value(value, self)
+            except UnhashableError as error:
+                raise ConfigError(
+                    f"{_label(module, name)} cannot be fingerprinted: it {error}. {WAY_OUT}"
+                ) from None
+
+    def _load(self, path: Dotted) -> None:
+        """Notes the modules that importing `path` runs."""
+        for length in range(1, len(path) + 1):
+            module = self._modules.find(".".join(path[:length]))
+            if module and module not in self.loaded:
+                self.loaded[module] = None
+                for statement in module.syntax.statements:
+                    for _, _, loads in statement.imports:
+                        self._load(loads)
+
+    def _reach(self, place: Place) -> None:
+        module = place.module
+        if module is None:
+            self.library_uses.add(Reference(place.path))
+            return
+        self._load(tuple(module.name.split(".")))
+        syntax = module.syntax
+        if not place.path:
+            if module not in self._whole:
+                self._whole.add(module)
+                self._reach_all(module)
+        elif (module, name := place.path[0]) not in self._globals:
+            self._globals.add((module, name))
+            statements = syntax.definitions.get(name, [])
+            for statement in statements:
+                self._count(module, name, statement)
+            is_settled = statements and all(self._is_inert(module, s) for s in statements)
+            if name in syntax.rebound or not is_settled:
+                self._computed[module, name] = None
+
+    def _reach_all(self, module: Module) -> None:
+        syntax = module.syntax
+        names = sorted({*syntax.definitions, *syntax.aliases} - {"*"})
+        places = {name: self._resolver.in_module(module, (name,)) for name in names}
+        places["*"] = [p for s in syntax.aliases.get("*", []) for p in self._resolver.absolute(s)]
+        meanings = {name: [str(place) for place in found] for name, found in places.items()}
+        self.values[_label(module, "the set of names")] = digest_of(meanings)
+        for found in places.values():
+            for place in found:
+                self._reach(place)
+
+    def _count(self, module: Module, name: str, statement: Statement) -> None:
+        counted = self._statements[label := _label(module, name)]
+        if statement not in counted:
+            counted[statement] = ""
+            self._pending.append((module, label, statement))
+
+    def _read(self, module: Module, label: str, statement: Statement) -> None:
+        """Digests a statement with the meaning of each name in it, and reaches for those."""
+        self.strings.update(statement.strings)
+        for _, _, loads in imports(ast.walk(statement.node), statement.package):
+            self._load(loads)
+        meanings = []
+        for reference in statement.references:
+            if reference.absolute:
+                places = self._resolver.absolute(reference.path)
+            else:
+                places = self._resolver.in_module(module, reference.path)
+            meanings.append([str(place) for place in places])
+            for place in places:
+                if place.module:
+                    self._reach(place)
+                else:
+                    use = Reference(place.path, True, reference.literals, reference.written)
+                    self._use_library(module, statement, use)
+        self._statements[label][statement] = digest_of(statement.digest, meanings)
+
+    def _use_library(self, module: Module, statement: Statement, use: Reference) -> None:
+        self.library_uses.add(use)
+        name = ".".join(use.path)
+        if name in _SEES_ALL_GLOBALS:
+            self._reach(Place(module, ()))
+        elif name in _IMPORTS_BY_NAME and use.literals and use.literals[0]:
+            anchor = use.literals[-1] if len(use.literals) == 2 else None
+            path = absolute(use.literals[0], anchor or statement.package)
+            imported = self._modules.find(".".join(path))
+            self._reach(Place(imported, () if imported else path))
+
+    def _matters(self, module: Module, effect: Effect) -> bool:
+        """Whether something done at import may alter what the target does."""
+        kind, path = effect
+        matters = False
+        for place in self._resolver.in_module(module, path):
+            if place.module is None:
+                name = str(place)
+                is_harmless = name.startswith(_HARMLESS) and name not in _ALTERING_BUILTINS
+                matters |= kind != "decorate" and not is_harmless
+            elif kind != "store" and len(place.path) < 2:
+                matters |= kind == "call"  # a function, which may do anything
+            elif place.path and (subject := (place.module, place.path[0])) in self._globals:
+                self._computed[subject] = None
+                matters = True
+        return matters
+
+    def _is_inert(self, module: Module, statement: Statement) -> bool:
+        def is_library(path: Dotted) -> bool:
+            return not any(place.module for place in self._resolver.in_module(module, path))
+
+        return is_inert(statement.node, is_library)
+
+
+def check_imports(modules: ProjectModules, module: Module, seen: set[Module]) -> None:
+    """Raises ConfigError for an unconditional import, here or further on, of a missing module."""
+    seen.add(module)
+    for statement in module.syntax.statements:
+        if not isinstance(statement.node, ast.Import | ast.ImportFrom):
+            continue
+        for name, _, path in statement.imports:
+            is_member = isinstance(statement.node, ast.ImportFrom) and name != "*"
+            required = ".".join(path[:-1] if is_member else path)
+            is_project = modules.find(path[0])
+            if not (modules.find(required) if is_project else is_importable(path[0])):
+                raise ConfigError(
+                    f"{module.label}, line {statement.lines.start}: there is no module named "
+                    f"{required if is_project else path[0]}. Install it, or mend the import."
+                )
+            for length in range(1, len(path) + 1):
+                if (further := modules.find(".".join(path[:length]))) and further not in seen:
+                    check_imports(modules, further, seen)
+
+
+def _label(module: Module, name: str) -> str:
+    return f"{module.label}: {name}"

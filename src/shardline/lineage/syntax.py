@@ -1,0 +1,166 @@
+"""A module's top-level statements, without comments, formatting, docstrings or plain type hints."""
+
+import ast
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from shardline.digests import digest_of
+from shardline.lineage.references import (
+    Dotted,
+    Function,
+    Reference,
+    bound_names,
+    dotted,
+    imports,
+    references,
+    same_scope,
+)
+
+Effect = tuple[Literal["store", "call", "decorate"], Dotted]
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    node: ast.stmt
+    package: str
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(ast.dump(self.node))
+
+    @cached_property
+    def lines(self) -> range:
+        first = min(node.lineno for node in [self.node, *getattr(self.node, "decorator_list", [])])
+        return range(first, (self.node.end_lineno or first) + 1)
+
+    @cached_property
+    def references(self) -> list[Reference]:
+        return list(references(self.node, self.package, {}))
+
+    @cached_property
+    def imports(self) -> list[tuple[str, Dotted, Dotted]]:
+        return list(imports(same_scope(self.node), self.package))
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The globals that it defines. A bare import defines none: it only points elsewhere."""
+        if isinstance(self.node, ast.Import | ast.ImportFrom):
+            return []
+        return [*bound_names(self.node), *(name for name, _, _ in self.imports if name != "*")]
+
+    @cached_property
+    def strings(self) -> list[str]:
+        values = (node.value for node in ast.walk(self.node) if isinstance(node, ast.Constant))
+        return [value for value in values if isinstance(value, str)]
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        """What it may alter at import: `a.b = 1`, `a[0] = 1`, a bare `a.b()`, or `@a.b`."""
+        found: list[Effect] = []
+        for node in same_scope(self.node):
+            if isinstance(node, ast.Attribute | ast.Subscript) and type(node.ctx) is not ast.Load:
+                found.append(("store", _subject(node)))
+            elif isinstance(node, ast.Expr):
+                calls = (call for call in same_scope(node) if isinstance(call, ast.Call))
+                found += [("call", _subject(call)) for call in calls]
+            elif isinstance(node, Function | ast.ClassDef):
+                found += [("decorate", _subject(decorator)) for decorator in node.decorator_list]
+        return [(kind, path) for kind, path in found if path]
+
+
+class ModuleSyntax:
+    """The statements of one module, indexed by the globals that they bind."""
+
+    def __init__(self, tree: ast.Module, package: str) -> None:
+        tree = _Normaliser().visit(tree)
+        self.statements = [Statement(node, package) for node in tree.body]
+        self.definitions: dict[str, list[Statement]] = {}
+        self.aliases: dict[str, list[Dotted]] = {}  # star imports are under "*"
+        for statement in self.statements:
+            for name in statement.names:
+                self.definitions.setdefault(name, []).append(statement)
+            for name, path, _ in statement.imports:
+                self.aliases.setdefault(name, []).append(path)
+        self.rebound = {
+            name for node in ast.walk(tree) if isinstance(node, ast.Global) for name in node.names
+        }
+
+
+def is_inert(node: ast.AST | None, is_library: Callable[[Dotted], bool]) -> bool:
+    """Whether the syntax, with all that it names, settles what a statement or expression gives."""
+
+    def inert(*nodes: ast.AST | None) -> bool:
+        return all(is_inert(node, is_library) for node in nodes)
+
+    def named(*nodes: ast.expr | None) -> bool:
+        return all(node is None or dotted(node) or inert(node) for node in nodes)
+
+    def from_library(decorator: ast.expr) -> bool:
+        if isinstance(decorator, ast.Call):
+            arguments = [*decorator.args, *(keyword.value for keyword in decorator.keywords)]
+            return from_library(decorator.func) and named(*arguments)
+        return bool(path := dotted(decorator)) and is_library(path)
+
+    match node:
+        case None | ast.Constant() | ast.Name() | ast.Pass() | ast.Import() | ast.ImportFrom():
+            return True
+        case ast.Tuple(items):
+            return inert(*items)
+        case ast.UnaryOp(_, operand):
+            return inert(operand)
+        case ast.BinOp(left, _, right):
+            return inert(left, right)
+        case ast.Assign(_, value) | ast.AnnAssign(_, _, value):
+            return inert(value)
+        case ast.Try(body, handlers, otherwise, finally_):
+            return inert(*body, *otherwise, *finally_, *(s for h in handlers for s in h.body))
+        case ast.FunctionDef() | ast.AsyncFunctionDef():
+            defaults = [*node.args.defaults, *node.args.kw_defaults]
+            return named(*defaults) and all(map(from_library, node.decorator_list))
+        case ast.ClassDef(_, bases, _, body, decorators):
+            return named(*bases) and inert(*body) and all(map(from_library, decorators))
+    return False
+
+
+def _subject(node: ast.expr) -> Dotted:
+    while not dotted(node) and isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return dotted(node)
+
+
+class _Normaliser(ast.NodeTransformer):
+    """Drops what cannot alter a result when the module is imported and its functions are called."""
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
+
+    def visit_Pass(self, node: ast.Pass) -> None:
+        return None
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        node.kind = None
+        return node
+
+    def visit_If(self, node: ast.If) -> ast.AST | list[ast.stmt]:
+        self.generic_visit(node)
+        match node.test:
+            case (
+                ast.Name("TYPE_CHECKING")
+                | ast.Attribute(_, "TYPE_CHECKING")
+                | ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")])
+            ):
+                return node.orelse
+        return node
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        if not node.decorator_list:  # a decorator may act on the hints
+            node.returns = None
+            for argument in _parameters(node):
+                argument.annotation = None
+        return self.generic_visit(node)
+
+
+def _parameters(function: ast.FunctionDef) -> Iterator[ast.arg]:
+    return (node for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg))
