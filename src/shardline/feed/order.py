@@ -1,0 +1,88 @@
+"""Which rows make which step. Arithmetic alone: nothing here touches data.
+
+An epoch is a line of positions. `Schedule` deals the positions out to steps and ranks, and an
+`Order` says which row stands at each. Neither knows of the other, which is why the global batches
+do not depend on the number of ranks, and why any step is reached without those before it.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.int64]
+Order = Callable[[Indices], Indices]
+
+_ROUNDS = 6
+_MIN_SIDE = 8  # a smaller grid has too few round tables to make all orders about equally likely
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """One rank's share of an epoch: the same contiguous slice of every global batch."""
+
+    rows: int
+    batch_size: int
+    drop_remainder: bool
+    rank: int
+    world_size: int
+
+    @property
+    def steps(self) -> int:
+        whole, rest = divmod(self.rows, self.batch_size)
+        return whole + (rest > 0 and not self.drop_remainder)
+
+    @property
+    def rank_batch_size(self) -> int:
+        return self.batch_size // self.world_size
+
+    @property
+    def ends_short(self) -> bool:
+        """Whether the last batch is smaller. Several ranks fill theirs up, to stay in step."""
+        return self.world_size == 1 and self.steps * self.batch_size > self.rows
+
+    def positions(self, steps: range) -> Indices:
+        """This rank's positions in `steps`, end to end. Those from `rows` on are filler."""
+        size = self.rank_batch_size
+        firsts = np.arange(steps.start, steps.stop) * self.batch_size + self.rank * size
+        positions = (firsts[:, None] + np.arange(size)).ravel()
+        return positions[positions < self.rows] if self.ends_short else positions
+
+
+def stored_order(positions: Indices) -> Indices:
+    return positions
+
+
+class Permutation:
+    """A random order of `range(size)`, fixed by `key`, that is computed and never stored.
+
+    It is a Feistel network. Positions lie on a square grid; each round rotates every line of the
+    grid by a random amount, then every column. Rotations can be undone, so no row is lost or
+    repeated. Memory is the square root of `size`. The amounts are PCG64's raw output, which NumPy
+    keeps the same in every release, as it does not for its shuffles.
+    """
+
+    def __init__(self, size: int, *key: int) -> None:
+        self._size = size
+        self._side = max(math.isqrt(size) + 1, _MIN_SIDE)
+        noise = np.random.PCG64(key).random_raw((_ROUNDS, 2, self._side))
+        self._rotations = (noise % np.uint64(self._side)).astype(np.int64)
+        self._wrap = np.tile(np.arange(self._side), 2)  # a look-up is quicker than a modulo
+
+    def __call__(self, positions: Indices) -> Indices:
+        rows = self._scramble(positions)
+        # The grid has a few cells to spare. Whatever lands on one goes round again.
+        astray = np.flatnonzero(rows >= self._size)
+        while len(astray):
+            rows[astray] = self._scramble(rows[astray])
+            astray = astray[rows[astray] >= self._size]
+        return rows
+
+    def _scramble(self, cells: Indices) -> Indices:
+        y, x = np.divmod(cells, self._side)
+        for of_lines, of_columns in self._rotations:
+            x = self._wrap[x + of_lines[y]]
+            y = self._wrap[y + of_columns[x]]
+        return y * self._side + x
