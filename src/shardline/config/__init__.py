@@ -1,0 +1,38 @@
+"""A pipeline's YAML config, as checked and frozen objects."""
+
+from shardline.config.base import Call
+from shardline.config.document import parse_overrides
+from shardline.config.loading import find_root, load_config
+from shardline.config.pipeline import EXPORT, SOURCE, TRAIN, Config
+from shardline.config.source import Source
+from shardline.config.stages import (
+    BatchFormat,
+    Export,
+    FitStage,
+    Holdout,
+    HoldoutStage,
+    MapStage,
+    Resources,
+)
+from shardline.config.training import FeedSettings, Train
+
+__all__ = [
+    "EXPORT",
+    "SOURCE",
+    "TRAIN",
+    "BatchFormat",
+    "Call",
+    "Config",
+    "Export",
+    "FeedSettings",
+    "FitStage",
+    "Holdout",
+    "HoldoutStage",
+    "MapStage",
+    "Resources",
+    "Source",
+    "Train",
+    "find_root",
+    "load_config",
+    "parse_overrides",
+]

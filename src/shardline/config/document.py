@@ -1,0 +1,97 @@
+"""A config as plain data: read from YAML, then changed by overrides."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from shardline.errors import ConfigError
+from shardline.secrets import holds_secret, is_secret_name
+
+MAX_BYTES = 1 << 20
+MAX_VALUES = 100_000
+MAX_DEPTH = 32
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """The YAML 1.2 mapping in `path`, with its aliases written out."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ConfigError(f"{path} is over 1 MiB. Move large values to a declared file.")
+        with path.open("rb") as file:
+            document = YAML(typ="safe", pure=True).load(file)
+    except OSError as error:
+        raise ConfigError(f"Cannot read the config {path}: {error.strerror}.") from None
+    except (YAMLError, RecursionError, ValueError) as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        line = f", line {mark.line + 1}" if mark else ""
+        raise ConfigError(f"{path}{line} is not valid YAML: {problem}.") from None
+    if not isinstance(document, dict):
+        raise ConfigError(f"{path} must be a YAML mapping with at least `name` and `source`.")
+    return _expand(document, str(path))
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    """Overrides from `a.b=value` texts. A value is YAML, or else the text that it is."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not (key and equals):
+            raise ConfigError(f"--set takes key=value, as in train.epochs=3. Got {assignment!r}.")
+        if is_secret_name(key) or holds_secret(text):
+            raise ConfigError(
+                f"--set {key} looks like a secret, and Prefect stores a flow's parameters. "
+                "Read it from an environment variable."
+            )
+        try:
+            overrides[key] = YAML(typ="safe", pure=True).load(text)
+        except (YAMLError, ValueError):
+            overrides[key] = text
+    return overrides
+
+
+def apply_overrides(document: dict[str, Any], overrides: Mapping[str, Any]) -> None:
+    """Set each dotted key. Within a list, a part of the key is an item's `name`."""
+    for key, value in overrides.items():
+        *parents, last = key.split(".")
+        node: Any = document
+        for part in parents:
+            node = _child(node, part, key)
+        if not isinstance(node, dict):
+            raise ConfigError(f"Cannot set {key}: {'.'.join(parents)} has no keys.")
+        node[last] = _expand(value, key)
+
+
+def _child(node: Any, part: str, key: str) -> Any:
+    if isinstance(node, dict):
+        if node.get(part) is None:
+            node[part] = {}
+        return node[part]
+    items = node if isinstance(node, list) else []
+    named = {str(item.get("name")): item for item in items if isinstance(item, dict)}
+    if part not in named:
+        there = ", ".join(named) or "none"
+        raise ConfigError(f"Cannot set {key}: nothing there is named {part!r} (names: {there}).")
+    return named[part]
+
+
+def _expand(root: Any, where: str) -> Any:
+    """A copy that shares no part with itself, so that an override changes one place."""
+    count = 0
+
+    def copy(value: Any, depth: int) -> Any:
+        nonlocal count
+        count += 1
+        if count > MAX_VALUES or depth > MAX_DEPTH:
+            raise ConfigError(
+                f"{where} holds over {MAX_VALUES:,} values or nests over {MAX_DEPTH} deep. "
+                "Move large values to a declared file."
+            )
+        if isinstance(value, Mapping):
+            return {key: copy(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [copy(item, depth + 1) for item in value]
+        return str(value) if isinstance(value, Path) else value
+
+    return copy(root, 0)

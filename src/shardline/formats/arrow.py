@@ -1,0 +1,107 @@
+"""Arrow shards: IPC streams of one record batch, the layout that `datasets` also maps."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardline import digests
+from shardline.formats.schema import is_bytes, is_list, is_text
+
+
+def write_arrow(table: pa.Table, path: Path) -> None:
+    with path.open("wb") as file, pa.ipc.new_stream(file, table.schema) as writer:
+        writer.write_table(table.combine_chunks())
+
+
+def read_arrow(path: Path) -> pa.Table:
+    """The table in a shard, mapped and not copied. The mapping holds no descriptor open."""
+    with pa.memory_map(str(path)) as file:
+        return pa.ipc.open_stream(file.read_buffer()).read_all()
+
+
+def digest_table(table: pa.Table) -> str:
+    """A digest of names, types and values, blind to chunks, slices and bytes under nulls."""
+    state = digests.new_hash()
+    for field, column in zip(table.schema, table.columns, strict=True):
+        state.update(f"{field.name!r}:{field.type}".encode())
+        for part in _content(
+            column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        ):
+            state.update(part)
+    return digests.finish(state)
+
+
+def row_sizes(table: pa.Table) -> npt.NDArray[np.int64]:
+    """About how many bytes each row holds, from its values alone."""
+    sizes = np.zeros(len(table), np.int64)
+    for column in table.columns:
+        if len(column):
+            sizes += np.concatenate([_sizes(chunk) for chunk in column.chunks])
+    return sizes
+
+
+def _content(array: pa.Array) -> Iterator[bytes | memoryview]:
+    """The bytes that say what `array` holds, in one canonical form."""
+    array = _storage(array)
+    yield np.array([len(array), array.null_count], np.int64).tobytes()
+    if array.null_count:
+        yield np.packbits(array.is_valid().to_numpy(zero_copy_only=False)).tobytes()
+        array = array.drop_null()
+    kind = array.type
+    if len(array) == 0:
+        return
+    if is_list(kind) or pa.types.is_fixed_size_list(kind):
+        yield _lengths(array).tobytes()
+        yield from _content(array.flatten())
+    elif pa.types.is_struct(kind):
+        for child in array.flatten():
+            yield from _content(child)
+    elif is_text(kind) or is_bytes(kind):
+        yield _lengths(array).tobytes()
+        _, offsets, data = array.cast(pa.large_binary()).buffers()
+        start, end = np.frombuffer(offsets, np.int64)[[array.offset, array.offset + len(array)]]
+        yield memoryview(data or b"")[start:end]
+    elif pa.types.is_boolean(kind):
+        yield array.to_numpy(zero_copy_only=False).tobytes()
+    else:
+        start = array.offset * kind.byte_width
+        yield memoryview(array.buffers()[1])[start : start + len(array) * kind.byte_width]
+
+
+def _sizes(array: pa.Array) -> npt.NDArray[np.int64]:
+    array = _storage(array)
+    kind = array.type
+    if is_list(kind) or pa.types.is_fixed_size_list(kind):
+        lengths = _lengths(array)
+        if pa.types.is_primitive(kind.value_type) and not pa.types.is_null(kind.value_type):
+            return lengths * max(1, kind.value_type.bit_width // 8)
+        before = np.concatenate([[0], np.cumsum(_sizes(array.flatten()))])
+        return np.diff(before[np.cumsum(lengths)], prepend=0)
+    if pa.types.is_struct(kind):
+        return sum(map(_sizes, array.flatten()), np.zeros(len(array), np.int64))
+    if is_text(kind) or is_bytes(kind):
+        return _lengths(array) + 4
+    return np.full(len(array), 0 if pa.types.is_null(kind) else max(1, kind.bit_width // 8))
+
+
+def _lengths(array: pa.Array) -> npt.NDArray[np.int64]:
+    measure = pc.list_value_length if pa.types.is_nested(array.type) else pc.binary_length
+    return measure(array).fill_null(0).to_numpy().astype(np.int64)
+
+
+def _storage(array: pa.Array) -> pa.Array:
+    """The same values in one of the few layouts that the functions above know."""
+    kind = array.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return _storage(array.storage)
+    if pa.types.is_dictionary(kind):
+        return _storage(array.dictionary_decode())
+    if pa.types.is_map(kind):
+        return array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
+    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
+        return array.cast(pa.large_binary())
+    return array

@@ -1,0 +1,74 @@
+"""Fitted values as JSON that gives back what was put in: no pickle, and no key turned to text."""
+
+import base64
+import json
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from shardline.errors import DataError
+
+_TAG = "$"
+MAX_DEPTH = 64
+
+
+def encode_value(value: Any) -> bytes:
+    return json.dumps(_to_json(value, 0)).encode()
+
+
+def decode_value(text: bytes) -> Any:
+    return json.loads(text, object_hook=_from_json)
+
+
+def _to_json(value: Any, depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        raise DataError(f"the fitted value nests over {MAX_DEPTH} deep. Flatten it.")
+
+    def each(items: Any) -> list[Any]:
+        return [_to_json(item, depth + 1) for item in items]
+
+    match value:
+        case np.generic():
+            return _to_json(value.item(), depth)
+        case None | bool() | int() | float() | str():
+            return value
+        case list():
+            return each(value)
+        case Counter():
+            return {_TAG: "counter", "keys": each(value), "values": each(value.values())}
+        case dict() if _TAG not in value and all(isinstance(key, str) for key in value):
+            return dict(zip(value, each(value.values()), strict=True))
+        case dict():
+            return {_TAG: "dict", "keys": each(value), "values": each(value.values())}
+        case tuple():
+            return {_TAG: "tuple", "items": each(value)}
+        case set() | frozenset():
+            return {_TAG: "set", "items": sorted(each(value), key=json.dumps)}
+        case bytes():
+            return {_TAG: "bytes", "data": base64.b64encode(value).decode()}
+        case np.ndarray() if not value.dtype.hasobject:
+            data = base64.b64encode(value.tobytes()).decode()
+            return {_TAG: "array", "dtype": value.dtype.str, "shape": value.shape, "data": data}
+    raise DataError(
+        f"a {type(value).__name__} cannot be stored as a fitted value. Return numbers, text, "
+        "bytes and NumPy arrays, in lists, tuples, sets and dicts."
+    )
+
+
+def _from_json(data: dict[str, Any]) -> Any:
+    match data.get(_TAG):
+        case "counter":
+            return Counter(dict(zip(data["keys"], data["values"], strict=True)))
+        case "dict":
+            return dict(zip(data["keys"], data["values"], strict=True))
+        case "tuple":
+            return tuple(data["items"])
+        case "set":
+            return set(data["items"])
+        case "bytes":
+            return base64.b64decode(data["data"])
+        case "array":
+            raw = bytearray(base64.b64decode(data["data"]))
+            return np.frombuffer(raw, data["dtype"]).reshape(data["shape"])
+    return data

@@ -1,0 +1,120 @@
+"""What the store says about its blobs: records of single pieces of work, and manifests."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, is_dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from shardline.digests import digest_bytes, digest_of
+from shardline.errors import StoreError
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Blob:
+    """A file in the store, named after the checksum of its bytes."""
+
+    path: str
+    size: int
+    checksum: str
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A blob of rows.
+
+    `digest` is of the rows, however they are laid out in bytes. In a manifest, `origin` names the
+    source file, and `first_row` counts the rows before these in it, for as long as every stage
+    has given one row for one.
+    """
+
+    blob: Blob
+    digest: str
+    rows: int
+    origin: str = ""
+    first_row: int | None = None
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(**{**data, "blob": Blob(**data["blob"])})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    """What some work left in the store."""
+
+    schema: str | None = None
+    shards: tuple[Shard, ...] = ()
+    tfrecords: tuple[Shard, ...] = ()
+    set_aside: tuple[Shard, ...] = ()
+    files: Mapping[str, Blob] = field(default_factory=dict)
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> int:
+        return sum(shard.rows for shard in self.shards)
+
+    def blobs(self) -> Iterator[Blob]:
+        yield from (shard.blob for shard in (*self.shards, *self.tfrecords, *self.set_aside))
+        yield from self.files.values()
+
+    def encode(self) -> bytes:
+        return json.dumps({"format": FORMAT_VERSION, **_fields(self)}, default=_fields).encode()
+
+    @classmethod
+    def decode(cls, text: bytes) -> Self:
+        data = json.loads(text)
+        check_format(data.pop("format"))
+        for name in ("shards", "tfrecords", "set_aside"):
+            data[name] = tuple(map(Shard.from_json, data[name]))
+        data["files"] = {name: Blob(**blob) for name, blob in data["files"].items()}
+        return cls(**data)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record(Output):
+    """The output of one piece of work, such as a map over one shard, filed under its key."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest(Output):
+    """One exact version of a stage's output for a split, and what it was made from.
+
+    `inputs` maps each stage that this one read to the `digest` of what it gave, `parents` lists
+    the ids of their manifests, and `records` the keys of the work that went into this one.
+    """
+
+    pipeline: str
+    stage: str
+    split: str
+    lineage: str
+    fingerprint: Mapping[str, Any]
+    inputs: Mapping[str, str]
+    parents: list[str]
+    records: list[str]
+
+    @cached_property
+    def id(self) -> str:
+        return digest_bytes(self.encode())
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the content alone: equal for equal output, whichever code or files gave it."""
+        files = {name: blob.checksum for name, blob in self.files.items()}
+        return digest_of([shard.digest for shard in self.shards], files)
+
+
+def check_format(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise StoreError(
+            f"The store has format {version}, and this Shardline reads up to {FORMAT_VERSION}. "
+            "Upgrade Shardline."
+        )
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    if not is_dataclass(value):
+        raise TypeError(f"{type(value).__name__} is not JSON")
+    return {name: getattr(value, name) for name in value.__dataclass_fields__}
