@@ -46,17 +46,24 @@ def flatten(array: pa.Array) -> Column:
     if array.null_count:
         present = array.is_valid().to_numpy(zero_copy_only=False)
         array = array.drop_null()
-    counts = present.astype(np.int64)
+    if is_list(array.type) and len(array):
+        offsets = array.offsets.to_numpy().astype(np.int64)
+        offsets -= offsets[0]
+    else:
+        offsets = np.arange(len(array) + 1, dtype=np.int64)
+    if len(array) < len(present):
+        offsets = offsets[offsets_of(present)]
     if is_list(array.type):
-        counts[present] = np.diff(array.offsets.to_numpy())
         array = _plain(array.flatten())
     while pa.types.is_fixed_size_list(array.type):
         size = array.type.list_size
-        counts *= size
-        if array.null_count:
-            array = array.fill_null(pa.scalar([None] * size, array.type))
-        array = _plain(array.flatten())
-    return Column(present, offsets_of(counts), array)
+        offsets *= size
+        inner = _plain(array.flatten())
+        if array.null_count:  # which Arrow's flatten leaves out
+            valid = np.repeat(array.is_valid().to_numpy(zero_copy_only=False), size)
+            inner = inner.take(pa.array(valid.cumsum() - 1, mask=~valid))
+        array = inner
+    return Column(present, offsets, array)
 
 
 def nest(column: Column, kind: pa.DataType, width: int) -> pa.Array:
@@ -118,6 +125,7 @@ def _items(values: pa.Array, kind: pa.DataType) -> pa.Array:
     if pa.types.is_null(kind) and not len(values):
         return pa.nulls(0)
     items = values.cast(kind)
-    if kind == pa.bool_() and not items.cast(values.type).equals(values):
-        raise pa.ArrowInvalid("a value is neither 0 nor 1")
+    unchecked = kind in (pa.bool_(), pa.float16()) and len(values)  # Arrow lets these lose data
+    if unchecked and not np.array_equal(items, values, equal_nan=True):
+        raise pa.ArrowInvalid(f"a value does not fit {kind}")
     return items

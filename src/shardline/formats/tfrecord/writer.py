@@ -1,6 +1,5 @@
 """Tables into records, a column at a time."""
 
-import itertools
 import os
 import uuid
 from collections.abc import Iterator
@@ -18,8 +17,8 @@ if TYPE_CHECKING:
     from shardline.formats.tfrecord.kernels.encoding import Entries
 
 BATCH_ROWS = 32_768
-CHUNK_BYTES = 4 << 20
-"""A chunk is at most this long, plus one record."""
+CHUNK_BYTES = 8 << 20
+"""A chunk is at most this long, unless it is a single record."""
 
 # The most that can surround a record, a feature (beside its name), and that a number can take.
 _RECORD_BOUND, _FEATURE_BOUND, _VALUE_BOUND = 22, 30, 10
@@ -51,23 +50,34 @@ def encode(table: pa.Table, *, round_floats: bool = False) -> Iterator[memoryvie
     itself, so a DataError comes before the first chunk.
     """
     features = features_of(table.schema)
-    batches = [batch for batch in table.to_batches(BATCH_ROWS) if len(batch)]
+    slices = list(_checked_slices(table, features, round_floats))
+    return (_records(features, rows) for rows in slices)
+
+
+def _checked_slices(
+    table: pa.Table, features: list[Feature], round_floats: bool
+) -> Iterator[pa.RecordBatch]:
+    """`table` in slices that each make one chunk, and whose values can all be written."""
     first_row = 0
-    for batch in batches:
+    for batch in filter(len, table.to_batches(BATCH_ROWS)):
         columns = [flatten(array) for array in batch.columns]
         for feature, column in zip(features, columns, strict=True):
             if loss := _first_loss(column.values, round_floats):
                 index, problem = loss
-                row = first_row + column.row_of(index)
-                raise DataError(f"column {feature.name!r}, row {row:,} (from 0): {problem}")
+                row = first_row + column.row_of(index) + 1
+                raise DataError(f"column {feature.name!r}, row {row:,}: {problem}")
         bounds = _size_bounds(features, columns, len(batch))
-        if (sizes := np.diff(bounds)).max() > MAX_RECORD_BYTES:
-            raise DataError(
-                f"row {first_row + sizes.argmax():,} (from 0) could pass the 2 GiB that one "
-                "tf.train.Example holds. Split it into several rows."
-            )
+        start = 0
+        while start < len(batch):
+            stop = max(int(bounds.searchsorted(bounds[start] + CHUNK_BYTES)) - 1, start + 1)
+            if bounds[stop] - bounds[start] > MAX_RECORD_BYTES:
+                raise DataError(
+                    f"row {first_row + stop:,} could pass the 2 GiB that one tf.train.Example "
+                    "holds. Split it into several rows."
+                )
+            yield batch.slice(start, stop - start)
+            start = stop
         first_row += len(batch)
-    return (chunk for batch in batches for chunk in _chunks(features, batch))
 
 
 def _first_loss(values: pa.Array, round_floats: bool) -> tuple[int, str] | None:
@@ -117,18 +127,11 @@ def _size_bounds(features: list[Feature], columns: list[Column], rows: int) -> I
     return bounds
 
 
-def _chunks(features: list[Feature], batch: pa.RecordBatch) -> Iterator[memoryview]:
+def _records(features: list[Feature], rows: pa.RecordBatch) -> memoryview:
     from shardline.formats.tfrecord.kernels.encoding import records
 
-    columns = [flatten(array) for array in batch.columns]
-    bounds = _size_bounds(features, columns, len(batch))
-    cuts = np.flatnonzero(np.diff(bounds[:-1] // CHUNK_BYTES)) + 1
-    for start, stop in itertools.pairwise([0, *cuts, len(batch)]):
-        entries = [
-            _entries(feature, column.rows(start, stop))
-            for feature, column in zip(features, columns, strict=True)
-        ]
-        yield records(entries, stop - start).data
+    columns = zip(features, rows.columns, strict=True)
+    return records([_entries(each, flatten(array)) for each, array in columns], len(rows)).data
 
 
 def _entries(feature: Feature, column: Column) -> "Entries":

@@ -7,6 +7,7 @@ Every level of an Example is a length-delimited protobuf field:
 So one routine writes all three kinds, since packed numbers are a single string.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +18,6 @@ from numpy.typing import NDArray
 from shardline.formats.tfrecord.columns import Bytes, Indices
 from shardline.formats.tfrecord.kernels.framing import FOOTER, HEADER, seal
 from shardline.formats.tfrecord.kernels.machine import copy, store8, store32
-
-_BLOCK = 1024
 
 
 class Entries(NamedTuple):
@@ -55,48 +54,44 @@ def _read_only(value: Any) -> Any:
     return value
 
 
-@njit(cache=True, nogil=True)
 def pack_varints(offsets: Indices, values: NDArray[np.integer]) -> tuple[Indices, Bytes]:
-    """`values` as varints end to end, and where `offsets` fall in those bytes.
+    """Where each row starts, and the bytes, once `values` are written as varints.
 
-    Token ids vary in length at random, so a branch per byte would be mispredicted. Instead, one
-    vectorised loop spreads a block of values below 2**28 into their final four bytes and counts
-    those that matter. A second loop stores all four and advances by the count.
+    The varints of token ids vary in length at random, so a branch on length would often be
+    mispredicted. They are looked up instead: a store of four bytes, and a step of the true length.
     """
-    out = np.empty(10 * len(values), np.uint8)
-    starts = np.zeros(len(offsets), np.int64)
-    words, lengths = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
-    at, row = 0, 0
-    for first in range(0, len(values), _BLOCK):
-        block = values[first : first + _BLOCK]
-        all_bits = np.int64(0)
-        for index in range(len(block)):
-            all_bits |= np.int64(block[index])
-            words[index], lengths[index] = _spread(np.uint32(block[index]))
-        done = 0
-        while done < len(block):
-            while offsets[row] <= first + done:
-                starts[row] = at
-                row += 1
-            stop = min(offsets[row] - first, len(block))
-            for place in range(np.uint64(done), np.uint64(stop)):
-                if all_bits >> 28 and np.int64(block[place]) >> 28:
-                    at = _put_varint(out, at, np.int64(block[place]))
-                else:
-                    store32(out, at, words[place])
-                    at += lengths[place]
-            done = stop
-    for rest in range(row, len(offsets)):
-        starts[rest] = at
+    return _pack_varints(_read_only(offsets), _read_only(values), _short_varints())
+
+
+@functools.cache
+def _short_varints() -> NDArray[np.uint32]:
+    """For each value that a large vocabulary has: its varint in three bytes, then its length."""
+    value = np.arange(1 << 18, dtype=np.uint32)
+    words = value & 0x7F | value << 1 & 0x7F00 | value << 2 & 0x7F0000
+    words[: 1 << 7] |= 0x01_000000
+    words[1 << 7 : 1 << 14] |= 0x02_000080
+    words[1 << 14 :] |= 0x03_008080
+    return words.astype(np.uint32, copy=False)
+
+
+@njit(cache=True, nogil=True)
+def _pack_varints(
+    offsets: Indices, values: NDArray[np.integer], table: NDArray[np.uint32]
+) -> tuple[Indices, Bytes]:
+    out, starts = np.empty(10 * len(values), np.uint8), np.empty(len(offsets), np.int64)
+    at = starts[0] = 0
+    for row in range(1, len(offsets)):
+        # Unsigned indices spare numba's test for negative ones.
+        for index in range(np.uint64(offsets[row - 1]), np.uint64(offsets[row])):
+            value = np.uint64(np.int64(values[index]))
+            if value < np.uint64(len(table)):
+                word = table[value]
+                store32(out, at, word)
+                at += word >> 24
+            else:
+                at = _put_varint(out, at, np.int64(value))
+        starts[row] = at
     return starts, out[:at]
-
-
-@njit
-def _spread(value: int) -> tuple[int, int]:
-    """The varint of a value below 2**28, as a little-endian word, and its length."""
-    two, three, four = value >= 1 << 7, value >= 1 << 14, value >= 1 << 21
-    digits = value & 0x7F | value << 1 & 0x7F00 | value << 2 & 0x7F0000 | value << 3 & 0x7F000000
-    return digits | two * 0x80 | three * 0x8000 | four * 0x800000, 1 + two + three + four
 
 
 @njit

@@ -6,9 +6,7 @@ from numba import njit
 from shardline.formats.tfrecord.columns import Bytes, Indices
 from shardline.formats.tfrecord.kernels.machine import (
     HAS_CRC32C,
-    crc_step8,
-    crc_step64,
-    load8,
+    crc_by_instruction,
     load32,
     load64,
     store32,
@@ -34,35 +32,29 @@ _TABLE = _crc_table()
 
 
 @njit
-def crc_by_table(data: Bytes, at: int, end: int) -> int:
-    crc = _ALL_ONES
-    while at + 8 <= end:
-        word, crc = load64(data, at) ^ crc, 0
-        for byte in range(8):
-            crc ^= _TABLE[7 - byte, (word >> 8 * byte) & 0xFF]
-        at += 8
-    for index in range(at, end):
-        crc = _TABLE[0, (crc ^ load8(data, index)) & 0xFF] ^ (crc >> 8)
-    return crc ^ _ALL_ONES
+def _crc_by_table(crc: int, word: int) -> int:
+    word, crc = word ^ crc, 0
+    for byte in range(8):
+        crc ^= _TABLE[7 - byte, (word >> 8 * byte) & 0xFF]
+    return crc
 
 
-@njit
-def crc_by_instruction(data: Bytes, at: int, end: int) -> int:
-    crc = _ALL_ONES
-    while at + 8 <= end:
-        crc = crc_step64(crc, load64(data, at))
-        at += 8
-    for index in range(at, end):
-        crc = crc_step8(crc, load8(data, index))
-    return crc ^ _ALL_ONES
+_crc_step = crc_by_instruction if HAS_CRC32C else _crc_by_table
 
 
-_crc32c = crc_by_instruction if HAS_CRC32C else crc_by_table
-
-
-@njit
+@njit(forceinline=True)
 def _checksum(data: Bytes, at: int, end: int) -> int:
-    crc = _crc32c(data, at, end)
+    """TFRecord's masked CRC32C of `data[at:end]`, where `end` is at least 8."""
+    crc = _ALL_ONES
+    while at + 8 <= end:
+        crc = _crc_step(crc, load64(data, at))
+        at += 8
+    if at < end:
+        # The tail takes one step, as a word padded in front: zeros leave a state of 0 as it is.
+        bits = 8 * (end - at)
+        tail = load64(data, end - 8) >> 64 - bits
+        crc = _crc_step(0, (tail ^ crc) << 64 - bits) ^ crc >> bits
+    crc ^= _ALL_ONES
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & _ALL_ONES
 
 

@@ -40,28 +40,21 @@ def _storer(bits: int) -> Any:
     return intrinsic(store)
 
 
-def _crc_step(bits: int, state_bits: int) -> Any:
-    def step(typing: Any, crc: Any, word: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            state, value = ir.IntType(state_bits), ir.IntType(bits)
-            instruction = cgutils.get_or_insert_function(
-                builder.module,
-                ir.FunctionType(state, [state, value]),
-                f"llvm.x86.sse42.crc32.{state_bits}.{bits}",
-            )
-            operands = [builder.trunc(args[0], state), builder.trunc(args[1], value)]
-            return builder.zext(builder.call(instruction, operands), ir.IntType(64))
-
-        return types.int64(types.int64, types.int64), emit
-
-    return intrinsic(step)
-
-
 # load(data, at) and store(data, at, value), at any alignment
 load8, load32, load64 = _loader(8), _loader(32), _loader(64)
 store8, store32, store64 = _storer(8), _storer(32), _storer(64)
-# step(crc, word): the CRC32C state after one more word. Only where HAS_CRC32C.
-crc_step8, crc_step64 = _crc_step(8, 32), _crc_step(64, 64)
+
+
+@intrinsic
+def crc_by_instruction(typing: Any, crc: Any, word: Any) -> Any:
+    """The CRC32C state after the eight bytes of `word`. Only where HAS_CRC32C."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.IntType(64), [ir.IntType(64)] * 2)
+        name = "llvm.x86.sse42.crc32.64.64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return types.int64(types.int64, types.int64), emit
 
 
 @intrinsic
