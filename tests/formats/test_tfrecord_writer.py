@@ -42,6 +42,7 @@ KEPT = {
     "text views": pa.array(["a", None, "b" * 20], pa.string_view()),
     "fixed bytes": pa.array([b"ab", None, b"\xff\0"], pa.binary(2)),
     "lists of text": pa.array([["a", ""], [], None, [""]], pa.large_list(pa.string())),
+    "lists of views": pa.array([["a"], None, []], pa.list_(pa.string_view())),
     "nulls": pa.nulls(2),
     "only null text": pa.nulls(2, pa.string()),
     "only null lists": pa.nulls(2, pa.list_(pa.float32())),

@@ -42,19 +42,16 @@ def offsets_of(counts: NDArray[np.integer] | NDArray[np.bool_]) -> Indices:
 def flatten(array: pa.Array) -> Column:
     """`array` without its nesting. A null within a row stays, as a null for each of its values."""
     array = _plain(array)
-    present = np.ones(len(array), np.bool_)
     if array.null_count:
         present = array.is_valid().to_numpy(zero_copy_only=False)
-        array = array.drop_null()
-    if is_list(array.type) and len(array):
-        offsets = array.offsets.to_numpy().astype(np.int64)
-        offsets -= offsets[0]
+        offsets = offsets_of(present)
     else:
-        offsets = np.arange(len(array) + 1, dtype=np.int64)
-    if len(array) < len(present):
-        offsets = offsets[offsets_of(present)]
+        present, offsets = np.ones(len(array), np.bool_), np.arange(len(array) + 1, dtype=np.int64)
     if is_list(array.type):
+        offsets = offsets_of(array.value_lengths().fill_null(0).to_numpy())
         array = _plain(array.flatten())
+    else:
+        array = array.drop_null()
     while pa.types.is_fixed_size_list(array.type):
         size = array.type.list_size
         offsets *= size
