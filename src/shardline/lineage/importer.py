@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.machinery import ModuleSpec
+from importlib.util import spec_from_file_location
 from types import ModuleType
 from typing import Any, ClassVar
 
@@ -59,11 +60,14 @@ class Importer:
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         top, root = name.partition(".")[0], self._modules.root
-        if top not in self._shown and (path or not any(root.glob(f"{top}*"))):
+        is_in_root = not path and ((root / top).is_dir() or (root / f"{top}.py").is_file())
+        if top not in self._shown and not is_in_root:
             return None
         module = self._modules.find(name)
-        if module is None or (module.is_compiled and path):
+        if module is None:
             return None
+        if module.is_compiled:
+            return spec_from_file_location(name, module.path)
         self._shown.add(top)
         spec = ModuleSpec(name, self, origin=str(module.path))  # type: ignore[arg-type]
         spec.has_location = module.path != module.folder

@@ -13,7 +13,7 @@ _BACKENDS = {"keras": ["tensorflow"], "tensorflow": ["keras"], "transformers": [
 
 
 def installed_location(name: str) -> Path | None:
-    """Where Python itself would find a top-level module: its folder, or its file less the suffix."""
+    """Where Python would find a top-level module: its folder, or its file less the suffix."""
     for finder in sys.meta_path:
         if type(finder).__module__.startswith("shardline."):
             continue

@@ -8,7 +8,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from shardline.errors import ConfigError
-from shardline.lineage.libraries import installed_location, is_installed
+from shardline.lineage.libraries import installed_location, is_importable, is_installed
 from shardline.lineage.syntax import ModuleSyntax
 
 
@@ -82,6 +82,26 @@ class ProjectModules:
         if elsewhere and not (local and any(local.path.glob("**/*.py"))):
             return _read(name, elsewhere.parent, elsewhere)
         return local
+
+
+def check_imports(modules: ProjectModules, module: Module, seen: set[Module]) -> None:
+    """Raises ConfigError for an unconditional import, here or further on, of a missing module."""
+    seen.add(module)
+    for statement in module.syntax.statements:
+        if not isinstance(statement.node, ast.Import | ast.ImportFrom):
+            continue
+        for name, _, path in statement.imports:
+            is_member = isinstance(statement.node, ast.ImportFrom) and name != "*"
+            required = ".".join(path[:-1] if is_member else path)
+            is_project = modules.find(path[0])
+            if not (modules.find(required) if is_project else is_importable(path[0])):
+                raise ConfigError(
+                    f"{module.label}, line {statement.lines.start}: there is no module named "
+                    f"{required if is_project else path[0]}. Install it, or mend the import."
+                )
+            for length in range(1, len(path) + 1):
+                if (further := modules.find(".".join(path[:length]))) and further not in seen:
+                    check_imports(modules, further, seen)
 
 
 def _read(name: str, base: Path, stem: Path) -> Module | None:

@@ -13,9 +13,15 @@ from shardline.errors import ConfigError
 from shardline.lineage.fingerprint import Fingerprint
 from shardline.lineage.importer import IMPORT_LOCK, Importer
 from shardline.lineage.libraries import is_importable, versions
-from shardline.lineage.modules import Module, ProjectModules
-from shardline.lineage.reach import WAY_OUT, Reach, check_imports
-from shardline.lineage.surroundings import environment, named_files, reads_natively, strings_in
+from shardline.lineage.modules import Module, ProjectModules, check_imports
+from shardline.lineage.reach import WAY_OUT, Reach
+from shardline.lineage.surroundings import (
+    environment,
+    environment_reads,
+    named_files,
+    reads_natively,
+    strings_in,
+)
 
 _TARGET = re.compile(r"(\w+(?:\.\w+)*):(\w+(?:\.\w+)*)")
 _CHANCE = {"random", "time", "datetime", "uuid", "secrets", "tempfile", "urandom", "getpid", "id"}
@@ -87,7 +93,7 @@ class ProjectCode:
             self._importer = importer  # spares `load` a second import
         self._fingerprinted.update(importer.imported, (module.name for module in reach.loaded))
         uses = reach.library_uses
-        code = reach.code() | environment(uses, reach.strings)
+        code = reach.code() | environment(environment_reads(uses), reach.strings)
         fingerprint = Fingerprint(dict(sorted(code.items())), versions(use.path for use in uses))
         return _Walked(fingerprint, frozenset(reach.strings) if reads_natively(uses) else None)
 
@@ -95,7 +101,10 @@ class ProjectCode:
         """Walks over modules imported for this walk alone, which nothing else has altered."""
         importer = self._new_importer()
         with importer.briefly():
-            return Reach(self._modules, importer, module_name, tuple(attributes)), importer
+            reach = Reach(self._modules, importer, module_name, tuple(attributes))
+            if reach.has_effects and environment_reads(reach.library_uses):
+                reach.import_all()  # which may set the variables, as load_dotenv() does
+        return reach, importer
 
     def _check_exists(self, module: Module | None, module_name: str, attributes: list[str]) -> None:
         if module and not module.is_compiled:

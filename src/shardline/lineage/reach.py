@@ -3,18 +3,16 @@
 import ast
 import sys
 from collections import defaultdict, deque
-from collections.abc import Iterable
 from types import FunctionType, ModuleType
 
 from shardline.digests import digest_bytes, digest_of
 from shardline.errors import ConfigError
 from shardline.lineage.importer import Importer
-from shardline.lineage.libraries import is_importable
 from shardline.lineage.modules import Module, ProjectModules
 from shardline.lineage.names import Place, Resolver
 from shardline.lineage.references import Dotted, Reference, absolute, imports
 from shardline.lineage.syntax import Effect, Statement, is_inert
-from shardline.lineage.values import UnhashableError, digest_value
+from shardline.lineage.values import Location, UnhashableError, digest_value
 
 WAY_OUT = "Build it in the __init__ of the stage's class, or pin the stage with `version:`."
 
@@ -41,13 +39,15 @@ class Reach:
         self.library_uses: set[Reference] = set()
         self.strings: set[str] = set()
         self.values: dict[str, str] = {}
+        self.has_effects = False
         self._modules, self._importer, self._resolver = modules, importer, Resolver(modules)
         self._statements: dict[str, dict[Statement, str]] = defaultdict(dict)
         self._globals: set[_Global] = set()
         self._whole: set[Module] = set()
         self._computed: dict[_Global, None] = {}
         self._pending: deque[tuple[Module, str, Statement]] = deque()
-        self._bases: list[str] = []  # the locations to keep out of digests
+        self._lists_subclasses = False
+        self._location = Location([], set())
         path = tuple(module.split("."))
         self._places = self._resolver.absolute(path + attributes)
         self._load(path)
@@ -63,6 +63,15 @@ class Reach:
             code[label] = digest_of([digest for _, digest in counted], self.values.get(label))
         code |= {m.label: digest_bytes(m.content) for m in self.loaded if m.is_compiled}
         return code
+
+    def import_all(self) -> None:
+        needed = {module for module, _ in self._globals}
+        for module in list(self.loaded):
+            try:
+                self._importer.load(module.name)
+            except ConfigError:
+                if module in needed:  # the others may be optional, or never imported
+                    raise
 
     def follow(self, found: FunctionType | type | ModuleType) -> bool:
         if isinstance(found, FunctionType):
@@ -86,9 +95,7 @@ class Reach:
         return False
 
     def portable(self, text: str) -> str:
-        if "/" in text or "\\" in text:
-            for base in self._bases:
-                text = text.replace(base, "<root>")
+        text = self._location.remove_from(text)
         self.strings.add(text)
         return text
 
@@ -98,11 +105,7 @@ class Reach:
             while self._pending:
                 self._read(*self._pending.popleft())
             for module in list(self.loaded):
-                if self._modules.find(module.name.rpartition(".")[0]) in self._whole:
-                    self._reach(Place(module, ()))
-                for statement in module.syntax.statements:
-                    if [effect for effect in statement.effects if self._matters(module, effect)]:
-                        self._count(module, next(iter(statement.names), _TOP_LEVEL), statement)
+                self._reach_unnamed(module)
             if self._pending:
                 continue
             unhashed = [(m, n) for m, n in self._computed if _label(m, n) not in self.values]
@@ -110,17 +113,23 @@ class Reach:
                 return
             self._hash(unhashed)
 
-    def _hash(self, computed: Iterable[_Global]) -> None:
-        # All of them first: any may add to a registry in another.
-        needed = {module for module, _ in self._globals}
-        for module in list(self.loaded):
-            try:
-                self._importer.load(module.name)
-            except ConfigError:
-                if module in needed:  # the others may be optional, or never imported
-                    raise
-        bases = {str(self._modules.root), *(str(module.base) for module in self.loaded)}
-        self._bases = sorted(bases, key=len, reverse=True)
+    def _reach_unnamed(self, module: Module) -> None:
+        """Counts what acts on the target without the target naming it."""
+        if self._modules.find(module.name.rpartition(".")[0]) in self._whole:
+            self._reach(Place(module, ()))
+        for statement in module.syntax.statements:
+            effects = [effect for effect in statement.effects if self._matters(module, effect)]
+            self.has_effects |= bool(effects)
+            if effects:
+                self._count(module, next(iter(statement.names), _TOP_LEVEL), statement)
+            node = statement.node
+            if self._lists_subclasses and isinstance(node, ast.ClassDef) and node.bases:
+                self._reach(Place(module, (node.name,)))
+
+    def _hash(self, computed: list[_Global]) -> None:
+        self.import_all()  # any of them may add to a registry in another
+        bases = {self._modules.root, *(module.base for module in self.loaded)}
+        self._location = Location([str(base) for base in bases], self.strings)
         for module, name in computed:
             try:
                 value = getattr(self._importer.load(module.name), name, NotImplemented)
@@ -180,6 +189,7 @@ class Reach:
     def _read(self, module: Module, label: str, statement: Statement) -> None:
         """Digests a statement with the meaning of each name in it, and reaches for those."""
         self.strings.update(statement.strings)
+        self._lists_subclasses |= statement.lists_subclasses
         for _, _, loads in imports(ast.walk(statement.node), statement.package):
             self._load(loads)
         meanings = []
@@ -222,6 +232,9 @@ class Reach:
             elif place.path and (subject := (place.module, place.path[0])) in self._globals:
                 self._computed[subject] = None
                 matters = True
+            elif place.path and kind != "decorate":
+                definitions = place.module.syntax.definitions.get(place.path[0], [])
+                matters |= any(statement.is_alias for statement in definitions)
         return matters
 
     def _is_inert(self, module: Module, statement: Statement) -> bool:
@@ -229,26 +242,6 @@ class Reach:
             return not any(place.module for place in self._resolver.in_module(module, path))
 
         return is_inert(statement.node, is_library)
-
-
-def check_imports(modules: ProjectModules, module: Module, seen: set[Module]) -> None:
-    """Raises ConfigError for an unconditional import, here or further on, of a missing module."""
-    seen.add(module)
-    for statement in module.syntax.statements:
-        if not isinstance(statement.node, ast.Import | ast.ImportFrom):
-            continue
-        for name, _, path in statement.imports:
-            is_member = isinstance(statement.node, ast.ImportFrom) and name != "*"
-            required = ".".join(path[:-1] if is_member else path)
-            is_project = modules.find(path[0])
-            if not (modules.find(required) if is_project else is_importable(path[0])):
-                raise ConfigError(
-                    f"{module.label}, line {statement.lines.start}: there is no module named "
-                    f"{required if is_project else path[0]}. Install it, or mend the import."
-                )
-            for length in range(1, len(path) + 1):
-                if (further := modules.find(".".join(path[:length]))) and further not in seen:
-                    check_imports(modules, further, seen)
 
 
 def _label(module: Module, name: str) -> str:

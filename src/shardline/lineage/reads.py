@@ -7,37 +7,42 @@ import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from shardline.errors import StageError
 
-_CODE_READERS = {"importlib._bootstrap", "_frozen_importlib", "importlib.metadata", "linecache"}
+_CODE_READERS = {
+    *("importlib._bootstrap", "importlib.metadata", "linecache"),
+    *("shardline.lineage.libraries", "shardline.lineage.modules"),
+}
+_NOT_READING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
 
 
 @dataclass
 class _Watch:
     root: Path
     allowed: tuple[Path, ...]
-    older_threads: list[threading.Thread]
     refusals: list[str] = field(default_factory=list)
 
 
 _watches: dict[int, _Watch] = {}  # by the thread that entered it
+_owners: WeakKeyDictionary[threading.Thread, int] = WeakKeyDictionary()  # of threads started inside
 
 
 @contextmanager
 def watch_reads(root: Path, allowed: Iterable[Path]) -> Iterator[None]:
     """Raises StageError if the code inside reads a file under `root` that is not under `allowed`.
 
-    It covers the calling thread and threads started meanwhile. The error is raised at the read,
-    and again on leaving in case the code swallowed it.
+    It covers the calling thread and those that watched code starts. The error is raised at the
+    read, and again on leaving in case the code swallowed it.
     """
-    _install_hook()
+    _install_hooks()
     thread = threading.get_ident()
     outer = _watches.get(thread)
-    watch = _watches[thread] = _Watch(root, tuple(allowed), threading.enumerate())
+    watch = _watches[thread] = _Watch(root, tuple(allowed))
     try:
         yield
     except Exception:
@@ -54,45 +59,47 @@ def watch_reads(root: Path, allowed: Iterable[Path]) -> Iterator[None]:
 
 def refuse(message: str) -> None:
     """Stops the watched code that this thread is running, if there is any."""
-    _refuse(_watching(), message)
-
-
-def _refuse(watches: list[_Watch], message: str) -> None:
-    for watch in watches:
+    if watch := _watches.get(_owner()):
         watch.refusals.append(message)
-    if watches:
         raise StageError(message)
 
 
-def _watching() -> list[_Watch]:
-    if own := _watches.get(threading.get_ident()):
-        return [own]
-    thread = threading.current_thread()
-    watches = list(_watches.values())
-    # A thread's parent is unknown, so it answers to a watch only when there is just one.
-    is_child = len(watches) == 1 and thread not in watches[0].older_threads
-    return watches if is_child and not isinstance(thread, threading._DummyThread) else []
+def _owner() -> int:
+    """The thread whose watch covers this one."""
+    own = threading.get_ident()
+    return own if own in _watches else _owners.get(threading.current_thread(), own)
 
 
 @cache
-def _install_hook() -> None:
+def _install_hooks() -> None:
+    start = threading.Thread.start
+
+    @wraps(start)
+    def start_and_note_owner(thread: threading.Thread) -> None:
+        if _watches and (owner := _owner()) in _watches:
+            _owners[thread] = owner
+        start(thread)
+
+    # Python 3.11 has no other way to learn which thread started which.
+    threading.Thread.start = start_and_note_owner  # type: ignore[method-assign, assignment]
     sys.addaudithook(_on_event)
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event != "open" or not _watches:
-        return
-    file, _, flags = arguments
-    if isinstance(file, int) or flags & (os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL):
-        return
-    for watch in _watching():
-        if (name := _undeclared(Path(os.fsdecode(file)), watch)) and not _is_reading_code():
-            _refuse(
-                [watch],
-                f"The stage read {name}, so a change to that file would go unnoticed. Declare it "
-                f"under the stage's `files:`, as in `files: {{{name.stem}: {name}}}`, and open the "
-                "path that the function gets as that argument.",
-            )
+    if event == "open" and _watches:
+        file, _, flags = arguments
+        if not isinstance(file, int) and not flags & _NOT_READING:
+            _on_read(Path(os.fsdecode(file)))
+
+
+def _on_read(path: Path) -> None:
+    watch = _watches.get(_owner())
+    if watch and (name := _undeclared(path, watch)) and not _is_reading_code():
+        refuse(
+            f"The stage read {name}, so a change to that file would go unnoticed. Declare it "
+            f"under the stage's `files:`, as in `files: {{{name.stem}: {name}}}`, and open the "
+            "path that the function gets as that argument."
+        )
 
 
 def _undeclared(path: Path, watch: _Watch) -> Path | None:

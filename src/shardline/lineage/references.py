@@ -44,7 +44,9 @@ def references(node: ast.AST, package: str, local: _Locals) -> Iterator[Referenc
         children = ast.iter_child_nodes(node)
     else:
         if isinstance(node, ast.ClassDef):
-            local = {**local, **_imported(node.body, package)}
+            imported = _imported(node.body, package)  # these become attributes of the class
+            yield from (Reference(path, True) for paths in imported.values() for path in paths)
+            local = {**local, **imported}
         children = ast.iter_child_nodes(node)
     for child in children:
         yield from references(child, package, local)

@@ -23,12 +23,15 @@ _NATIVE_READERS = {
 _LONGEST_PATH = 1024
 
 
-def environment(uses: Iterable[Reference], strings: Iterable[str]) -> dict[str, str]:
+def environment_reads(uses: Iterable[Reference]) -> list[Reference]:
+    return [use for use in uses if ".".join(use.path) in _READS_VARIABLE and not use.written]
+
+
+def environment(reads: Iterable[Reference], strings: Iterable[str]) -> dict[str, str]:
     """A digest for each variable that is read and set. A computed name may be any string."""
-    reads = [use for use in uses if ".".join(use.path) in _READS_VARIABLE and not use.written]
     names = {use.literals[0] if use.literals else None for use in reads}
     if None in names:
-        names.update(filter(_VARIABLE_NAME.fullmatch, strings))
+        names.update(text for text in strings if _VARIABLE_NAME.fullmatch(text))
     return {
         f"environment variable {name}": digest_of(os.environ[name])
         for name in filter(None, names)

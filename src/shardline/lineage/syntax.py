@@ -56,6 +56,18 @@ class Statement:
         return [value for value in values if isinstance(value, str)]
 
     @cached_property
+    def is_alias(self) -> bool:
+        """Whether it may give a second name to a class or function, as `a = b` and loops do."""
+        node = self.node
+        return isinstance(node, ast.For) or (
+            isinstance(node, ast.Assign) and bool(dotted(node.value))
+        )
+
+    @cached_property
+    def lists_subclasses(self) -> bool:
+        return any(getattr(node, "attr", "") == "__subclasses__" for node in ast.walk(self.node))
+
+    @cached_property
     def effects(self) -> list[Effect]:
         """What it may alter at import: `a.b = 1`, `a[0] = 1`, a bare `a.b()`, or `@a.b`."""
         found: list[Effect] = []
@@ -86,6 +98,9 @@ class ModuleSyntax:
         self.rebound = {
             name for node in ast.walk(tree) if isinstance(node, ast.Global) for name in node.names
         }
+        for name, path, _ in imports(ast.walk(tree), package):
+            if name in self.rebound:  # as in `global torch; import torch`
+                self.aliases.setdefault(name, []).append(path)
 
 
 def is_inert(node: ast.AST | None, is_library: Callable[[Dotted], bool]) -> bool:

@@ -4,6 +4,7 @@ import copyreg
 import logging
 import os
 import random
+import re
 import sys
 import threading
 from collections.abc import Iterator
@@ -39,7 +40,7 @@ _STATELESS = (
     MemberDescriptorType,
 )
 _GLOBAL_GENERATOR = random.random.__self__  # type: ignore[attr-defined]
-_DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+_DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
 
 class UnhashableError(Exception):
@@ -54,6 +55,21 @@ class Follower(Protocol):
 
     def portable(self, text: str) -> str:
         """The text without the project's location."""
+
+
+class Location:
+    """Where the project lies, as it shows in values made from `__file__`."""
+
+    def __init__(self, folders: list[str], literals: set[str]) -> None:
+        choices = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
+        self._pattern = re.compile(rf"(?<![\w.-])({choices})(?![\w.-])")
+        # A path that the source spells out is the same wherever the project lies.
+        self._spelt = tuple(filter(self._pattern.search, literals))
+
+    def remove_from(self, text: str) -> str:
+        if os.sep not in text or text.startswith(self._spelt):
+            return text
+        return self._pattern.sub("<root>", text)
 
 
 def digest_value(value: Any, follower: Follower) -> str:
