@@ -220,7 +220,7 @@ KEEP = {
         "def f(): return len(X)"
     ),
     "seeded generators and arrays": case(
-        "import numpy as np\nX = [np.random.default_rng(0), np.eye(2), np.float32, np.log]\n"
+        "import numpy as np\nX = [np.random.default_rng(0), np.eye(2), np.random.rand, np.log]\n"
         "def f(): return len(X)"
     ),
     "classes of every kind": case(

@@ -45,24 +45,22 @@ def reads_natively(uses: Iterable[Reference]) -> bool:
 
 def named_files(root: Path, strings: Collection[str]) -> dict[str, str]:
     """The project's files that the strings name, alone or joined as `ROOT / "assets" / "a.db"`."""
-    names = {
-        text.removeprefix("<root>").removeprefix(str(root)).lstrip("/")
-        for text in strings
-        if len(text) < _LONGEST_PATH
-    }
-    names = {os.path.normpath(name) for name in names}
-    names = {name for name in names if not name.startswith(".")}
-    first_parts: dict[str, list[str]] = {}
-    for name in names:
-        first_parts.setdefault(name.partition(os.sep)[0], []).append(name)
+    by_first_part: dict[str, list[str]] = {}
+    for name in strings:
+        if len(name) < _LONGEST_PATH:
+            if os.sep in name:
+                name = name.removeprefix("<root>").removeprefix(str(root))
+                name = os.path.normpath(name.lstrip(os.sep))
+            by_first_part.setdefault(name.partition(os.sep)[0], []).append(name)
     found, folders = {}, [root]
     for folder in folders:
-        for entry in folder.iterdir():
-            for path in (folder / name for name in first_parts.get(entry.name, [])):
-                if os.path.isdir(path) and path not in folders and not path.is_symlink():  # noqa: PTH112
-                    folders.append(path)
-                elif os.path.isfile(path) and path.suffix != ".py":  # noqa: PTH113
-                    found[path.relative_to(root).as_posix()] = digest_file(path)
+        parts = (entry.name for entry in folder.iterdir() if not entry.name.startswith("."))
+        for path in {folder / name for part in parts for name in by_first_part.get(part, [])}:
+            # Unlike Path's methods, these answer no for text that is too long to be a file name.
+            if os.path.isfile(path) and path.suffix != ".py":  # noqa: PTH113
+                found[path.relative_to(root).as_posix()] = digest_file(path)
+            elif os.path.isdir(path) and not path.is_symlink():  # noqa: PTH112
+                folders.append(path)
     return dict(sorted(found.items()))
 
 

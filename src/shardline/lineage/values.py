@@ -3,7 +3,6 @@
 import copyreg
 import logging
 import os
-import random
 import re
 import sys
 import threading
@@ -39,7 +38,7 @@ _STATELESS = (
     GetSetDescriptorType,
     MemberDescriptorType,
 )
-_GLOBAL_GENERATOR = random.random.__self__  # type: ignore[attr-defined]
+_GLOBAL_GENERATORS = ("random", "numpy.random")
 _DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
 
@@ -184,4 +183,7 @@ class _Encoder:
 
 
 def _is_ambient(value: Any) -> bool:
-    return value is sys.stdout or value is sys.stderr or value is _GLOBAL_GENERATOR
+    """Whether it belongs to the process: a standard stream, or the generator behind `choice`."""
+    generators = (getattr(sys.modules.get(name), "choice", None) for name in _GLOBAL_GENERATORS)
+    ambient = [sys.stdout, sys.stderr, *(choice.__self__ for choice in generators if choice)]
+    return any(value is other for other in ambient)
