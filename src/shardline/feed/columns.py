@@ -122,12 +122,12 @@ def _with_pad_value(column: Column, given: float | Mapping[str, PadValue]) -> Co
 
 
 def _fits(value: Any, dtype: np.dtype[Any]) -> bool:
-    if not isinstance(value, Real):
+    if not isinstance(value, int | float | np.integer | np.floating):
         return False
     if dtype.kind == "f":
         return not math.isfinite(value) or math.fabs(value) <= float(np.finfo(dtype).max)
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return float(value).is_integer() and low <= math.floor(value) <= high
+    return float(value).is_integer() and low <= int(value) <= high
 
 
 def _is_number(kind: pa.DataType) -> bool:

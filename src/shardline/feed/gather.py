@@ -74,6 +74,7 @@ def _scalars(
 
     # Bits and strings are not whole runs of bytes, so each scalar is looked up by itself.
     index = np.arange(counts.sum()) + np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    found: NDArray[Any]
     if column.holds_strings:
         found = _strings(column, Buffers(*(np.repeat(part, counts) for part in buffers)), index)
     else:

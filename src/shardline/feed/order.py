@@ -1,19 +1,17 @@
 """Which rows make which step. Arithmetic alone: nothing here touches data.
 
-An epoch is a line of positions. `Schedule` deals the positions out to steps and ranks, and an
-`Order` says which row stands at each. Neither knows of the other, which is why the global batches
-do not depend on the number of ranks, and why any step is reached without those before it.
+An epoch is a line of positions. `Schedule` deals the positions out to steps and ranks, and a
+`Permutation` says which row stands at each. Neither knows of the other, which is why the global
+batches do not depend on the number of ranks, and why any step is reached without those before it.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
-Order = Callable[[Indices], Indices]
 
 _ROUNDS = 6
 _MIN_SIDE = 8  # a smaller grid has too few round tables to make all orders about equally likely
@@ -49,10 +47,6 @@ class Schedule:
         firsts = np.arange(steps.start, steps.stop) * self.batch_size + self.rank * size
         positions = (firsts[:, None] + np.arange(size)).ravel()
         return positions[positions < self.rows] if self.ends_short else positions
-
-
-def stored_order(positions: Indices) -> Indices:
-    return positions
 
 
 class Permutation:

@@ -2,9 +2,12 @@
 
 A call from TensorFlow into Python costs more than gathering a batch, so a whole block crosses at
 once: each column as one flat array and its batches' shapes. TensorFlow's own ops cut it up again.
+
+`Dataset.from_generator` is avoided on purpose. It sets malloc's trim threshold for the whole
+process, after which every large array is paged in afresh.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,55 +15,51 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from shardline.errors import ConfigError, DataError
-from shardline.feed.columns import Batch, Column, require_known
+from shardline.feed.blocks import Blocks, passes_from
+from shardline.feed.columns import VALID, Batch, Column, require_known
+from shardline.feed.exit_gate import ExitGate
+
+_BATCHES_CUT_AHEAD = 8
+
+# Autograph has nothing to convert here, and is slow to find that out.
+_traced = tf.autograph.experimental.do_not_convert
+_gate = ExitGate()
 
 
 def as_dataset(
-    next_pass: Callable[[], Iterator[list[Batch]]],
+    blocks: Blocks,
     columns: Sequence[Column],
+    epoch: int,
+    start_step: int,
     *,
-    rows: int | None,
-    steps: int | None,
     inputs: str | Sequence[str] | None,
     label: str | None,
-    weight: str | None,
-    prefetch: bool,
 ) -> tf.data.Dataset:
-    """A dataset that calls `next_pass` on each pass. `rows` and `steps` are None if they vary."""
+    """The dataset that `Feed.to_tf` describes. `columns` are all that a batch holds."""
+    schedule = blocks.schedule
     by_name = {column.name: column for column in columns}
-    names = _element_names(list(by_name), inputs, label, weight)
+    weighted = label is not None and not schedule.drop_remainder
+    names = _element_names(list(by_name), inputs, label, weighted)
     used = [by_name[name] for name in dict.fromkeys(tf.nest.flatten(names))]
+    rows = None if schedule.ends_short else schedule.rank_batch_size
 
-    def packed_blocks() -> Iterator[tuple[Any, ...]]:
-        for block in next_pass():
-            yield tuple(zip(*(_pack(column, block) for column in used), strict=True))
+    @_traced
+    def element(batch: dict[str, tf.Tensor]) -> Any:
+        tensors = tf.nest.map_structure(batch.get, names)
+        return (*tensors[:2], tf.cast(tensors[2], tf.float32)) if weighted else tensors
 
-    def unpack(flats: Sequence[tf.Tensor], *layouts: Sequence[tf.Tensor]) -> tf.data.Dataset:
-        def element(*layout: Sequence[tf.Tensor]) -> Any:
-            batch = {}
-            for column, flat, start, size, shape in zip(used, flats, *layout, strict=True):
-                batch[column.name] = tf.reshape(tf.slice(flat, start, size), shape)
-                batch[column.name].set_shape(_static_shape(column, rows))
-            if label is not None and weight is not None:
-                features, target, valid = tf.nest.map_structure(batch.get, names)
-                return features, target, tf.cast(valid, tf.float32)
-            return tf.nest.map_structure(batch.get, names)
-
-        return tf.data.Dataset.from_tensor_slices(layouts).map(element)
-
-    signature = tuple(zip(*(_packed_signature(column) for column in used), strict=True))
-    dataset = tf.data.Dataset.from_generator(packed_blocks, output_signature=signature)
-    dataset = dataset.flat_map(unpack)
-    if steps is not None:
-        dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
-    return dataset
+    dataset = _packed_blocks(blocks, used, epoch, start_step)
+    dataset = dataset.flat_map(_traced(lambda *packed: _unpack(used, packed, rows, element)))
+    if start_step == 0:  # or the first pass is shorter than the others
+        dataset = dataset.apply(tf.data.experimental.assert_cardinality(schedule.steps))
+    return dataset if blocks.prefetch == 0 else dataset.prefetch(_BATCHES_CUT_AHEAD)
 
 
 def _element_names(
-    known: list[str], inputs: str | Sequence[str] | None, label: str | None, weight: str | None
+    known: list[str], inputs: str | Sequence[str] | None, label: str | None, weighted: bool
 ) -> Any:
     """An element of the dataset, with the name of a column in place of each tensor."""
-    targets = [] if label is None else [label] if weight is None else [label, weight]
+    targets = [] if label is None else [label, VALID] if weighted else [label]
     require_known("label", targets, known)
     if inputs is None:
         inputs = [name for name in known if name not in targets]
@@ -71,8 +70,35 @@ def _element_names(
     return (features, *targets) if targets else features
 
 
-def _pack(column: Column, block: list[Batch]) -> tuple[NDArray[Any], ...]:
-    """A column's values end to end, then each batch's start, size and shape."""
+def _packed_blocks(
+    blocks: Blocks, columns: Sequence[Column], epoch: int, start_step: int
+) -> tf.data.Dataset:
+    """Each pass asks Python where it starts, and then for one block after another."""
+    passes = passes_from(epoch, start_step)
+    steps = blocks.schedule.steps
+    types = [kind for column in columns for kind in (_dtype(column), tf.int64)]
+
+    @_gate.guard
+    def begin() -> NDArray[np.int64]:
+        position = next(passes)
+        return np.array([*position, *blocks.pace(*position)], np.int64)
+
+    @_gate.guard
+    def make(epoch: np.int64, first: np.int64, size: np.int64) -> list[NDArray[Any]]:
+        block = blocks.make(int(epoch), range(first, min(int(first + size), steps)))
+        return [part for column in columns for part in _pack(column, block)]
+
+    @_traced
+    def one_pass(_: tf.Tensor) -> tf.data.Dataset:
+        epoch, start, size, ahead = tf.unstack(tf.numpy_function(begin, [], tf.int64), 4)
+        fetch = _traced(lambda first: tf.numpy_function(make, [epoch, first, size], types))
+        return tf.data.Dataset.range(start, steps, size).map(fetch).prefetch(ahead)
+
+    return tf.data.Dataset.range(1).flat_map(one_pass)
+
+
+def _pack(column: Column, block: list[Batch]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """A column's values end to end, and for each batch a line of (start, size, *shape)."""
     arrays = [batch[column.name] for batch in block]
     flat = np.concatenate(arrays, axis=None)
     if column.holds_strings and None in flat:
@@ -81,15 +107,30 @@ def _pack(column: Column, block: list[Batch]) -> tuple[NDArray[Any], ...]:
             "Fill or drop them in a map stage, or leave the column out with columns=[...]."
         )
     shapes = np.array([array.shape for array in arrays], np.int64)
-    sizes = shapes.prod(axis=1, keepdims=True)
-    return flat, sizes.cumsum(axis=0) - sizes, sizes, shapes
+    sizes = shapes.prod(axis=1)
+    return flat, np.column_stack([sizes.cumsum() - sizes, sizes, shapes])
 
 
-def _packed_signature(column: Column) -> tuple[tf.TensorSpec, ...]:
-    flat = tf.TensorSpec([None], tf.string if column.holds_strings else column.dtype)
-    per_batch = (1, 1, len(_static_shape(column, None)))
-    return flat, *(tf.TensorSpec([None, width], tf.int64) for width in per_batch)
+def _unpack(
+    columns: Sequence[Column],
+    packed: Sequence[tf.Tensor],
+    rows: int | None,
+    element: Callable[[dict[str, tf.Tensor]], Any],
+) -> tf.data.Dataset:
+    """The batches of one packed block, each passed through `element`."""
+    flats, layouts = packed[::2], packed[1::2]
+
+    @_traced
+    def cut(*places: tuple[tf.Tensor, ...]) -> Any:
+        batch = {}
+        for column, flat, (start, size, shape) in zip(columns, flats, places, strict=True):
+            batch[column.name] = tf.reshape(tf.slice(flat, start, size), shape)
+            batch[column.name].set_shape([rows, *[None] * column.ragged, *column.shape])
+        return element(batch)
+
+    places = tuple((layout[:, :1], layout[:, 1:2], layout[:, 2:]) for layout in layouts)
+    return tf.data.Dataset.from_tensor_slices(places).map(cut)
 
 
-def _static_shape(column: Column, rows: int | None) -> tuple[int | None, ...]:
-    return (rows, None, *column.shape) if column.ragged else (rows, *column.shape)
+def _dtype(column: Column) -> tf.DType:
+    return tf.string if column.holds_strings else tf.as_dtype(column.dtype)

@@ -1,12 +1,13 @@
 """The feed as an iterable of torch tensors."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
 import torch
 
 from shardline.errors import ConfigError
+from shardline.feed.blocks import Blocks, passes_from
 from shardline.feed.columns import Batch
 from shardline.feed.prefetch import prefetched
 
@@ -21,28 +22,21 @@ class TorchBatches:
     """
 
     def __init__(
-        self,
-        next_pass: Callable[[], Generator[list[Batch], None, None]],
-        steps: int,
-        start_step: int,
-        device: str | torch.device,
-        *,
-        prefetch: bool,
+        self, blocks: Blocks, epoch: int, start_step: int, device: str | torch.device
     ) -> None:
-        self._next_pass = next_pass
-        self._steps = steps
+        self._blocks = blocks
+        self._passes = passes_from(epoch, start_step)
         self._skipped = start_step
         self._device = _resolve(device)
-        self._depth = 1 if prefetch else 0
         # One stream for all passes, since torch keeps a pool of device memory for each stream.
         self._stream = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None
 
     def __len__(self) -> int:
-        return self._steps - self._skipped
+        return self._blocks.schedule.steps - self._skipped
 
     def __iter__(self) -> Iterator[TorchBatch]:
         try:
-            with closing(self._next_pass()) as blocks:
+            with closing(self._blocks.of_epoch(*next(self._passes))) as blocks:
                 if self._stream is not None:
                     yield from self._through_side_stream(blocks)
                     return
@@ -53,7 +47,8 @@ class TorchBatches:
             self._skipped = 0
 
     def _through_side_stream(self, blocks: Iterator[list[Batch]]) -> Iterator[TorchBatch]:
-        with closing(prefetched(map(self._start_copy, blocks), self._depth)) as copies:
+        depth = 0 if self._blocks.prefetch == 0 else 1
+        with closing(prefetched(map(self._start_copy, blocks), depth)) as copies:
             for batches, copied in copies:
                 for batch in batches:
                     stream = torch.cuda.current_stream(self._device)

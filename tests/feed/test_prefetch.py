@@ -1,0 +1,56 @@
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+from shardline.feed.prefetch import prefetched
+
+
+def test_items_are_made_ahead_in_another_thread_and_no_further_than_asked():
+    makers, third_made = [], threading.Event()
+
+    def items():
+        for index in range(100):
+            makers.append(threading.get_ident())
+            if index == 2:
+                third_made.set()
+            yield index
+
+    ahead = prefetched(items(), 2)
+    assert next(ahead) == 0
+    assert third_made.wait(30)
+    ahead.close()
+    assert len(makers) == 3
+    assert threading.get_ident() not in makers
+
+
+def test_an_error_reaches_the_caller_after_the_items_before_it():
+    ahead = prefetched((6 // divisor for divisor in (1, 2, 0, 3)), 3)
+    assert [next(ahead), next(ahead)] == [6, 3]
+    with pytest.raises(ZeroDivisionError):
+        next(ahead)
+
+
+@pytest.mark.parametrize(("prefetch", "threads"), [(None, 1), (0, 0)])
+def test_leaving_a_loop_early_leaves_no_thread(feed_of, prefetch, threads):
+    before = set(threading.enumerate())
+    for _ in feed_of({"id": np.arange(100_000)}, prefetch=prefetch).epoch():
+        assert len(set(threading.enumerate()) - before) == threads
+        break
+    assert set(threading.enumerate()) <= before
+
+
+@pytest.mark.parametrize("batches", ["feed.epoch()", "iter(feed.to_tf())"])
+def test_the_interpreter_exits_cleanly_in_mid_epoch(batches):
+    script = f"""
+import sys, numpy, pyarrow
+from shardline.feed import Feed, Shards
+table = pyarrow.table({{"id": numpy.arange(1000)}})
+feed = Feed(Shards(table.schema, [1000] * 9000, lambda _: table, ""), prefetch=50_000)
+assert not {{"tensorflow", "torch", "numba", "pydantic", "fsspec"}} & set(sys.modules)
+batches = {batches}
+next(batches)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=90)

@@ -1,0 +1,70 @@
+import numpy as np
+import psutil
+import pyarrow as pa
+import pytest
+
+from shardline.errors import StoreError
+from shardline.feed import Feed, Shards
+
+SCHEMA = pa.schema({"id": pa.int64(), "x": pa.list_(pa.int64())})
+
+
+@pytest.fixture
+def on_disk(tmp_path):
+    """300 mapped shards of 40 rows, and the list of the shards loaded so far."""
+    for index in range(300):
+        ids = range(index * 40, index * 40 + 40)
+        with pa.ipc.new_file(tmp_path / str(index), SCHEMA) as writer:
+            writer.write_table(pa.table([ids, [[i] * (1 + i % 3) for i in ids]], schema=SCHEMA))
+    loads = []
+
+    def load(index):
+        loads.append(index)
+        with pa.memory_map(str(tmp_path / str(index))) as file:
+            return pa.ipc.open_file(file).read_all()
+
+    return Shards(SCHEMA, [40] * 300, load, "digest"), loads
+
+
+def test_each_shard_is_mapped_once_and_holds_no_descriptor(on_disk):
+    shards, loads = on_disk
+    feed, before = Feed(shards), psutil.Process().num_fds()
+    for epoch in range(2):
+        assert all((batch["x"][:, 0] == batch["id"]).all() for batch in feed.epoch(epoch))
+    assert sorted(loads) == list(range(300))
+    assert psutil.Process().num_fds() < before + 10
+
+
+def test_steps_before_the_start_are_not_read(on_disk):
+    shards, loads = on_disk
+    list(Feed(shards, batch_size=40, shuffle=False).epoch(start_step=298))
+    assert loads == [298, 299]
+
+
+def test_past_the_limit_on_maps_shards_are_mapped_again_under_two_readers(on_disk, monkeypatch):
+    monkeypatch.setattr("shardline.feed.shards.MAX_MAPPED", 100)
+    monkeypatch.setattr("shardline.feed.blocks.BLOCK_ROWS", 50)
+    shards, loads = on_disk
+    feed = Feed(shards, batch_size=25)
+    for pair in zip(feed.epoch(0, 450), feed.epoch(1, 450), strict=True):
+        assert all((batch["x"][:, 0] == batch["id"]).all() for batch in pair)
+    assert len(loads) > 2 * 300
+
+
+@pytest.mark.parametrize("found", [{"id": [1]}, {"id": [1.0, 2.0]}])
+def test_a_shard_unlike_its_description_is_refused(found):
+    shards = Shards(pa.schema({"id": pa.int64()}), [2], lambda _: pa.table(found), "digest")
+    with pytest.raises(StoreError, match="shard 0 should hold 2 rows of"):
+        list(Feed(shards, batch_size=1).epoch())
+
+
+@pytest.mark.parametrize("kind", ["list", "text"])
+def test_damaged_offsets_are_refused_and_not_followed(feed_of, kind):
+    offsets = np.array([0, 1, 2], np.int32)
+    if kind == "list":
+        array = pa.ListArray.from_arrays(offsets, [1, 2])
+    else:
+        array = pa.StringArray.from_buffers(2, pa.py_buffer(offsets), pa.py_buffer(b"ab"))
+    offsets[1] = 2**30
+    with pytest.raises(StoreError, match="damaged in column 'x'"):
+        list(feed_of({"x": array}, batch_size=2).epoch())
