@@ -25,10 +25,8 @@ def resolve_declared(root: Path, uri: str) -> DeclaredFile:
 
     A folder's digest covers the names and contents of all below it that is not hidden.
     """
-    if uri.startswith("hf://"):
-        path = _download(uri)
-    else:
-        path = root.absolute() / os.path.expanduser(uri)  # noqa: PTH111
+    local = root.absolute() / os.path.expanduser(uri)  # noqa: PTH111
+    path = _download(uri) if uri.startswith("hf://") else local
     try:
         if not path.exists():
             raise ConfigError(f"the file {uri} does not exist. Relative paths start at {root}.")

@@ -37,7 +37,7 @@ class Dialect:
             line += count_lines(row[0])
 
     def whole_rows(self, window: Window) -> int:
-        """Extend the window until it starts with whole rows, and give their length: 0 at the end."""
+        """Extend the window until it starts with whole rows, and give their length (0: the end)."""
         while True:
             if window.ended and window.text and window.text[-1] not in "\r\n":
                 window.text += "\n"
