@@ -1,1 +1,46 @@
-"""Shardline: never stale, never redone, never starved."""
+"""Shardline: never stale, never redone, never starved.
+
+Each name below is imported when it is first used, so reading a dataset loads no more than it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from shardline.errors import ConfigError, DataError, ShardlineError, StageError, StaleError
+
+if TYPE_CHECKING:
+    from shardline.dataset import Dataset
+    from shardline.feed import Feed
+    from shardline.formats.tfrecord import read_tfrecord, write_tfrecord
+    from shardline.pipeline import materialize, open_dataset, plan
+
+_HOMES = {
+    "Dataset": "dataset",
+    "Feed": "feed",
+    "materialize": "pipeline",
+    "open_dataset": "pipeline",
+    "plan": "pipeline",
+    "read_tfrecord": "formats.tfrecord",
+    "write_tfrecord": "formats.tfrecord",
+}
+
+__all__ = [
+    "ConfigError",
+    "DataError",
+    "Dataset",
+    "Feed",
+    "ShardlineError",
+    "StageError",
+    "StaleError",
+    "materialize",
+    "open_dataset",
+    "plan",
+    "read_tfrecord",
+    "write_tfrecord",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'shardline' has no attribute {name!r}")
+    return getattr(import_module(f"shardline.{_HOMES[name]}"), name)

@@ -31,3 +31,7 @@ class StoreError(ShardlineError):
 
 class ClusterError(ShardlineError):
     """Ray or Prefect is out of reach, or cannot give what the run needs."""
+
+
+class StoppedError(ShardlineError):
+    """Work was cancelled because the run was interrupted, or failed elsewhere."""

@@ -11,6 +11,9 @@ from shardline.errors import StoreError
 
 FORMAT_VERSION = 1
 
+VALUE, FEATURES, MODEL = "value", "features", "model"
+"""The names under `files` of a fitted value, a TFRecord description and a trained model."""
+
 
 @dataclass(frozen=True)
 class Blob:
@@ -102,8 +105,9 @@ class Manifest(Output):
     @cached_property
     def digest(self) -> str:
         """Of the content alone: equal for equal output, whichever code or files gave it."""
-        files = {name: blob.checksum for name, blob in self.files.items()}
-        return digest_of([shard.digest for shard in self.shards], files)
+        if self.schema is None:
+            return digest_of({name: blob.checksum for name, blob in self.files.items()})
+        return digest_of([shard.digest for shard in self.shards])
 
 
 def check_format(version: int) -> None:

@@ -56,12 +56,15 @@ class Store:
 
     def local(self, blob: Blob) -> Path:
         """A path on this machine that holds the blob."""
-        if self.lost([blob]):
+        self.require([blob])
+        return self.files.local(blob.path)
+
+    def require(self, blobs: Iterable[Blob]) -> None:
+        for blob in self.lost(blobs):
             raise StoreError(
                 f"{self.files.uri(blob.path)} is missing or cut short. "
                 "Run the pipeline again to rebuild it."
             )
-        return self.files.local(blob.path)
 
     def lost(self, blobs: Iterable[Blob]) -> set[Blob]:
         """The blobs that are missing or of the wrong size."""

@@ -1,0 +1,1 @@
+"""The Prefect flows. `shardline run`, `preprocess` and `train` call them."""

@@ -1,0 +1,20 @@
+from prefect import flow
+
+from shardline.orchestration.steps import flow_run, run_name, submit_steps
+from shardline.pipeline import Report
+from tasks.stages import build_stage
+
+
+@flow(flow_run_name=run_name, persist_result=False)
+def preprocess(
+    config: str, overrides: list[str] | None = None, force: list[str] | None = None
+) -> Report:
+    """Bring every stage and export up to date.
+
+    Args:
+        config: The pipeline's YAML file.
+        overrides: Changes to it, each as key=value.
+        force: Stages to redo even if they are cached.
+    """
+    with flow_run("preprocess", config, overrides, force) as run:
+        return submit_steps(run, build_stage)

@@ -1,0 +1,32 @@
+"""The `shardline` command. Exit status: 0 on success, 2 for a bad config or call, 1 otherwise."""
+
+import signal
+import sys
+
+from cyclopts import App, CycloptsError
+
+from shardline.cli import flows, init, plan
+from shardline.cli.terminal import errors
+from shardline.errors import ConfigError, ShardlineError
+
+app = App(
+    name="shardline",
+    help="Never stale, never redone, never starved.",
+    suppress_keyboard_interrupt=False,
+)
+for order, command in enumerate([init.init, plan.plan, flows.run, flows.preprocess, flows.train]):
+    app.command(command, sort_key=order)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(exit_on_error=False)
+    except CycloptsError:
+        sys.exit(2)
+    except ShardlineError as error:
+        errors.print(f"Error: {error}")
+        sys.exit(2 if isinstance(error, ConfigError) else 1)
+    except KeyboardInterrupt:
+        errors.print("Stopped. Finished shards are kept.")
+        sys.exit(1)

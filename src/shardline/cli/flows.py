@@ -1,0 +1,61 @@
+"""The commands that run one of the project's flows."""
+
+import os
+from pathlib import Path
+
+from shardline.cli.bars import progress_bars
+from shardline.cli.options import ConfigFile, Force, Json, Set
+from shardline.cli.summary import print_report
+from shardline.cli.terminal import errors, results_only
+from shardline.config import parse_overrides
+from shardline.errors import ConfigError
+from shardline.execution.cluster import INLINE, open_cluster
+from shardline.lineage import ProjectCode
+from shardline.pipeline import Goal, Pipeline, Report, plan_steps
+
+
+def run(
+    config: ConfigFile, /, *, overrides: Set = (), force: Force = (), json: Json = False
+) -> None:
+    """Preprocess, then train, skipping all that is unchanged."""
+    print_report(_run_flow("pipeline", config, overrides, force), json)
+
+
+def preprocess(
+    config: ConfigFile, /, *, overrides: Set = (), force: Force = (), json: Json = False
+) -> None:
+    """Bring every stage and export up to date."""
+    print_report(_run_flow("preprocess", config, overrides, force), json)
+
+
+def train(
+    config: ConfigFile, /, *, overrides: Set = (), force: Force = (), json: Json = False
+) -> None:
+    """Train the model, after bringing the stages that it needs up to date."""
+    print_report(_run_flow("train", config, overrides, force), json)
+
+
+def _run_flow(
+    name: Goal, config: Path, overrides: tuple[str, ...], force: tuple[str, ...]
+) -> Report:
+    from shardline.orchestration.server import prefect_server
+
+    with results_only():
+        # A plan first: it finds a bad config before any server starts, and says if Ray is needed.
+        pipeline = Pipeline(config, parse_overrides(overrides), force)
+        planned = plan_steps(pipeline, pipeline.steps_for(name))
+        if not (pipeline.root / "flows" / f"{name}.py").is_file():
+            raise ConfigError(
+                f"{pipeline.root} has no flows/{name}.py. `shardline init {pipeline.root}` adds "
+                "the project's folders, and keeps the files that are there."
+            )
+        # Prefect's log goes to its server. Here it would repeat each error, with pages of frames.
+        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+        with prefect_server() as wait, open_cluster(pipeline.config.cluster) as cluster:
+            if not planned.is_cached and cluster.address != INLINE:
+                cluster.start()
+            with errors.status("Starting Prefect"):
+                flow = ProjectCode(pipeline.root).load(f"flows.{name}:{name}")
+                wait()
+            with progress_bars():
+                return flow(str(config.resolve()), list(overrides), list(force))

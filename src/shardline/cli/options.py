@@ -1,0 +1,25 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+ConfigFile = Annotated[Path, Parameter(help="The pipeline's YAML file.")]
+Set = Annotated[
+    tuple[str, ...],
+    Parameter(
+        name="--set",
+        negative=(),
+        json_list=False,
+        show_default=False,
+        help="Override a key, as in stages.tokenize.args.max_length=16. Repeatable.",
+    ),
+]
+Force = Annotated[
+    tuple[str, ...],
+    Parameter(negative=(), show_default=False, help="Redo this stage even if cached. Repeatable."),
+]
+Json = Annotated[
+    bool, Parameter(negative=(), show_default=False, help="Print one JSON object instead.")
+]

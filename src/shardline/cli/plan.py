@@ -1,0 +1,14 @@
+from shardline import pipeline
+from shardline.cli.options import ConfigFile, Force, Json, Set
+from shardline.cli.summary import print_report
+from shardline.cli.terminal import results_only
+from shardline.config import parse_overrides
+
+
+def plan(
+    config: ConfigFile, /, *, overrides: Set = (), force: Force = (), json: Json = False
+) -> None:
+    """Say what would run and why. Starts nothing."""
+    with results_only():
+        report = pipeline.plan(config, parse_overrides(overrides), force)
+    print_report(report, json)

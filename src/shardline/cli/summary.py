@@ -1,0 +1,59 @@
+"""The closing table of a run or a plan."""
+
+import json
+from collections import Counter
+
+from rich import box
+from rich.table import Column, Table
+from rich.text import Text
+
+from shardline.cli.terminal import results
+from shardline.pipeline import Report
+from shardline.pipeline.report import StageReport, TrainReport
+
+_STYLES = {"ran": "green", "cached": "dim", "stale": "yellow"}
+PIPED_WIDTH = 200
+
+
+def print_report(report: Report, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(report.to_json(), indent=2))
+        return
+    numbers = (Column(name, justify="right", no_wrap=True) for name in ("shards", "rows", "time"))
+    names = (Column(name, no_wrap=True) for name in ("stage", "split", "status"))
+    table = Table(*names, *numbers, Column("why", overflow="fold"), box=box.SIMPLE_HEAD)
+    for stage in report.stages:
+        shards = f"{stage.shards_run}/{stage.shards_run + stage.shards_reused}"
+        rows = "" if stage.rows is None else f"{stage.rows:,}"
+        table.add_row(stage.name, stage.split, _status(stage), shards, rows, *_time_and_why(stage))
+    if train := report.train:
+        table.add_row("train", "", _status(train), "", "", *_time_and_why(train))
+    if not results.is_terminal:
+        results.width = PIPED_WIDTH
+    results.print(table)
+    for line in _closing_lines(report):
+        results.print(line, soft_wrap=True)
+
+
+def _status(part: StageReport | TrainReport) -> Text:
+    return Text(part.status, _STYLES[part.status])
+
+
+def _time_and_why(part: StageReport | TrainReport) -> tuple[str, Text]:
+    return f"{part.seconds:.1f} s" if part.status == "ran" else "", Text("\n".join(part.reasons))
+
+
+def _closing_lines(report: Report) -> list[str]:
+    lines = [
+        f"Set aside by {stage.name} ({stage.split}): {stage.rows_set_aside:,} rows"
+        for stage in report.stages
+        if stage.rows_set_aside
+    ]
+    if (train := report.train) and train.model:
+        devices = Counter(worker["device"] for worker in train.workers)
+        lines += [
+            f"Trained on: {', '.join(f'{count} × {name}' for name, count in devices.items())}",
+            f"Metrics: {', '.join(f'{name} {value:.4g}' for name, value in train.metrics.items())}",
+            f"Model: {train.model}",
+        ]
+    return lines

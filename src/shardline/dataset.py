@@ -1,0 +1,117 @@
+"""One exact version of a stage's rows. Reading it needs only NumPy and pyarrow."""
+
+import json
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import pyarrow as pa
+
+from shardline.errors import ConfigError, StoreError
+from shardline.feed import Feed, Shards
+from shardline.formats.arrow import read_arrow
+from shardline.formats.schema import schema_from_text
+from shardline.store import FEATURES, Manifest, Shard, Store, manifest_path
+
+if TYPE_CHECKING:
+    import datasets
+
+
+class Dataset:
+    """The shards that one manifest lists. It never changes, whatever runs later.
+
+    data = Dataset.open(uri)
+    for batch in data.feed(batch_size=128).epoch(0):
+        ...
+    """
+
+    def __init__(self, store: Store, manifest: Manifest) -> None:
+        self.store = store
+        self.manifest = manifest
+
+    @classmethod
+    def open(cls, manifest_uri: str | os.PathLike[str]) -> Self:
+        """The version at `manifest_uri`, with no config, code or source at hand."""
+        uri = os.fspath(manifest_uri)
+        manifest_id = uri.rpartition("/")[2].removesuffix(".json")
+        store = Store(uri.removesuffix(manifest_path(manifest_id)))
+        manifest = store.manifest(manifest_id)
+        if manifest is None or manifest.schema is None:
+            raise StoreError(
+                f"{uri} is missing, damaged, or not a dataset's manifest. Pass a dataset's "
+                "`manifest_uri`, or find the current one with `open_dataset`."
+            )
+        return cls(store, manifest)
+
+    @property
+    def manifest_uri(self) -> str:
+        return self.store.files.uri(manifest_path(self.manifest.id))
+
+    @property
+    def digest(self) -> str:
+        """Equal for the same rows in the same shards, on any machine."""
+        return self.manifest.digest
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return schema_from_text(self.manifest.schema or "")
+
+    @property
+    def features(self) -> dict[str, Any]:
+        """The description of the features in the TFRecord files."""
+        self._require_export()
+        return json.loads(self.store.local(self.manifest.files[FEATURES]).read_bytes())
+
+    def __len__(self) -> int:
+        return self.manifest.rows
+
+    def __repr__(self) -> str:
+        name = f"{self.manifest.pipeline}/{self.manifest.stage}/{self.manifest.split}"
+        return f"<Dataset {name}: {len(self):,} rows of {', '.join(self.schema.names)}>"
+
+    def files(self, format: Literal["arrow", "tfrecord"] = "arrow") -> list[str]:
+        """The shards' paths or URIs, in the order of the rows. Each is checked for its size."""
+        if format not in ("arrow", "tfrecord"):
+            raise ConfigError(f"There are no {format!r} files. Ask for 'arrow' or 'tfrecord'.")
+        if format == "tfrecord":
+            self._require_export()
+        shards = self.manifest.shards if format == "arrow" else self.manifest.tfrecords
+        self.store.require(shard.blob for shard in shards)
+        return [self.store.files.uri(shard.blob.path) for shard in shards]
+
+    def to_arrow(self) -> pa.Table:
+        """All rows, mapped and not copied."""
+        return pa.concat_tables(
+            [*map(self._read, self.manifest.shards)] or [self.schema.empty_table()]
+        )
+
+    def to_huggingface(self) -> "datasets.Dataset":
+        """All rows as a `datasets.Dataset` that maps the same files."""
+        import datasets
+        from datasets.table import ConcatenationTable, InMemoryTable, MemoryMappedTable
+
+        paths = [str(self.store.local(shard.blob)) for shard in self.manifest.shards]
+        tables = list(map(MemoryMappedTable.from_file, paths))
+        table = ConcatenationTable.from_blocks(tables) if tables else InMemoryTable(self.to_arrow())
+        return datasets.Dataset(table, fingerprint=self.digest)
+
+    def set_aside(self) -> pa.Table:
+        """The input rows that the stage failed on, each with its reason in `_error`."""
+        return pa.concat_tables([*map(self._read, self.manifest.set_aside)] or [pa.table({})])
+
+    def feed(self, batch_size: int = 128, **options: Any) -> Feed:
+        """Shuffled, padded, prefetched batches. `Feed` describes the options."""
+        shards = self.manifest.shards
+        rows = [shard.rows for shard in shards]
+        source = Shards(self.schema, rows, lambda index: self._read(shards[index]), self.digest)
+        return Feed(source, batch_size=batch_size, **options)
+
+    def _read(self, shard: Shard) -> pa.Table:
+        return read_arrow(self.store.local(shard.blob))
+
+    def _require_export(self) -> None:
+        if FEATURES not in self.manifest.files:
+            raise ConfigError(
+                f"{self!r} has no TFRecord files. Add `export: [tfrecord]` to the config, run it, "
+                "and open its last stage."
+            )

@@ -1,0 +1,1 @@
+"""One shard's work, and its fan-out over a cluster."""

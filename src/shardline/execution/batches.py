@@ -1,0 +1,163 @@
+"""Rows as user code sees them, and what it returns as Arrow again."""
+
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shardline.config import BatchFormat
+from shardline.errors import DataError
+
+_ARROW_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
+
+
+class Batch(MutableMapping[str, Any]):
+    """A dict of columns, as lists or NumPy arrays. A column is converted when it is first read."""
+
+    def __init__(self, table: pa.Table, batch_format: BatchFormat) -> None:
+        self._convert = to_numpy if batch_format == "numpy" else to_python
+        self._unread = set(table.schema.names)
+        self.columns: dict[str, Any] = dict(zip(table.schema.names, table.columns, strict=True))
+        self.handed_out: dict[str, Any] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self._unread:
+            self[name] = self.handed_out[name] = self._convert(self.columns[name])
+        if name not in self.columns:
+            raise KeyError(f"{name} (the columns are: {', '.join(self.columns)})")
+        return self.columns[name]
+
+    def __setitem__(self, name: str, values: Any) -> None:
+        self._unread.discard(name)
+        self.columns[name] = values
+
+    def __delitem__(self, name: str) -> None:
+        self._unread.discard(name)
+        del self.columns[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __or__(self, other: Mapping[str, Any]) -> dict[str, Any]:
+        return {**self, **other}
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def copy(self) -> dict[str, Any]:
+        return dict(self)
+
+
+def as_batch(table: pa.Table, batch_format: BatchFormat) -> Batch | pa.Table:
+    return table if batch_format == "arrow" else Batch(table, batch_format)
+
+
+def to_python(column: pa.ChunkedArray) -> list[Any]:
+    """Python values, but for tensors, which stay arrays of their shape."""
+    if isinstance(column.type, pa.FixedShapeTensorType):
+        return [None if row is None else row.copy() for row in to_numpy(column)]
+    return column.to_pylist()
+
+
+def to_numpy(column: pa.ChunkedArray) -> np.ndarray:
+    """A read-only view where NumPy has the layout. Other columns, and nulls, come as objects."""
+    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if array.null_count:
+        rows = iter(to_numpy(pa.chunked_array([array.drop_null()])))
+        present = array.is_valid().to_pylist()
+        return np.fromiter((next(rows) if valid else None for valid in present), object, len(array))
+    if isinstance(array.type, pa.FixedShapeTensorType):
+        flat = array.storage.flatten().to_numpy(zero_copy_only=False)
+        return flat.reshape(len(array), *array.type.shape)
+    if pa.types.is_fixed_size_list(array.type):
+        inner = to_numpy(pa.chunked_array([array.flatten()]))
+        return inner.reshape(len(array), array.type.list_size, *inner.shape[1:])
+    return array.to_numpy(zero_copy_only=False)
+
+
+def to_arrow(name: str, values: Any, was: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
+    """A returned column. Python values that fit the type it `was` exactly keep that type."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values.cast(values.type.value_type) if _is_encoded(values) else values
+    if hasattr(values, "__array__") and not hasattr(values, "iloc"):
+        values = values if isinstance(values, np.ndarray) else np.asarray(values)
+    is_column = isinstance(values, Sequence) or np.ndim(values) > 0
+    if isinstance(values, str | bytes) or not is_column:
+        raise DataError(
+            f"column {name!r} is one {type(values).__name__}. Return a list or an array with a "
+            "value for each row, or set `batched: false`."
+        )
+    try:
+        if isinstance(values, np.ndarray) and not values.dtype.hasobject:
+            return _from_numpy(values)
+        return _from_objects(values if isinstance(values, list) else list(values), was)
+    except _ARROW_ERRORS as error:
+        kinds = sorted({type(value).__name__ for value in values if value is not None})
+        raise DataError(
+            f"column {name!r} cannot be stored. It holds {' and '.join(kinds)} ({error}). "
+            "Give it one type: numbers, text, bytes, arrays, or lists or dicts of them."
+        ) from None
+
+
+def _is_encoded(values: pa.Array | pa.ChunkedArray) -> bool:
+    return pa.types.is_dictionary(values.type)
+
+
+def _from_numpy(values: np.ndarray) -> pa.Array | pa.ChunkedArray:
+    if values.ndim == 1:
+        return pa.array(values)
+    shape = values.shape[1:]
+    if 0 in shape:
+        return pa.array(values.tolist())
+    flat = pa.array(values.reshape(-1))
+    rows = pa.FixedSizeListArray.from_arrays(flat, int(np.prod(shape)))
+    if len(shape) == 1:
+        return rows
+    return pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(flat.type, shape), rows)
+
+
+def _from_objects(values: list[Any], was: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
+    first = next((value for value in values if value is not None), None)
+    if isinstance(first, np.ndarray) and first.ndim > 1:
+        return _from_tensors(values, first.shape)
+    if was is not None and pa.types.is_uint64(was) and isinstance(first, int):
+        with suppress(*_ARROW_ERRORS):
+            if all(isinstance(value, int | None) for value in values):
+                return pa.array(values, was)  # Arrow would try int64, and overflow
+    array = pa.array(values)
+    if was is not None and was != array.type and _family(was) == _family(array.type):
+        with suppress(*_ARROW_ERRORS):
+            kept = array.cast(was)
+            if kept.cast(array.type).equals(array):
+                return kept
+    return array
+
+
+def _from_tensors(values: list[Any], shape: tuple[int, ...]) -> pa.Array:
+    present = [value for value in values if value is not None]
+    if other := {np.shape(value) for value in present} - {shape}:
+        raise ValueError(f"arrays of shape {shape} and {min(other)}: resize, or use .tolist()")
+    tensors = _from_numpy(np.stack(present))
+    if len(present) == len(values):
+        return tensors
+    missing = np.array([value is None for value in values])
+    return tensors.take(pa.array(np.cumsum(~missing) - 1, mask=missing))
+
+
+def _family(kind: pa.DataType) -> str:
+    """What Python sees of a type: `int32` and `int64` are both `int`."""
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        return f"list of {_family(kind.value_type)}"
+    if pa.types.is_integer(kind):
+        return "int"
+    if pa.types.is_floating(kind):
+        return "float"
+    return str(kind).removeprefix("large_").partition("[")[0]

@@ -1,0 +1,95 @@
+"""The jobs that run none of the project's code."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from shardline import sources
+from shardline.config import Export, Holdout, Source
+from shardline.digests import DIGEST_LENGTH, digest_of
+from shardline.errors import ConfigError
+from shardline.execution.job import Site, name_rows
+from shardline.execution.user_code import blame
+from shardline.execution.writer import ShardWriter, read_shard, rewrite
+from shardline.formats import tfrecord
+from shardline.store import FEATURES, Record, Shard
+
+SURVEY = "survey"
+
+
+@dataclass(frozen=True)
+class SurveyJob:
+    source: Source
+
+    def __call__(self, piece: sources.Piece, site: Site) -> Record:
+        return Record(facts={SURVEY: sources.survey(site.root, piece, self.source)})
+
+
+@dataclass(frozen=True)
+class ReadJob:
+    source: Source
+    schema: pa.Schema
+
+    def __call__(self, piece: sources.Piece, site: Site) -> Record:
+        writer = ShardWriter(site.store, self.source.shard_rows)
+        writer.write(self.schema.empty_table())
+        for table in sources.read(site.root, piece, self.source, self.schema):
+            writer.write(table)
+        return writer.finish()
+
+
+@dataclass(frozen=True)
+class ConformJob:
+    """Widens a shard whose stage gave wider types, or more columns, elsewhere."""
+
+    schema: pa.Schema
+
+    def __call__(self, shard: Shard, site: Site) -> Record:
+        with blame(f"on {name_rows(shard)}"):
+            return Record(shards=(rewrite(site.store, shard, self.schema),))
+
+
+@dataclass(frozen=True)
+class HoldoutJob:
+    """Keeps the rows that are held out, or the others."""
+
+    holdout: Holdout
+    held_out: bool
+
+    def __call__(self, shard: Shard, site: Site) -> Record:
+        table = read_shard(site.store, shard)
+        if missing := set(self.holdout.key) - set(table.schema.names):
+            raise ConfigError(
+                f"holdout.key names {min(missing)!r}, and the columns here are: "
+                f"{', '.join(table.schema.names)}."
+            )
+        keys = zip(*(table[name].to_pylist() for name in self.holdout.key), strict=True)
+        writer = ShardWriter(site.store)
+        writer.write(table.filter([self._holds_out(key) == self.held_out for key in keys]))
+        return writer.finish()
+
+    def _holds_out(self, key: tuple[object, ...]) -> bool:
+        # As text, so that no row moves when a new file widens the key from 7 to 7.0 or "7".
+        texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in key]
+        point = int(digest_of(self.holdout.seed, texts), 16) / 16**DIGEST_LENGTH
+        return point < self.holdout.fraction
+
+
+@dataclass(frozen=True)
+class ExportJob:
+    export: Export
+
+    def __call__(self, shard: Shard, site: Site) -> Record:
+        with blame(f"on {name_rows(shard)}"):
+            table = read_shard(site.store, shard)
+            chunks = tfrecord.encode(table, round_floats=self.export.round_floats)
+            blob = site.store.add_bytes(chunks, ".tfrecord")
+        return Record(tfrecords=(Shard(blob, blob.checksum, shard.rows),))
+
+
+@dataclass(frozen=True)
+class DescribeJob:
+    """Stores the description of an export's features, as a file for other programs to read."""
+
+    def __call__(self, description: str, site: Site) -> Record:
+        return Record(files={FEATURES: site.store.add_bytes([description.encode()], ".json")})

@@ -1,0 +1,127 @@
+"""Runs a job's units: as plain Ray tasks, a bounded number at a time, or in this process."""
+
+import math
+import os
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from shardline.config import Resources
+from shardline.errors import ShardlineError, StageError, StoppedError
+from shardline.execution.cluster import INLINE, Cluster
+from shardline.execution.job import Job, Site, Unit, perform
+from shardline.store import Record
+
+TASK_BYTES = 8 << 20
+TASK_UNITS = 32
+TASKS_PER_SLOT = 4
+LOST_WORKER_RETRIES = 3
+POLL_SECONDS = 0.25
+
+_inline = threading.Lock()  # user code gets the working folder and the global seeds to itself
+
+
+@dataclass(frozen=True)
+class Executor:
+    """Does units and yields their records as they finish. Setting `stop` cancels the rest."""
+
+    cluster: Cluster
+    site: Site
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    def run(
+        self, job: Job, units: Sequence[Unit], resources: Resources, force: bool
+    ) -> Iterator[tuple[Unit, Record]]:
+        if self.cluster.address == INLINE:
+            return self._inline(job, units, force)
+        return self._on_ray(job, units, resources, force)
+
+    def check_running(self) -> None:
+        if self.stop.is_set():
+            raise StoppedError("The run was stopped. Finished shards are kept.")
+
+    def _inline(
+        self, job: Job, units: Sequence[Unit], force: bool
+    ) -> Iterator[tuple[Unit, Record]]:
+        for unit in units:
+            with _inline:
+                self.check_running()
+                [record] = perform(job, self.site, [unit], force)
+            yield unit, record
+
+    def _on_ray(
+        self, job: Job, units: Sequence[Unit], resources: Resources, force: bool
+    ) -> Iterator[tuple[Unit, Record]]:
+        ray = self.cluster.ray()
+        needs = {"CPU": resources.cpus, "GPU": resources.gpus, "memory": resources.memory or 0}
+        self.cluster.require(needs, 1, "a task")
+        task = ray.remote(
+            num_cpus=resources.cpus,
+            num_gpus=resources.gpus,
+            memory=resources.memory and int(resources.memory),
+            max_retries=LOST_WORKER_RETRIES + resources.retries,
+        )(_task)
+        slots = max(1, self.cluster.capacity(needs))
+        waiting = deque(group(units, slots, on_gpu=resources.gpus > 0))
+        running: dict[Any, list[Unit]] = {}
+        try:
+            while waiting or running:
+                self.check_running()
+                # More tasks than slots keep the workers busy, and tell an autoscaler to grow.
+                while waiting and len(running) < 2 * slots + 2:
+                    some = waiting.popleft()
+                    running[task.remote(job, self.site, some, force, resources.cpus)] = some
+                done, _ = ray.wait(list(running), timeout=POLL_SECONDS)
+                for reference in done:
+                    yield from zip(running.pop(reference), result_of(ray, reference), strict=True)
+                if not done:
+                    slots = max(1, self.cluster.capacity(needs))
+        finally:
+            for reference in running:
+                ray.cancel(reference, force=True)
+
+
+def group(units: Sequence[Unit], slots: int, *, on_gpu: bool = False) -> Iterator[list[Unit]]:
+    """Units in the groups that tasks take: small ones together, while every slot still gets some.
+
+    Ray ends a worker after each GPU task, to free the device, so those take all that they can.
+    """
+    most = math.ceil(len(units) / (slots * TASKS_PER_SLOT))
+    some: list[Unit] = []
+    size = 0
+    for unit in units:
+        some.append(unit)
+        size += unit.size
+        if len(some) >= most or (not on_gpu and (size >= TASK_BYTES or len(some) >= TASK_UNITS)):
+            yield some
+            some, size = [], 0
+    if some:
+        yield some
+
+
+def result_of(ray: Any, reference: Any) -> Any:
+    """A task's result, or its error without Ray's wrapping."""
+    try:
+        return ray.get(reference)
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, ShardlineError):
+            raise error.cause from None
+        raise
+    except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError) as error:
+        raise StageError(
+            f"its worker died on every try ({type(error).__name__}). If it ran out of memory, "
+            "lower `batch_size` or set `memory`."
+        ) from None
+
+
+def _task(job: Job, site: Site, units: list[Unit], force: bool, cpus: float) -> list[Record]:
+    # Thread pools get the cores that the task reserved, and not all of the node's.
+    threads = math.ceil(cpus)
+    os.environ["RAYON_NUM_THREADS"] = str(threads)
+    os.environ["TOKENIZERS_PARALLELISM"] = str(threads > 1).lower()
+    pa.set_cpu_count(threads)
+    return perform(job, site, units, force)

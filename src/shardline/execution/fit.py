@@ -1,0 +1,69 @@
+"""A fit stage's work: a partial result for each shard, then one merge of them all."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from shardline.config import FitStage
+from shardline.execution.batches import as_batch
+from shardline.execution.job import Site, name_rows
+from shardline.execution.user_code import UserCode, blame, retrying, seeded, with_rng
+from shardline.execution.writer import read_shard
+from shardline.formats.values import decode_value, encode_value
+from shardline.store import VALUE, Blob, Record, Shard
+
+MERGED_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class PartialJob:
+    stage: FitStage
+    code: UserCode
+
+    def __call__(self, shard: Shard, site: Site) -> Record:
+        fit, _ = self.code.build(site)
+        table, stage = read_shard(site.store, shard), self.stage
+
+        def part(start: int) -> Any:
+            rows = table.slice(start, stage.batch_size)
+            seed = stage.seed, shard.digest, start
+            with seeded(*seed), blame(f"on {name_rows(shard, start, start + len(rows))}"):
+                batch = as_batch(rows, stage.batch_format)
+                return fit.partial(batch, **with_rng(fit.partial, *seed))
+
+        starts = range(0, len(table), stage.batch_size)
+        with self.code.running(site), seeded(stage.seed):
+            value = _merge(fit, (retrying(partial(part, at), stage.retries) for at in starts))
+        return _record(value, site)
+
+
+@dataclass(frozen=True)
+class MergeJob:
+    stage: FitStage
+    code: UserCode
+
+    def __call__(self, partials: Sequence[Blob], site: Site) -> Record:
+        fit, _ = self.code.build(site)
+        parts = (decode_value(site.store.local(blob).read_bytes()) for blob in partials)
+        with self.code.running(site), seeded(self.stage.seed):
+            value = _merge(fit, parts)
+            if hasattr(fit, "finish"):
+                with blame("in finish"):
+                    value = fit.finish(value)
+        return _record(value, site)
+
+
+def _merge(fit: Any, parts: Iterable[Any]) -> Any:
+    """Merge in order and a few at a time, so that memory does not grow with their number."""
+    remaining = iter(parts)
+    merged: list[Any] = []
+    while some := list(islice(remaining, MERGED_AT_ONCE)):
+        with blame("in merge"):
+            merged = [fit.merge(merged + some)]
+    return merged[0]
+
+
+def _record(value: Any, site: Site) -> Record:
+    return Record(files={VALUE: site.store.add_bytes([encode_value(value)], ".json")})

@@ -1,0 +1,56 @@
+"""The contract between the driver, which knows what is to be done, and a worker, which does it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+from shardline.store import Record, Shard, Store
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a run's project and store are, as a worker needs to know it."""
+
+    run_id: str
+    root: Path
+    store_uri: str
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.store_uri)
+
+
+@dataclass(frozen=True)
+class Unit:
+    """The smallest piece of work that is cached. `key` covers all that decides its result."""
+
+    key: str
+    input: Any
+    size: int
+
+
+class Job(Protocol):
+    """What a stage does to each of its units. It travels to the workers, so it holds no rows."""
+
+    def __call__(self, input: Any, site: Site, /) -> Record: ...
+
+
+def perform(job: Job, site: Site, units: Sequence[Unit], force: bool) -> list[Record]:
+    """Do each unit and commit it at once, unless another run or an earlier try has done so."""
+    records = []
+    for unit in units:
+        done = None if force else site.store.lookup([unit.key]).get(unit.key)
+        records.append(done or site.store.commit(unit.key, job(unit.input, site), replace=force))
+    return records
+
+
+def name_rows(shard: Shard, start: int = 0, stop: int | None = None) -> str:
+    """Rows of a shard as the user can find them, counted from 1 and without a header."""
+    offset = shard.first_row or 0
+    first, last = offset + start + 1, offset + (shard.rows if stop is None else stop)
+    rows = f"row {first}" if first == last else f"rows {first} to {last}"
+    if shard.first_row is None:
+        return f"{rows} of a shard that earlier stages made from {shard.origin}"
+    return f"{rows} of {shard.origin}"

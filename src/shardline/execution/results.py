@@ -1,0 +1,102 @@
+"""How what a map function returns joins its input: by the rules of `datasets.map`."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from shardline.config import BatchFormat
+from shardline.errors import DataError
+from shardline.execution.batches import Batch, as_batch, to_arrow
+
+Function = Callable[[Any], Any]
+
+
+def map_batch(
+    function: Function, table: pa.Table, batch_format: BatchFormat, remove: Collection[str]
+) -> pa.Table:
+    """Returned columns are added or overwrite; the others stay, less those to `remove`."""
+    batch = as_batch(table, batch_format)
+    result = function(batch)
+    inputs = _columns(batch)
+    handed_out = batch.handed_out if isinstance(batch, Batch) else {}
+    returned = {
+        name: values
+        for name, values in _columns(result).items()
+        # A column that was only passed along is still the input's, so it can be removed.
+        if name not in remove or not (result is batch or _same(values, name, handed_out, table))
+    }
+    kept = {name: values for name, values in inputs.items() if name not in remove}
+    columns = _typed(kept | returned, table.schema)
+    lengths = {name: len(columns[name]) for name in returned}
+    if len(set(lengths.values())) > 1:
+        listed = ", ".join(f"{name!r} has {length}" for name, length in lengths.items())
+        raise DataError(f"the returned columns differ in length: {listed}. Make them equal.")
+    rows = next(iter(lengths.values()), len(table))
+    if rows == 0:
+        return pa.table({name: column.slice(0, 0) for name, column in columns.items()})
+    if left_over := [name for name, column in columns.items() if len(column) != rows]:
+        raise DataError(
+            f"the function made {rows} rows from {len(table)}, so the input columns that it did "
+            f"not return no longer fit. Return them too, or add "
+            f"`remove_columns: [{', '.join(left_over)}]`."
+        )
+    return _table(columns)
+
+
+def map_rows(
+    function: Function, table: pa.Table, batch_format: BatchFormat, remove: Collection[str]
+) -> pa.Table:
+    """The same for a function of one row. It returns a dict, or a list of none or more."""
+    batch = Batch(table, batch_format)
+    rows = []
+    for values in zip(*batch.values(), strict=True):
+        row = dict(zip(batch, values, strict=True))
+        result = function(row)
+        for made in result if isinstance(result, list) else [result]:
+            if not isinstance(made, Mapping):
+                raise DataError(
+                    f"the function returned {type(made).__name__}. Return a dict of the row's "
+                    "new values, or a list of such dicts; an empty list drops the row."
+                )
+            merged = {**row, **made}
+            for name in remove:
+                if made is row or name not in made or made[name] is row.get(name):
+                    merged.pop(name, None)
+            rows.append(merged)
+    if not rows:
+        return table.slice(0, 0).drop_columns(list(remove))
+    names = dict.fromkeys(name for row in rows for name in row)
+    return _table(_typed({name: [row.get(name) for row in rows] for name in names}, table.schema))
+
+
+def _columns(batch: Any) -> Mapping[str, Any]:
+    if isinstance(batch, Batch):
+        return batch.columns
+    if isinstance(batch, pa.Table | pa.RecordBatch):
+        return dict(zip(batch.schema.names, batch.columns, strict=True))
+    if isinstance(batch, Mapping) or hasattr(batch, "iloc"):
+        return dict(batch.items())
+    raise DataError(
+        f"the function returned {type(batch).__name__}. Return a dict of columns or an Arrow table."
+    )
+
+
+def _same(values: Any, name: str, handed_out: Mapping[str, Any], table: pa.Table) -> bool:
+    if isinstance(values, pa.ChunkedArray):
+        return values.equals(table[name])
+    return values is handed_out.get(name)
+
+
+def _typed(columns: Mapping[str, Any], before: pa.Schema) -> dict[str, Any]:
+    types = dict(zip(before.names, before.types, strict=True))
+    for name in columns:
+        if not isinstance(name, str):
+            raise DataError(f"a returned column is named {name!r}. Name columns with text.")
+    return {name: to_arrow(name, values, types.get(name)) for name, values in columns.items()}
+
+
+def _table(columns: Mapping[str, Any]) -> pa.Table:
+    if not columns:
+        raise DataError("no column is left. Return one, or take one out of `remove_columns`.")
+    return pa.table(columns)

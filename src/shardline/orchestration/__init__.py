@@ -1,0 +1,1 @@
+"""Prefect's side of a run: its server, and what a run shows there."""

@@ -1,0 +1,90 @@
+"""Pipelines from Python, with no Prefect."""
+
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+from shardline.config import EXPORT
+from shardline.dataset import Dataset
+from shardline.errors import ConfigError, StaleError
+from shardline.execution.cluster import INLINE
+from shardline.pipeline.pipeline import ConfigPath, Overrides, Pipeline
+from shardline.pipeline.report import Report
+from shardline.pipeline.resolver import Outcome, Resolver
+from shardline.pipeline.run import Run, open_run, plan_steps
+from shardline.pipeline.steps import Step, needed_for
+
+STEPS_AT_ONCE = 16
+
+
+def plan(config: ConfigPath, overrides: Overrides = None, force: Iterable[str] = ()) -> Report:
+    """What a run would do and why. It starts nothing."""
+    pipeline = Pipeline(config, overrides, force)
+    return plan_steps(pipeline, pipeline.steps)
+
+
+def materialize(
+    config: ConfigPath,
+    overrides: Overrides = None,
+    force: Iterable[str] = (),
+    *,
+    train: bool = False,
+) -> Report:
+    """Bring every stage up to date, and with `train` the model too.
+
+    materialize("configs/quickstart.yaml", {"cluster": "inline", "feed.seed": 1})
+    """
+    pipeline = Pipeline(config, overrides, force)
+    steps = pipeline.steps_for("pipeline" if train else "preprocess")
+    with ThreadPoolExecutor(STEPS_AT_ONCE, "step") as threads, open_run(pipeline, steps) as run:
+        if pipeline.config.cluster == INLINE:  # in the caller's own thread, where a debugger is
+            for step in steps:
+                run.build(step)
+        else:
+            _build_side_by_side(run, threads)
+        return run.report()
+
+
+def open_dataset(
+    config: ConfigPath, split: str = "train", stage: str | None = None, overrides: Overrides = None
+) -> Dataset:
+    """A split as `stage` leaves it, by default the last. StaleError unless it is up to date."""
+    pipeline = Pipeline(config, overrides)
+    own = [step for step in pipeline.steps if step.gives_rows and step.split == split]
+    if not own:
+        splits = dict.fromkeys(step.split for step in pipeline.steps)
+        raise ConfigError(f"There is no split {split!r}. The splits are {', '.join(splits)}.")
+    named = {step.name: step for step in own}
+    if stage is not None and stage not in named:
+        raise ConfigError(f"No stage {stage!r} gives {split} rows. These do: {', '.join(named)}.")
+    goal = named[stage] if stage else own[-1]
+    exports = [step for step in own if step.name == EXPORT and goal in step.inputs]
+
+    resolver = Resolver(pipeline, renew=False)
+    for step in needed_for([goal], pipeline.steps):
+        outcome = resolver.resolve(step)
+        if outcome.status == "stale":
+            raise StaleError(
+                f"Stage {step} is not up to date: {'; '.join(outcome.reasons)}. "
+                f"Run `shardline preprocess {config}`, or call `materialize`."
+            )
+    # The export holds the same rows, and their TFRecord files too.
+    manifest = next(filter(None, (resolver.resolve(step).manifest for step in exports)), None)
+    manifest = manifest or resolver.outcomes[goal].manifest
+    assert manifest is not None
+    if not pipeline.store.manifest(manifest.id):  # all in place, but never under these names
+        for outcome in resolver.outcomes.values():
+            if outcome.manifest:
+                pipeline.store.publish(outcome.manifest)
+    return Dataset(pipeline.store, manifest)
+
+
+def _build_side_by_side(run: Run, threads: ThreadPoolExecutor) -> None:
+    futures: dict[Step, Future[Outcome]] = {}
+
+    def build(step: Step) -> Outcome:
+        wait([futures[parent] for parent in step.parents])
+        return run.build(step)
+
+    for step in run.steps:
+        futures[step] = threads.submit(build, step)
+    wait(futures.values())

@@ -1,0 +1,110 @@
+"""A config in its project: the steps, and the code and files that they stand on right now."""
+
+import inspect
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from shardline.config import Call, FitStage, MapStage, Train, find_root, load_config
+from shardline.errors import ConfigError
+from shardline.lineage import Fingerprint, ProjectCode
+from shardline.pipeline.steps import Step, needed_for, steps_of
+from shardline.sources import DeclaredFile, Piece, discover, resolve_declared
+from shardline.store import Store
+
+ConfigPath = str | os.PathLike[str]
+Goal = Literal["preprocess", "train", "pipeline"]
+Overrides = Mapping[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Inspected:
+    """What a stage stands on. `code` is None if the stage is pinned or never cached."""
+
+    code: Fingerprint | None
+    files: dict[str, DeclaredFile]
+    fingerprint: Fingerprint
+
+
+class Pipeline:
+    """Looks at each file and each stage's code once, so that all of a run sees the same."""
+
+    def __init__(
+        self, config: ConfigPath, overrides: Overrides = None, force: Iterable[str] = ()
+    ) -> None:
+        self.config = load_config(Path(config), overrides)
+        self.root = find_root(Path(config))
+        self.store = Store.at(self.config.store, self.root)
+        self.steps = steps_of(self.config)
+        self.forced = frozenset(force)
+        self._code = ProjectCode(self.root)
+        self._inspected: dict[str, Inspected] = {}
+        names = list(dict.fromkeys(step.name for step in self.steps))
+        if unknown := self.forced.difference(names):
+            raise ConfigError(f"Cannot force {min(unknown)!r}: the stages are {', '.join(names)}.")
+
+    def steps_for(self, goal: Goal) -> list[Step]:
+        """The steps of the flow of this name, each after its parents."""
+        training = [step for step in self.steps if isinstance(step.stage, Train)]
+        if goal == "preprocess":
+            return [step for step in self.steps if step not in training]
+        if goal == "pipeline":
+            return self.steps
+        if not training:
+            raise ConfigError(f"{self.config.name} has no `train` section. Add one, or preprocess.")
+        return needed_for(training, self.steps)
+
+    @cached_property
+    def pieces(self) -> dict[str, list[Piece]]:
+        source = self.config.source
+        return {split: discover(self.root, source, split) for split in source.splits}
+
+    def inspect(self, name: str, stage: MapStage | FitStage | Train) -> Inspected:
+        if name not in self._inspected:
+            self._inspected[name] = self._inspect(stage)
+        return self._inspected[name]
+
+    def check_call(self, stage: MapStage | FitStage) -> None:
+        """Import a stage's code, and refuse it now if it could not be called as configured."""
+        target = self._code.load(stage.target)
+        is_class = inspect.isclass(target)
+        if isinstance(stage, FitStage):
+            if not (is_class and hasattr(target, "partial") and hasattr(target, "merge")):
+                raise ConfigError(
+                    f"{stage.target} must be a class with partial(batch) and merge(parts)."
+                )
+        elif not callable(target) or (is_class and "__call__" not in dir(target)):
+            raise ConfigError(f"{stage.target} must be a function, or a class with __call__.")
+        _check_signature(stage, target, batch=not is_class)
+
+    def _inspect(self, stage: MapStage | FitStage | Train) -> Inspected:
+        by_hand = stage.version is not None or not stage.cache
+        code = None if by_hand else self._code.fingerprint(stage.target, stage.args)
+        files = {name: resolve_declared(self.root, uri) for name, uri in stage.files.items()}
+        settings = {f"args.{name}": value for name, value in stage.args.items()}
+        fingerprint = (
+            (code or Fingerprint())
+            .with_settings({"code": stage.target, "version": stage.version, **settings})
+            .with_files({name: file.digest for name, file in files.items()})
+        )
+        return Inspected(code, files, fingerprint)
+
+
+def _check_signature(call: Call, target: Any, *, batch: bool) -> None:
+    try:
+        signature = inspect.signature(target)
+    except ValueError:  # compiled functions may not say
+        return
+    rng = ["rng"] if batch and "rng" in signature.parameters else []
+    keywords = dict.fromkeys([*call.args, *call.files, *call.uses, *rng])
+    try:
+        signature.bind_partial(*[None] * batch, **keywords)  # a misspelt name is the first suspect
+        signature.bind(*[None] * batch, **keywords)
+    except TypeError as error:
+        raise ConfigError(
+            f"{error}. The code takes ({', '.join(signature.parameters)}), and gets each of "
+            "`args`, `files` and `uses` by name."
+        ) from None

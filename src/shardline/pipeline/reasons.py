@@ -1,0 +1,42 @@
+"""Why a step runs, in the user's terms: what differs from the last version that was built."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from shardline.lineage import Fingerprint
+
+NAMED_AT_MOST = 3
+
+
+def source_changes(old: Fingerprint, new: Fingerprint) -> tuple[list[str], list[str]]:
+    """The reasons to read a source again, and the files that differ."""
+    was, now = old.files, new.files
+    kinds = {
+        "added": [name for name in now if name not in was],
+        "changed": [name for name in now if was.get(name, now[name]) != now[name]],
+        "removed": [name for name in was if name not in now],
+    }
+    reasons = [
+        f"{len(names):,} file{'s' * (len(names) > 1)} {kind}: {listed(names)}"
+        for kind, names in kinds.items()
+        if names
+    ]
+    settings = replace(new, files={}).changes_since(replace(old, files={}))
+    return reasons + settings, [name for names in kinds.values() for name in names]
+
+
+def input_changes(
+    old: Mapping[str, str], new: Mapping[str, str | None], causes: Mapping[str, list[str]]
+) -> list[str]:
+    """The inputs that differ, each by its cause. In a plan, one still to be built is None."""
+    reasons = [
+        f"input {'changed' if digest else 'may change'}: {listed(causes[name])}"
+        for name, digest in new.items()
+        if old.get(name) != digest
+    ]
+    return list(dict.fromkeys(reasons + [f"{name} is no longer used" for name in old.keys() - new]))
+
+
+def listed(names: list[str]) -> str:
+    more = len(names) - NAMED_AT_MOST
+    return ", ".join(names[:NAMED_AT_MOST]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,50 @@
+"""What a run did or a plan would do. `--json` prints it as it is."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+Status = Literal["ran", "cached", "stale"]
+
+
+@dataclass(frozen=True)
+class StageReport:
+    """One stage on one split. A plan gives None for what only running can tell."""
+
+    name: str
+    split: str
+    lineage: str | None
+    status: Status
+    shards_run: int
+    shards_reused: int
+    rows: int | None
+    rows_set_aside: int
+    reasons: list[str]
+    seconds: float
+    manifest: str | None
+
+
+@dataclass(frozen=True)
+class TrainReport:
+    """`metrics` are of the last epoch, `history` has every epoch's, and `workers` each worker."""
+
+    lineage: str | None
+    status: Status
+    reasons: list[str]
+    seconds: float
+    model: str | None
+    metrics: dict[str, float]
+    history: list[dict[str, Any]]
+    workers: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Report:
+    stages: list[StageReport]
+    train: TrainReport | None = None
+
+    @property
+    def is_cached(self) -> bool:
+        return all(part.status == "cached" for part in (*self.stages, self.train) if part)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)

@@ -1,0 +1,167 @@
+"""Takes steps one by one to their manifests: for real, or as a plan."""
+
+import time
+from dataclasses import dataclass, replace
+
+from shardline.config import Call, Export, FitStage, HoldoutStage, MapStage, Source, Train
+from shardline.digests import digest_of
+from shardline.errors import ShardlineError, StoppedError
+from shardline.execution.fanout import Executor
+from shardline.execution.user_code import UserCode
+from shardline.lineage import Fingerprint
+from shardline.pipeline.drafts import Draft
+from shardline.pipeline.pipeline import Pipeline
+from shardline.pipeline.reasons import input_changes, source_changes
+from shardline.pipeline.report import Status
+from shardline.pipeline.source_step import SourceSteps
+from shardline.pipeline.stage_steps import Rows, export_draft, fit_draft, holdout_draft, map_draft
+from shardline.pipeline.steps import Step
+from shardline.pipeline.train_step import train_draft
+from shardline.pipeline.work import Work
+from shardline.store import VALUE, Manifest
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A resolved step. In a plan, a stale step has no manifest yet.
+
+    `cause` is what later steps blame if its output differs: source files, or else a stage.
+    """
+
+    step: Step
+    draft: Draft
+    manifest: Manifest | None
+    status: Status
+    reasons: list[str]
+    cause: list[str]
+    seconds: float
+
+
+class Resolver:
+    """With an executor it builds and publishes; without one it only looks.
+
+    Steps that do not depend on each other may be resolved from several threads.
+    """
+
+    def __init__(
+        self, pipeline: Pipeline, executor: Executor | None = None, *, renew: bool = True
+    ) -> None:
+        """Without `renew`, a stage with `cache: false` counts as built by its last run."""
+        self.pipeline = pipeline
+        self.outcomes: dict[Step, Outcome] = {}
+        self._executor = executor
+        self._renew = renew
+        self._sources = SourceSteps(pipeline)
+
+    def resolve(self, step: Step) -> Outcome:
+        """The step's outcome. Its parents must have been resolved."""
+        began = time.perf_counter()
+        store = self.pipeline.store
+        work = Work(step, store, self._executor, self._why_forced(step) is not None)
+        try:
+            draft = self._draft(work)
+            if draft.unknown and isinstance(step.stage, MapStage | FitStage):
+                self.pipeline.check_call(step.stage)  # a plan finds what the run would fail on
+        except StoppedError:
+            raise
+        except ShardlineError as error:
+            raise type(error)(f"Stage {step}: {error}") from error.__cause__
+        manifest = self._manifest(work, draft)
+        reasons, cause = self._changes(step, draft.fingerprint)
+        if manifest and not work.missed:
+            status: Status = "cached"
+            reasons = []
+        else:
+            status = "ran" if self._executor else "stale"
+            reasons = reasons or [_unexplained(step)]
+        if manifest and self._executor:
+            store.publish(manifest)
+        seconds = time.perf_counter() - began
+        self.outcomes[step] = Outcome(step, draft, manifest, status, reasons, cause, seconds)
+        return self.outcomes[step]
+
+    def _draft(self, work: Work) -> Draft:
+        step, stage = work.step, work.step.stage
+        match stage:
+            case Source():
+                return self._sources.draft(work)
+            case HoldoutStage():
+                return holdout_draft(work, self._rows(step), stage)
+            case Export():
+                return export_draft(work, self._rows(step), stage)
+            case MapStage():
+                return map_draft(work, self._rows(step), stage, *self._code(step, stage))
+            case FitStage():
+                return fit_draft(work, self._rows(step), stage, *self._code(step, stage))
+            case Train():
+                parents = {parent: self.outcomes[parent].manifest for parent in step.parents}
+                return train_draft(work, self.pipeline.config, parents, *self._code(step, stage))
+
+    def _rows(self, step: Step) -> Rows:
+        draft = self.outcomes[step.inputs[0]].draft
+        if all(self.outcomes[fit].manifest for fit in step.uses):
+            return Rows(draft.output, draft.unknown)
+        # Until the fitted values are known, no shard's key is.
+        return Rows(replace(draft.output, shards=()), draft.unknown + len(draft.output.shards))
+
+    def _code(self, step: Step, stage: MapStage | FitStage | Train) -> tuple[UserCode, Fingerprint]:
+        found = self.pipeline.inspect(step.name, stage)
+        fits = ((fit.name, self.outcomes[fit].manifest) for fit in step.uses)
+        uses = {name: manifest.files[VALUE] for name, manifest in fits if manifest}
+        return UserCode(stage.target, stage.args, found.files, uses, found.code), found.fingerprint
+
+    def _inputs(self, step: Step) -> dict[str, Outcome]:
+        """A step's parents by their role, which a renamed or an inserted stage leaves as it is."""
+        rows = {f"{parent.split} rows": self.outcomes[parent] for parent in step.inputs}
+        return rows | {fit.name: self.outcomes[fit] for fit in step.uses}
+
+    def _manifest(self, work: Work, draft: Draft) -> Manifest | None:
+        step = work.step
+        parents = {name: o.manifest for name, o in self._inputs(step).items() if o.manifest}
+        if draft.unknown or len(parents) < len(step.parents):
+            return None
+        inputs = {name: parent.digest for name, parent in parents.items()}
+        return Manifest(
+            **vars(draft.output),
+            pipeline=self.pipeline.config.name,
+            stage=step.name,
+            split=step.split,
+            lineage=digest_of(draft.fingerprint.digest, list(inputs.values())),
+            fingerprint=draft.fingerprint.to_json(),
+            inputs=inputs,
+            parents=[parent.id for parent in parents.values()],
+            records=sorted(set(work.keys)),
+        )
+
+    def _changes(self, step: Step, fingerprint: Fingerprint) -> tuple[list[str], list[str]]:
+        """What differs from the step's last version, and what its children should blame."""
+        itself = [f"stage {step.name}"]
+        if forced := self._why_forced(step):
+            return [forced], itself
+        last = self.pipeline.store.latest(self.pipeline.config.name, step.name, step.split)
+        if last is None:
+            return ["never built"], itself
+        before = Fingerprint.from_json(last.fingerprint)
+        if isinstance(step.stage, Source):
+            reasons, files = source_changes(before, fingerprint)
+            return reasons, files or itself
+        parents = self._inputs(step)
+        digests = {name: o.manifest.digest if o.manifest else None for name, o in parents.items()}
+        causes = {name: outcome.cause for name, outcome in parents.items()}
+        own = fingerprint.changes_since(before)
+        changed = [name for name in parents if digests[name] != last.inputs.get(name)]
+        passed_on = list(dict.fromkeys(cause for name in changed for cause in causes[name]))
+        cause = itself if own or not step.gives_rows else passed_on or itself
+        return own + input_changes(last.inputs, digests, causes), cause
+
+    def _why_forced(self, step: Step) -> str | None:
+        if step.name in self.pipeline.forced:
+            return "forced"
+        uncached = isinstance(step.stage, Call) and not step.stage.cache
+        return "cache: false" if uncached and self._renew else None
+
+
+def _unexplained(step: Step) -> str:
+    """The reason when a step is as it was, and still has work to do."""
+    lost = "stored output is missing or cut short"
+    return f"{lost}, or another split changed a column's type" if not step.inputs else lost

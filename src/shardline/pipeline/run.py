@@ -1,0 +1,105 @@
+"""Planning and running a pipeline. The flows and the Python API both come down to this."""
+
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from shardline.config import Train
+from shardline.errors import StoppedError
+from shardline.execution.cluster import open_cluster
+from shardline.execution.fanout import Executor
+from shardline.execution.job import Site
+from shardline.pipeline.pipeline import Pipeline
+from shardline.pipeline.report import Report, StageReport, TrainReport
+from shardline.pipeline.resolver import Outcome, Resolver
+from shardline.pipeline.steps import Step
+from shardline.store import MODEL, Store, manifest_path
+
+
+def plan_steps(pipeline: Pipeline, steps: Iterable[Step]) -> Report:
+    """What building `steps` would do and why. It starts nothing and writes nothing to the store."""
+    resolver = Resolver(pipeline)
+    return _report(pipeline.store, list(map(resolver.resolve, steps)))
+
+
+class Run:
+    """One pass over some steps of a pipeline, which its caller builds in their order.
+
+    Steps whose parents are built may be built side by side. The first failure stops the others.
+    """
+
+    def __init__(self, pipeline: Pipeline, steps: list[Step], executor: Executor) -> None:
+        self.pipeline = pipeline
+        self.steps = steps
+        self._executor = executor
+        self._resolver = Resolver(pipeline, executor)
+        self._failures: list[Exception] = []
+
+    def build(self, step: Step) -> Outcome:
+        try:
+            self._executor.check_running()
+            return self._resolver.resolve(step)
+        except StoppedError:
+            raise
+        except Exception as error:
+            self._failures.append(error)
+            self._executor.stop.set()
+            raise
+
+    def report(self) -> Report:
+        """What was done. If a step failed, its error is raised again."""
+        if self._failures:
+            raise self._failures[0]
+        self._executor.check_running()
+        return _report(self.pipeline.store, [self._resolver.outcomes[step] for step in self.steps])
+
+
+@contextmanager
+def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
+    """A run, checked before any work. Ray starts only if a shard needs it; leaving cancels all."""
+    plan_steps(pipeline, steps)
+    pipeline.store.create()
+    with open_cluster(pipeline.config.cluster) as cluster:
+        executor = Executor(cluster, Site(uuid.uuid4().hex, pipeline.root, pipeline.store.uri))
+        try:
+            yield Run(pipeline, steps, executor)
+        finally:
+            executor.stop.set()
+
+
+def _report(store: Store, outcomes: list[Outcome]) -> Report:
+    trained = [o for o in outcomes if isinstance(o.step.stage, Train)]
+    stages = [_stage_report(store, o) for o in outcomes if not isinstance(o.step.stage, Train)]
+    return Report(stages, _train_report(store, trained[0]) if trained else None)
+
+
+def _stage_report(store: Store, outcome: Outcome) -> StageReport:
+    step, draft, manifest = outcome.step, outcome.draft, outcome.manifest
+    return StageReport(
+        name=step.name,
+        split=step.split,
+        lineage=manifest.lineage if manifest else None,
+        status=outcome.status,
+        shards_run=draft.shards_run,
+        shards_reused=draft.shards_reused,
+        rows=manifest.facts.get("rows", manifest.rows) if manifest else None,
+        rows_set_aside=sum(shard.rows for shard in draft.output.set_aside),
+        reasons=outcome.reasons,
+        seconds=round(outcome.seconds, 3),
+        manifest=store.files.uri(manifest_path(manifest.id)) if manifest else None,
+    )
+
+
+def _train_report(store: Store, outcome: Outcome) -> TrainReport:
+    manifest = outcome.manifest
+    facts = manifest.facts if manifest else {}
+    return TrainReport(
+        lineage=manifest.lineage if manifest else None,
+        status=outcome.status,
+        reasons=outcome.reasons,
+        seconds=round(outcome.seconds, 3),
+        model=store.files.uri(manifest.files[MODEL].path) if manifest else None,
+        metrics=facts.get("metrics", {}),
+        history=facts.get("history", []),
+        workers=facts.get("workers", []),
+    )

@@ -1,0 +1,1 @@
+"""A Keras model, trained synchronously on one or more workers. Only they import TensorFlow."""

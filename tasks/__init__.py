@@ -1,0 +1,1 @@
+"""The Prefect tasks, and the code that configs name: transforms and model builders."""
