@@ -25,6 +25,7 @@ COLUMNS = {"text": ["café was warm", "slow queue"], "stars": [5, 2]}
         ("a.csv", CLEAN.replace("\n", "\r"), {}),
         ("a.csv", CLEAN.replace("\n", ",,\n"), {}),
         ("a.csv", CLEAN.replace(",", ";"), {}),
+        ("a.csv", "stars, text\n5, café was warm\n2, slow queue\n", {}),
         ("a.csv", "sep=;\n" + CLEAN.replace(",", ";"), {}),
         ("a.tsv", CLEAN.replace(",", "\t"), {}),
         ("a.csv", CLEAN.encode("utf-16"), {}),

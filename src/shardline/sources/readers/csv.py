@@ -71,7 +71,10 @@ def _blocks(window: Window, header: Header) -> Iterator[_Block]:
             cells = _parse(text, header)
         except pa.ArrowInvalid:
             cells = _parse_ragged(window, header, line, text)
-        yield _Block(window, header, line, text, cells.rename_columns(header.names))
+        first, *rest = cells.columns
+        if header.padded:
+            rest = [pc.utf8_ltrim(column, " ") for column in rest]
+        yield _Block(window, header, line, text, pa.record_batch([first, *rest], header.names))
 
 
 def _parse(text: str, header: Header) -> pa.RecordBatch:

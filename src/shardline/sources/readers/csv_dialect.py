@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 from shardline.sources.readers.text import Window, count_lines
 
-_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
+# Groups are atomic, not possessive: after (...)*+, Python 3.11 can resume at the wrong place.
+_QUOTED = r'"(?>[^"]*+(?:""[^"]*+)*)"'
 _BREAK = r"(?:\r\n?|\n)"
 
 
@@ -20,10 +21,10 @@ class Dialect:
         stop = rf"{re.escape(delimiter)}\r\n"
         # A quote opens a field only at the field's start. Elsewhere it is text, as in 5" nail.
         cell = rf'(?:{_QUOTED}|(?!")[^{stop}]*+)' if quotes else rf"[^{stop}]*+"
-        cells = rf"{cell}(?:{re.escape(delimiter)}{cell})*+"
+        cells = rf"(?>{cell}(?:{re.escape(delimiter)}{cell})*)"
         self._cell = re.compile(rf"({cell})[{stop}]")
         self._row = re.compile(rf"({cells}){_BREAK}")
-        self._rows = re.compile(rf"(?:{cells}{_BREAK})*+")
+        self._rows = re.compile(rf"(?:{cells}{_BREAK})*")
         self._cells = re.compile(cells)
 
     def rows(self, text: str, line: int = 1) -> Iterator[tuple[int, list[str], int]]:

@@ -23,6 +23,7 @@ class Header:
     dialect: Dialect
     names: list[str]
     line: int
+    padded: bool = False  # Whether a space follows each delimiter, as in "a, b, c".
 
 
 def take_header(window: Window, source: Source, format: str) -> Header | None:
@@ -38,7 +39,8 @@ def take_header(window: Window, source: Source, format: str) -> Header | None:
     while length := dialect.whole_rows(window):
         for line, cells, end in dialect.rows(window.text, window.line):
             window.take(end)
-            header = Header(dialect, [cell.strip() for cell in cells], line)
+            padded = {cell[:1] for cell in cells[1:]} == {" "} and not cells[0].startswith(" ")
+            header = Header(dialect, [cell.strip() for cell in cells], line, padded)
             _check_names(window, header, source)
             return header
         window.take(length)

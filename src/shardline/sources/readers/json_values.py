@@ -41,7 +41,8 @@ def widen(known: pa.DataType, values: list[Any], depth: int = 0) -> pa.DataType:
     if types == {pa.int64(), pa.float64()}:
         return pa.float64()
     if len(types) > 1 or None in types:
-        raise ValueError("it is of another type than the values before it.")
+        first = known if known != pa.null() else _SCALARS.get(type(values[0]), "nested")
+        raise ValueError(f"it is of another type than the {first} values before it.")
     if types == {pa.int64()} and not -(2**63) <= min(values) <= max(values) < 2**63:
         raise ValueError("it holds an integer beyond int64.")
     return types.pop()
