@@ -37,7 +37,7 @@ def test_compression_may_be_inside_or_around(load):
 @pytest.mark.parametrize(("bad", "alias"), [(0.5, "int64"), (1e300, "float32"), (2.0, "bool")])
 def test_a_lossy_cast_names_the_row(load, bad, alias):
     data = parquet(pa.table({"x": [1.0] * 6 + [bad, 1.0]}), row_group_size=4)
-    with pytest.raises(DataError, match=rf"a\.parquet, row 7: .* cannot be read as"):
+    with pytest.raises(DataError, match=r"a\.parquet, row 7: .* cannot be read as"):
         load("a.parquet", data, types={"x": alias})
 
 

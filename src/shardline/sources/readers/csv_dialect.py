@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 from shardline.sources.readers.text import Window, count_lines
 
-# Groups are atomic, not possessive: after (...)*+, Python 3.11 can resume at the wrong place.
 _QUOTED = r'"(?>[^"]*+(?:""[^"]*+)*)"'
 _BREAK = r"(?:\r\n?|\n)"
 
@@ -56,6 +55,7 @@ class Dialect:
         """Raise if the window's first row is broken, and not merely unfinished."""
         text = window.text
         stop = _matched(self._cells, text)
+        stop += text.startswith(self.delimiter, stop)  # The cell after it is the unfinished one.
         if stop == len(text) or (text[stop] == '"' and not window.ended):
             return
         if text[stop] == '"':
