@@ -1,4 +1,72 @@
+"""One Ray cluster and one Prefect server for all tests, and a throwaway project for each."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
 from hypothesis import settings
+
+from tests.projects import Project, write_files
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Keeps tokens, caches and Prefect's database out of the real home folder."""
+    home = tempfile.TemporaryDirectory(prefix="shardline-home-")
+    config.add_cleanup(home.cleanup)
+    (Path(home.name) / "ray_bootstrap_config.yaml").write_text("{}")  # no cloud metadata look-ups
+    for name in [name for name in os.environ if name.startswith(("PREFECT_", "XDG_", "AWS_"))]:
+        del os.environ[name]
+    os.environ.pop("RAY_ADDRESS", None)
+    os.environ.update(
+        HOME=home.name,
+        HF_HOME=f"{home.name}/huggingface",
+        HF_HUB_OFFLINE="1",
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    )
+
+
+@pytest.fixture(scope="session")
+def ray_address():
+    """The shared cluster, which this process is connected to."""
+    import ray
+
+    context = ray.init("local", num_cpus=2, include_dashboard=False)
+    yield context.address_info["gcs_address"]
+    ray.shutdown()
+
+
+@pytest.fixture(scope="session")
+def prefect_url():
+    from shardline.orchestration.server import prefect_server
+
+    with prefect_server() as wait:
+        wait()
+        yield os.environ.pop("PREFECT_API_URL")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def write():
+    return write_files
+
+
+@pytest.fixture(autouse=True)
+def restore_imports(monkeypatch):
+    """Leaves the repository's own `tasks` package importable for the tests that follow."""
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    monkeypatch.setattr("shardline.lineage.importer.Importer._current", None)
+    before = {name: module for name, module in sys.modules.items() if name.startswith("tasks")}
+    yield
+    for name in [name for name in sys.modules if name.startswith("tasks")]:
+        del sys.modules[name]
+    sys.modules.update(before)

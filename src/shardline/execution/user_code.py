@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-import shardline
 from shardline.digests import digest_of
 from shardline.errors import ShardlineError, StageError
 from shardline.execution.job import Site
@@ -23,7 +22,7 @@ from shardline.sources import DeclaredFile
 from shardline.store import Blob
 
 T = TypeVar("T")
-_LIBRARY = str(Path(shardline.__file__).parent)
+_LIBRARY = str(Path(__file__).parents[1])
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,8 @@ def _content(array: pa.Array) -> Iterator[bytes | memoryview]:
             yield from _content(child)
     elif is_text(kind) or is_bytes(kind):
         yield _lengths(array).tobytes()
-        _, offsets, data = array.cast(pa.large_binary()).buffers()
+        array = array.cast(pa.large_binary())
+        _, offsets, data = array.buffers()
         start, end = np.frombuffer(offsets, np.int64)[[array.offset, array.offset + len(array)]]
         yield memoryview(data or b"")[start:end]
     elif pa.types.is_boolean(kind):

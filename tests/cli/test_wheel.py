@@ -1,0 +1,21 @@
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from hatchling.builders.wheel import WheelBuilder
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_wheel_holds_one_package_that_can_start_a_project(tmp_path):
+    [wheel] = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    assert [p.name for p in (tmp_path / "site").iterdir() if not p.suffix] == ["shardline"]
+
+    command = [sys.executable, "-m", "shardline"]  # the working folder comes first on the path
+    subprocess.run([*command, "init", tmp_path / "p"], cwd=tmp_path / "site", check=True)
+    assert (tmp_path / "site/shardline/template/configs/quickstart.yaml").is_file()
+    config = tmp_path / "p/configs/quickstart.yaml"
+    plan = subprocess.check_output([*command, "plan", config], cwd=tmp_path / "site", text=True)
+    assert "never built" in plan
