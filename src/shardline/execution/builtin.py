@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from shardline import sources
-from shardline.config import Export, Holdout, Source
+from shardline.config import Export, Holdout
 from shardline.digests import DIGEST_LENGTH, digest_of
 from shardline.errors import ConfigError
 from shardline.execution.job import Site, name_rows
@@ -13,29 +12,6 @@ from shardline.execution.user_code import blame
 from shardline.execution.writer import ShardWriter, read_shard, rewrite
 from shardline.formats import tfrecord
 from shardline.store import FEATURES, Record, Shard
-
-SURVEY = "survey"
-
-
-@dataclass(frozen=True)
-class SurveyJob:
-    source: Source
-
-    def __call__(self, piece: sources.Piece, site: Site) -> Record:
-        return Record(facts={SURVEY: sources.survey(site.root, piece, self.source)})
-
-
-@dataclass(frozen=True)
-class ReadJob:
-    source: Source
-    schema: pa.Schema
-
-    def __call__(self, piece: sources.Piece, site: Site) -> Record:
-        writer = ShardWriter(site.store, self.source.shard_rows)
-        writer.write(self.schema.empty_table())
-        for table in sources.read(site.root, piece, self.source, self.schema):
-            writer.write(table)
-        return writer.finish()
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from shardline.digests import digest_of
-from shardline.execution.builtin import SURVEY, ReadJob, SurveyJob
 from shardline.execution.job import Unit
+from shardline.execution.source import SURVEY, ReadJob, SurveyJob
 from shardline.formats.schema import schema_to_text
 from shardline.lineage import Fingerprint
 from shardline.pipeline.drafts import Draft, Part, join
