@@ -35,7 +35,7 @@ def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
     except ValidationError as error:
         problems = dict.fromkeys(_explain(details, document) for details in _causes(error))
         raise ConfigError("\n".join(f"{path}: {problem}." for problem in problems)) from None
-    patterns = (pattern for split in config.source.splits.values() for pattern in split)
+    patterns = (pattern for split in config.source.splits for pattern in config.source.paths(split))
     if any(map(holds_secret, (config.store, config.cluster, *patterns))):
         raise ConfigError(
             f"{path}: an address holds a password or signature, which would end up in logs. "

@@ -1,4 +1,4 @@
-"""The `source` section: which files make each split, and how to read them."""
+"""The `source` section: where each split's rows come from, and how to read them."""
 
 import io
 import os
@@ -6,16 +6,48 @@ import re
 from typing import Annotated, Any, Literal, Self
 
 import pyarrow as pa
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from shardline.config.base import Section
+from shardline.config.base import Call, Section, Target
 
 Names = Annotated[tuple[str, ...], Field(min_length=1)]
 
 
+class Generator(Call):
+    """Project code that yields rows."""
+
+    generator: Target
+
+    @property
+    def target(self) -> str:
+        return self.generator
+
+    @model_validator(mode="after")
+    def _check_uses_nothing(self) -> Self:
+        if self.uses:
+            raise ValueError("a generator runs before any fit stage. Remove `uses`.")
+        return self
+
+
+def _entry(value: Any) -> Any:
+    """Picks the kind of an entry, so that a mistake in it is not reported for every kind."""
+    if isinstance(value, dict):
+        return Generator.model_validate(value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if not value or not isinstance(value, str | Section):
+        raise ValueError(f"{value!r} is not a path. Give a file, glob or folder.")
+    return value
+
+
+Entry = Annotated[str | Generator, BeforeValidator(_entry)]
+Entries = Annotated[tuple[Entry, ...], Field(min_length=1)]
+Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "images"]
+
+
 class Source(Section):
-    splits: dict[str, Names] = Field(min_length=1)
-    format: Literal["csv", "tsv", "json", "jsonl", "parquet"] | None = None
+    splits: dict[str, Entries] = Field(min_length=1)
+    format: Format | None = None
     types: dict[str, str] = Field(default_factory=dict)
     columns: Names | None = None
     delimiter: str | None = None
@@ -24,6 +56,12 @@ class Source(Section):
     skip_rows: int = Field(default=0, ge=0)
     names: Names | None = None
     shard_rows: int = Field(default=50_000, gt=0)
+
+    def paths(self, split: str) -> list[str]:
+        return [entry for entry in self.splits[split] if isinstance(entry, str)]
+
+    def generators(self, split: str) -> list[Generator]:
+        return [entry for entry in self.splits[split] if isinstance(entry, Generator)]
 
     def selects(self, column: str) -> bool:
         return self.columns is None or column in self.columns
@@ -36,16 +74,18 @@ class Source(Section):
     def _as_lists(cls, splits: Any) -> Any:
         if not isinstance(splits, dict):
             return splits
-        return {name: _path_list(paths) for name, paths in splits.items()}
+        return {
+            name: own if isinstance(own, list | tuple) else [own] for name, own in splits.items()
+        }
 
     @field_validator("splits")
     @classmethod
-    def _check_splits(cls, splits: dict[str, Names]) -> dict[str, Names]:
-        for name, paths in splits.items():
+    def _check_splits(cls, splits: dict[str, Entries]) -> dict[str, Entries]:
+        for name, entries in splits.items():
             if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
                 raise ValueError(f"{name!r} cannot name a split. Use letters, digits, _ and -.")
-            if not all(paths):
-                raise ValueError(f"split {name!r} has an empty path. Give a file, glob or folder.")
+            if len(set(map(type, entries))) > 1:
+                raise ValueError(f"split {name!r} mixes kinds of entry. Give it only one kind.")
         return splits
 
     @field_validator("types")
@@ -102,8 +142,3 @@ def parse_type(alias: str) -> pa.DataType:
             f"{alias!r} is not a type. Use an Arrow alias such as string, bool, int32, float32, "
             "date32 or timestamp[s], or list<...> of one."
         ) from None
-
-
-def _path_list(paths: Any) -> list[Any]:
-    listed = paths if isinstance(paths, list | tuple) else [paths]
-    return [os.fspath(path) if isinstance(path, os.PathLike) else path for path in listed]

@@ -1,5 +1,6 @@
-"""A source's work on one piece."""
+"""A source's work on one piece: files, or a generator."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -7,7 +8,9 @@ import pyarrow as pa
 from shardline import sources
 from shardline.config import Source
 from shardline.execution.job import Site
+from shardline.execution.user_code import UserCode, blame, seeded, with_rng
 from shardline.execution.writer import ShardWriter
+from shardline.execution.yielded import as_tables
 from shardline.store import Record
 
 SURVEY = "survey"
@@ -32,3 +35,24 @@ class ReadJob:
         for table in sources.read(site.root, piece, self.source, self.schema):
             writer.write(table)
         return writer.finish()
+
+
+@dataclass(frozen=True)
+class GenerateJob:
+    """Runs a generator to its end. Its random numbers depend on its name and arguments alone."""
+
+    source: Source
+
+    def __call__(self, code: UserCode, site: Site) -> Record:
+        function, keywords = code.build(site)
+        seed = code.target, dict(code.args)
+        with code.running(site), seeded(*seed), blame(f"in {code.target}"):
+            tables = as_tables(function(**keywords, **with_rng(function, *seed)))
+            return _write(sources.as_declared("its output", tables, self.source), self.source, site)
+
+
+def _write(tables: Iterable[pa.Table], source: Source, site: Site) -> Record:
+    writer = ShardWriter(site.store, source.shard_rows)
+    for table in tables:
+        writer.write(table)
+    return writer.finish()

@@ -1,20 +1,24 @@
-"""The first step of each split: from files to shards."""
+"""The first step of each split: from files or generators to shards."""
 
 import os
 import threading
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
+from shardline.config.source import Generator
 from shardline.digests import digest_of
-from shardline.execution.job import Unit
-from shardline.execution.source import SURVEY, ReadJob, SurveyJob
+from shardline.execution.fanout import TASK_BYTES
+from shardline.execution.job import Job, Unit
+from shardline.execution.source import SURVEY, GenerateJob, ReadJob, SurveyJob
+from shardline.execution.user_code import UserCode
 from shardline.formats.schema import schema_to_text
 from shardline.lineage import Fingerprint
 from shardline.pipeline.drafts import Draft, Part, join
 from shardline.pipeline.pipeline import Pipeline
 from shardline.pipeline.work import Work
-from shardline.sources import Piece, agree, reader_settings
+from shardline.sources import Piece, agree, check_options, reader_settings
 
 
 class SourceSteps:
@@ -29,7 +33,13 @@ class SourceSteps:
         self._surveyed_now: set[str] = set()
 
     def draft(self, work: Work) -> Draft:
-        source, pieces = self._source, self._pipeline.pieces[work.step.split]
+        pieces = self._pipeline.pieces
+        check_options(self._source, {piece.format for own in pieces.values() for piece in own})
+        if generators := self._source.generators(work.step.split):
+            return self._generated(work, generators)
+        return self._read(work, pieces[work.step.split])
+
+    def _read(self, work: Work, pieces: list[Piece]) -> Draft:
         with self._lock:
             self._schemas = self._schemas or self._survey(work)
         schema = self._schemas[work.step.split] or pa.schema([])
@@ -37,21 +47,48 @@ class SourceSteps:
         work.keys += surveys
         work.missed.update(self._surveyed_now.intersection(surveys))
 
-        under = source.shard_rows, schema_to_text(schema)
+        under = self._source.shard_rows, schema_to_text(schema)
         keys = [digest_of("read", survey, *under) for survey in surveys]
         units = [Unit(key, piece, piece.size) for key, piece in zip(keys, pieces, strict=True)]
-        records = work.do(ReadJob(source, schema), units)
+        files = {self._name(file.path): file.digest for piece in pieces for file in piece.files}
+        origins = [self._name(piece.name) for piece in pieces]
+        job = ReadJob(self._source, schema)
+        return self._draft(work, job, units, origins, Fingerprint(files=files))
+
+    def _generated(self, work: Work, generators: list[Generator]) -> Draft:
+        units, origins, whole = [], [], Fingerprint()
+        for number, generator in enumerate(generators, 1):
+            found = self._pipeline.inspect(f"{work.step} {number}", generator)
+            code = UserCode(generator.target, generator.args, found.files, {}, found.code)
+            units.append(self._unit("generate", found.fingerprint, code))
+            origins.append(generator.target + (f" #{number}" if len(generators) > 1 else ""))
+            paths = {name: self._name(path) for name, path in generator.files.items()}
+            files = {paths.get(name, name): d for name, d in found.fingerprint.files.items()}
+            whole = _joined(whole, replace(found.fingerprint, files=files), number)
+        draft = self._draft(work, GenerateJob(self._source), units, origins, whole)
+        if draft.unknown:  # A plan finds what the run would fail on.
+            for generator in generators:
+                self._pipeline.check_call(generator)
+        return draft
+
+    def _unit(self, kind: str, fingerprint: Fingerprint, input: object) -> Unit:
+        """A unit of unknown size, which therefore gets a task to itself."""
+        key = digest_of(kind, fingerprint.digest, self._settings, self._source.shard_rows)
+        return Unit(key, input, TASK_BYTES)
+
+    def _draft(
+        self, work: Work, job: Job, units: Sequence[Unit], origins: list[str], read: Fingerprint
+    ) -> Draft:
+        records = work.do(job, units)
         parts = [
-            Part(record, self._name(piece.name), 0)
-            for piece, record in zip(pieces, records, strict=True)
+            Part(record, origin, 0)
+            for origin, record in zip(origins, records, strict=True)
             if record
         ]
         output, unknown = join(parts, work)
         counts = [len(record.shards) if record else 1 for record in records]
-        run = sum(count for key, count in zip(keys, counts, strict=True) if key in work.missed)
-        fingerprint = Fingerprint(
-            files={self._name(file.path): file.digest for piece in pieces for file in piece.files}
-        ).with_settings({**self._settings, "shard_rows": source.shard_rows})
+        run = sum(n for unit, n in zip(units, counts, strict=True) if unit.key in work.missed)
+        fingerprint = read.with_settings({**self._settings, "shard_rows": self._source.shard_rows})
         return Draft(fingerprint, output, run, sum(counts) - run, unknown + records.count(None))
 
     def _survey(self, like: Work) -> dict[str, pa.Schema | None]:
@@ -73,4 +110,15 @@ class SourceSteps:
 
     def _name(self, path: str) -> str:
         """A file's name in a manifest, which holds no absolute path."""
-        return os.path.relpath(path, self._pipeline.root) if Path(path).is_absolute() else path
+        return os.path.relpath(path, self._pipeline.root) if path.startswith("/") else path
+
+
+def _joined(whole: Fingerprint, entry: Fingerprint, number: int) -> Fingerprint:
+    """`whole` with one more entry of its split. Settings after the first's carry their number."""
+    mark = f" (#{number})" if number > 1 else ""
+    return Fingerprint(
+        code={**whole.code, **entry.code},
+        libraries={**whole.libraries, **entry.libraries},
+        files={**whole.files, **entry.files},
+        settings={**whole.settings, **{name + mark: v for name, v in entry.settings.items()}},
+    )

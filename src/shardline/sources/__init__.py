@@ -8,6 +8,8 @@ from shardline.sources.agreement import agree
 from shardline.sources.declared import DeclaredFile, resolve_declared
 from shardline.sources.discovery import discover
 from shardline.sources.pieces import Piece, SourceFile
+from shardline.sources.readers import check_options
+from shardline.sources.readers.typed import as_declared
 from shardline.sources.reading import read, reader_settings, survey
 
 __all__ = [
@@ -15,6 +17,8 @@ __all__ = [
     "Piece",
     "SourceFile",
     "agree",
+    "as_declared",
+    "check_options",
     "discover",
     "read",
     "reader_settings",

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
 from shardline.sources.digest_cache import content_digests
-from shardline.sources.discovery import files_under
+from shardline.sources.listing import files_under
 
 _HUB_URI = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<file>.+)")
 
@@ -30,8 +30,9 @@ def resolve_declared(root: Path, uri: str) -> DeclaredFile:
     try:
         if not path.exists():
             raise ConfigError(f"the file {uri} does not exist. Relative paths start at {root}.")
-        files = sorted(files_under(path, lambda name: name[0] == "." or name == "__pycache__"))
-        digests = content_digests(files)
+        found = files_under(path, lambda name: name[0] == "." or name == "__pycache__")
+        files = sorted(map(Path, found))
+        digests = content_digests(list(map(str, files)))
     except OSError as error:
         raise ConfigError(f"cannot read {error.filename}: {error.strerror}.") from None
     if path.is_file():

@@ -4,6 +4,7 @@ An entry holds while the file's stamp does. The stamp includes the change time, 
 program can set, so an edit that restores size and modification time is still noticed.
 """
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -27,20 +28,20 @@ class Stamp(NamedTuple):
     inode: int
 
     @classmethod
-    def of(cls, path: Path) -> Self:
-        status = path.stat()
+    def of(cls, path: str) -> Self:
+        status = os.stat(path)  # noqa: PTH116
         return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
 
-def content_digests(paths: Sequence[Path]) -> list[str]:
-    """The digest of each file's present content."""
+def content_digests(paths: Sequence[str]) -> list[str]:
+    """The digest of each file's present content. The paths are absolute."""
     settled_before = time.time_ns() - SETTLE_NS
     stamps = {path: Stamp.of(path) for path in paths}
     known = _recall(stamps)
-    fresh = {path: digest_file(path) for path in stamps if path not in known}
+    fresh = {path: digest_file(Path(path)) for path in stamps if path not in known}
     _remember(
         [
-            (_key(path), repr(stamp), digest)
+            (os.fsencode(path), repr(stamp), digest)
             for path, digest in fresh.items()
             if (stamp := Stamp.of(path)) == stamps[path]
             and max(stamp.mtime_ns, stamp.ctime_ns) < settled_before
@@ -53,12 +54,12 @@ def content_digests(paths: Sequence[Path]) -> list[str]:
 _UNUSABLE = (sqlite3.Error, OSError)
 
 
-def _recall(stamps: dict[Path, Stamp]) -> dict[Path, str]:
+def _recall(stamps: dict[str, Stamp]) -> dict[str, str]:
     query = "SELECT digest FROM files WHERE path = ? AND stamp = ?"
     known = {}
     with suppress(*_UNUSABLE), _transaction() as database:
         for path, stamp in stamps.items():
-            if row := database.execute(query, (_key(path), repr(stamp))).fetchone():
+            if row := database.execute(query, (os.fsencode(path), repr(stamp))).fetchone():
                 known[path] = row[0]
     return known
 
@@ -67,10 +68,6 @@ def _remember(entries: list[tuple[bytes, str, str]]) -> None:
     if entries:
         with suppress(*_UNUSABLE), _transaction() as database:
             database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", entries)
-
-
-def _key(path: Path) -> bytes:
-    return bytes(path.absolute())
 
 
 @contextmanager

@@ -1,92 +1,97 @@
 """From a split's paths, globs and folders to its pieces."""
 
-import glob
 import os
-from collections.abc import Callable, Iterator
-from pathlib import Path, PurePath
+from collections import Counter
+from pathlib import Path
 
 from shardline.config.source import Source
 from shardline.errors import ConfigError
 from shardline.sources.digest_cache import content_digests
-from shardline.sources.pieces import Piece, SourceFile
+from shardline.sources.image_folders import IMAGES, group_images
+from shardline.sources.listing import expand, folder_of
+from shardline.sources.pieces import COMPRESSIONS, Piece, SourceFile, extension_of
 from shardline.sources.readers import READERS, format_of
 
 
 def discover(root: Path, source: Source, split: str) -> list[Piece]:
-    """The split's pieces: entries in the order given, each sorted by path, and no file twice."""
-    where = f"source.splits.{split}"
+    """The pieces of the split's files: entries in the order given, and no file twice."""
     root = root.absolute()
-    found: dict[str, Path] = {}
     try:
-        for entry in source.splits[split]:
-            for path in _expand(root, entry, where):
-                found.setdefault(os.path.realpath(path), path)
-        paths = list(found.values())
-        names = [_portable(root, path) for path in paths]
-        formats = [source.format or _known_format(name, where) for name in names]
-        return [
-            Piece((SourceFile(name, path.stat().st_size, digest),), format)
-            for name, path, digest, format in zip(
-                names, paths, content_digests(paths), formats, strict=True
-            )
-        ]
+        return _pieces(root, source, split)
+    except ConfigError as error:
+        raise ConfigError(f"source.splits.{split}: {error}") from None
     except OSError as error:
-        raise ConfigError(f"{where}: cannot read {error.filename}: {error.strerror}.") from None
+        raise ConfigError(
+            f"source.splits.{split}: cannot read {error.filename}: {error.strerror}."
+        ) from None
 
 
-def files_under(
-    path: Path, skip: Callable[[str], bool], above: frozenset[Path] = frozenset()
-) -> Iterator[Path]:
-    """`path` if it is a file, else the files below it. Links are followed, but not in circles."""
-    if path.is_file():
-        yield path
-    elif not path.is_dir():
-        raise OSError(None, "it is a broken link, a pipe or a device", str(path))
-    elif (real := path.resolve()) not in above:
-        for child in path.iterdir():
-            if not skip(child.name):
-                yield from files_under(child, skip, above | {real})
+def _pieces(root: Path, source: Source, split: str) -> list[Piece]:
+    entries = source.paths(split)
+    formats: dict[str, str] = {}
+    for entry in entries:
+        formats |= _formats(entry, expand(root, entry, split), source.format)
+    files = _files(root, _once_each(list(formats)))
+    kinds = {formats[path] for path in files}
+    if IMAGES not in kinds:
+        return [Piece((file,), formats[path]) for path, file in files.items()]
+    if len(kinds) > 1:
+        raise ConfigError(f"a split holds either images or {min(kinds - {IMAGES})}, and not both.")
+    folder = os.path.commonpath([folder_of(root, entry) for entry in entries])
+    within = {path.removeprefix(folder).lstrip("/"): file for path, file in files.items()}
+    return group_images(_portable(root, folder), within)
 
 
-def _expand(root: Path, entry: str, where: str) -> list[Path]:
-    if "://" in entry:
-        raise ConfigError(f"{where}: only local files can be read. Download them first.")
-    pattern = os.path.expanduser(entry)  # noqa: PTH111 (Path raises on a name such as "~a.csv")
-    if (root / pattern).exists():
-        matches = [pattern]
-    elif glob.escape(pattern) == pattern:
-        raise ConfigError(f"{where}: {entry} does not exist. Relative paths start at {root}.")
-    else:
-        spelled_out = set(PurePath(pattern).parts)
-        matches = [
-            match
-            for match in glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
-            if not any(_is_clutter(part) for part in set(PurePath(match).parts) - spelled_out)
-        ]
-    files = [file for match in matches for file in files_under(root / match, _is_clutter)]
-    if not files:
-        raise ConfigError(f"{where}: {entry} matches no files. Relative paths start at {root}.")
-    return sorted(files, key=str)
+def _formats(entry: str, paths: list[str], given: str | None) -> dict[str, str]:
+    """The format of each file that is to be read. What strays among images is left out."""
+    if given not in (None, IMAGES):
+        return dict.fromkeys(paths, given)
+    named = {path: format_of(path) for path in paths}
+    counts = Counter(named.values())
+    if given == IMAGES or counts[IMAGES] > len(paths) / 2:
+        return dict.fromkeys(_images(entry, [p for p in paths if named[p] == IMAGES]), IMAGES)
+    # A plot or a README beside tables is no more data than a file of an unknown kind.
+    for odd in (IMAGES, None, "text"):
+        if counts[odd] and (odd is None or len(counts) > 1):
+            path = next(path for path in paths if named[path] == odd)
+            problem = "is of another kind than the rest" if odd else "has no known extension"
+            raise ConfigError(
+                f"{Path(path).name} in {entry} {problem}. Set `source.format` to one of "
+                f"{', '.join(READERS)}, or leave the file out with a glob such as *.csv."
+            )
+    return {path: format for path, format in named.items() if format}
 
 
-def _is_clutter(name: str) -> bool:
-    """Hidden files, and what Spark (_SUCCESS), Office, macOS and Windows leave beside data."""
-    return (
-        name.startswith((".", "~$"))
-        or (name.startswith("_") and format_of(name) is None)
-        or name in ("Thumbs.db", "desktop.ini")
-    )
+def _images(entry: str, paths: list[str]) -> list[str]:
+    if not paths:
+        raise ConfigError(f"{entry} holds no images: {', '.join(READERS[IMAGES].extensions)}.")
+    if packed := [path for path in paths if extension_of(path) in COMPRESSIONS]:
+        raise ConfigError(f"the image {Path(packed[0]).name} is compressed. Unpack it first.")
+    return paths
 
 
-def _portable(root: Path, path: Path) -> str:
-    inside = path.parts[: len(root.parts)] == root.parts
-    return "/".join(path.parts[len(root.parts) :]) if inside else path.as_posix()
+def _once_each(paths: list[str]) -> list[str]:
+    """The first path to each file, however it is linked."""
+    folders = {folder: os.path.realpath(folder) for folder in set(map(os.path.dirname, paths))}
+    first: dict[str, str] = {}
+    for path in paths:
+        folder, name = os.path.split(path)
+        real = f"{folders[folder]}/{name}"
+        first.setdefault(os.path.realpath(real) if os.path.islink(real) else real, path)  # noqa: PTH114
+    return list(first.values())
 
 
-def _known_format(name: str, where: str) -> str:
-    if format := format_of(name):
-        return format
-    raise ConfigError(
-        f"{where}: the extension of {name} names no format. Set `source.format` to one of "
-        f"{', '.join(READERS)}, or leave the file out with a glob such as *.csv."
-    )
+def _files(root: Path, paths: list[str]) -> dict[str, SourceFile]:
+    return {
+        path: SourceFile(
+            _portable(root, path),
+            os.path.getsize(path),  # noqa: PTH202
+            digest,
+            COMPRESSIONS.get(extension_of(path)),
+        )
+        for path, digest in zip(paths, content_digests(paths), strict=True)
+    }
+
+
+def _portable(root: Path, path: str) -> str:
+    return "." if path == str(root) else path.removeprefix(f"{root}/")

@@ -1,7 +1,6 @@
 """The units of reading: files known by their content, and the pieces that tasks take."""
 
 from dataclasses import dataclass
-from pathlib import PurePath
 
 from shardline.digests import digest_of
 
@@ -15,22 +14,19 @@ class SourceFile:
     path: str
     size: int
     digest: str
-
-    @property
-    def compression(self) -> str | None:
-        return COMPRESSIONS.get(PurePath(self.path).suffix.lower())
+    compression: str | None
 
 
 @dataclass(frozen=True)
 class Piece:
-    """What one task reads. For a table format, that is one file."""
+    """What one task reads: a file of rows, followed by any file that describes it."""
 
     files: tuple[SourceFile, ...]
     format: str
 
     @property
     def name(self) -> str:
-        return ", ".join(file.path for file in self.files)
+        return self.files[0].path
 
     @property
     def size(self) -> int:
@@ -40,3 +36,8 @@ class Piece:
     def digest(self) -> str:
         """Covers all in the piece that decides its rows, so a renamed table keeps its digest."""
         return digest_of(self.format, [(file.digest, file.compression) for file in self.files])
+
+
+def extension_of(name: str) -> str:
+    _, dot, extension = name.rpartition("/")[2].rpartition(".")
+    return dot and f".{extension.lower()}"

@@ -42,7 +42,7 @@ def read(root: Path, piece: Piece, source: Source, schema: pa.Schema) -> Iterato
 
 @contextmanager
 def _unchanged(root: Path, piece: Piece) -> Iterator[None]:
-    paths = [root / file.path for file in piece.files]
+    paths = [str(root.absolute() / file.path) for file in piece.files]
 
     def check() -> None:
         same = content_digests(paths) == [file.digest for file in piece.files]

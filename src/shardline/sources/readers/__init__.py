@@ -1,14 +1,16 @@
 """The table of formats. Each has a module with `survey` and `read`, imported on first use."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Set
 from importlib import import_module
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import NamedTuple, Protocol, cast
 
 import pyarrow as pa
 
 from shardline.config.source import Source
-from shardline.sources.pieces import COMPRESSIONS, Piece
+from shardline.errors import ConfigError
+from shardline.sources.pieces import COMPRESSIONS, Piece, extension_of
 from shardline.sources.surveys import Survey
 
 
@@ -21,25 +23,45 @@ class Reader(Protocol):
 
 
 class Entry(NamedTuple):
+    """`options` are those that the format takes besides the ones that all do."""
+
     module: str
     extensions: tuple[str, ...]
+    options: tuple[str, ...] = ()
 
+
+_DELIMITED = ("encoding", "skip_rows", "delimiter", "quotes", "names")
+_PICTURES = "jpg jpeg jpe jfif png gif bmp webp tif tiff avif heic heif jp2 jxl pbm pgm ppm pnm tga"
 
 READERS = {
-    "csv": Entry("csv", (".csv",)),
-    "tsv": Entry("csv", (".tsv", ".tab")),
-    "json": Entry("json", (".json",)),
-    "jsonl": Entry("json", (".jsonl", ".ndjson")),
+    "csv": Entry("csv", (".csv",), _DELIMITED),
+    "tsv": Entry("csv", (".tsv", ".tab"), _DELIMITED),
+    "json": Entry("json", (".json",), ("encoding",)),
+    "jsonl": Entry("json", (".jsonl", ".ndjson"), ("encoding",)),
     "parquet": Entry("parquet", (".parquet", ".pq")),
+    "images": Entry("images", tuple(f".{name}" for name in _PICTURES.split())),
 }
+_FORMATS = {extension: key for key, entry in READERS.items() for extension in entry.extensions}
+_SHARD_NUMBER = re.compile(r"-\d+(-of-\d+)?$")
 
 
 def format_of(name: str) -> str | None:
-    """The format that a file's extension stands for, looking past that of its compression."""
-    path = PurePath(name.lower())
-    extension = PurePath(path.stem).suffix if path.suffix in COMPRESSIONS else path.suffix
-    return next((key for key, entry in READERS.items() if extension in entry.extensions), None)
+    """The format that a file's extension stands for, past its compression and shard number."""
+    if (extension := extension_of(name)) in COMPRESSIONS:
+        extension = extension_of(name[: -len(extension)])
+    return _FORMATS.get(extension) or _FORMATS.get(_SHARD_NUMBER.sub("", extension))
 
 
 def reader_for(format: str) -> Reader:
     return cast(Reader, import_module(f"{__name__}.{READERS[format].module}"))
+
+
+def check_options(source: Source, formats: Set[str]) -> None:
+    """Refuse an option that would have no effect on a source of these formats."""
+    for option in source.model_dump(exclude_defaults=True, exclude={"splits"}):
+        takers = [key for key, entry in READERS.items() if option in entry.options]
+        if takers and formats.isdisjoint(takers):
+            raise ConfigError(
+                f"`source.{option}` is for {', '.join(takers)} files, and this source has none. "
+                "Remove it."
+            )

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import pyarrow as pa
-
 from shardline.errors import DataError
+from shardline.sources.opening import open_stream
 from shardline.sources.pieces import Piece
 
 BLOCK_BYTES = 2**21
@@ -73,8 +72,7 @@ class Window:
 @contextmanager
 def open_text(root: Path, piece: Piece, encoding: str | None) -> Iterator[Window]:
     (file,) = piece.files
-    with (root / file.path).open("rb") as raw:
-        stream = io.BufferedReader(pa.input_stream(raw, compression=file.compression))
+    with open_stream(root, file) as stream:
         yield Window(stream, file.path, encoding)
 
 
