@@ -24,6 +24,16 @@ def bag_of_tokens(
     return _classifier(tokens, mean, _count(data, "label"), learning_rate=0.01)
 
 
+def small_convnet(data: Mapping[str, Dataset], width: int = 16) -> keras.Model:
+    """Classifies the tensors in the column `image`, of height × width × channels."""
+    layers = keras.layers
+    image = x = keras.Input(data["train"].schema.field("image").type.shape, name="image")
+    for filters in (width, 2 * width):
+        x = layers.MaxPooling2D()(layers.Conv2D(filters, 3, activation="relu")(x))
+    x = layers.Dense(8 * width, activation="relu")(layers.Flatten()(x))
+    return _classifier(image, x, _count(data, "label"), learning_rate=0.002)
+
+
 def _classifier(
     inputs: keras.KerasTensor, features: keras.KerasTensor, classes: int, learning_rate: float
 ) -> keras.Model:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from shardline.lineage.importer import Importer
 from tests.projects import Project, write_files
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -63,10 +64,10 @@ def write():
 @pytest.fixture(autouse=True)
 def restore_imports(monkeypatch):
     """Leaves the repository's own `tasks` package importable for the tests that follow."""
-    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
-    monkeypatch.setattr("shardline.lineage.importer.Importer._current", None)
+    monkeypatch.setattr(Importer, "_current", None)
     before = {name: module for name, module in sys.modules.items() if name.startswith("tasks")}
     yield
+    sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, Importer)]
     for name in [name for name in sys.modules if name.startswith("tasks")]:
         del sys.modules[name]
     sys.modules.update(before)

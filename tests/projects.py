@@ -6,6 +6,8 @@ import subprocess
 import sys
 from textwrap import dedent
 
+from tokenizers import Tokenizer, models, pre_tokenizers
+
 import shardline
 from shardline.project import init_project
 
@@ -20,6 +22,13 @@ def write_files(root, files):
 
 def jsonl(rows):
     return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def save_tokenizer(path, words):
+    vocabulary = {word: id_ for id_, word in enumerate(["[PAD]", "[UNK]", *words])}
+    tokenizer = Tokenizer(models.WordLevel(vocabulary, unk_token="[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(path))
 
 
 def ran(report):

@@ -7,5 +7,5 @@ def wait_until(condition, *, alive=None, seconds=180):
     while not (value := condition()):
         assert alive is None or alive.poll() is None, alive.communicate()
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(0.01)
     return value

@@ -10,7 +10,7 @@ import pyarrow as pa
 from shardline.errors import ConfigError, StoreError
 from shardline.feed import Feed, Shards
 from shardline.formats.arrow import read_arrow
-from shardline.formats.schema import schema_from_text
+from shardline.formats.schema import empty_table, schema_from_text
 from shardline.store import FEATURES, Manifest, Shard, Store, manifest_path
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class Dataset:
     def to_arrow(self) -> pa.Table:
         """All rows, mapped and not copied."""
         return pa.concat_tables(
-            [*map(self._read, self.manifest.shards)] or [self.schema.empty_table()]
+            [*map(self._read, self.manifest.shards)] or [empty_table(self.schema)]
         )
 
     def to_huggingface(self) -> "datasets.Dataset":

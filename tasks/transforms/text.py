@@ -67,7 +67,7 @@ def encode_words(
     """Adds `input_ids` by a fitted `Vocabulary`, and `label` by fitted `LabelIds`."""
     rows = (WORD.findall(text)[:max_length] for text in texts(batch, column))
     ids = [[vocabulary.get(word, UNKNOWN) for word in words] for words in rows]
-    return {"input_ids": ids, **label_ids(batch, labels)}
+    return {"input_ids": ids, **encode_labels(batch, labels)}
 
 
 class Tokenize:
@@ -94,11 +94,11 @@ class Tokenize:
     def __call__(self, batch: Batch) -> Batch:
         rows = texts(batch, self.column)
         encoded = self.tokenizer.encode_batch_fast(rows, add_special_tokens=self.special_tokens)
-        return {"input_ids": [row.ids for row in encoded], **label_ids(batch, self.labels)}
+        return {"input_ids": [row.ids for row in encoded], **encode_labels(batch, self.labels)}
 
 
-def label_ids(batch: Batch, labels: Labels | None) -> Batch:
-    """The column `label`, or nothing if no labels were fitted."""
+def encode_labels(batch: Batch, labels: Labels | None) -> Batch:
+    """Adds `label` by fitted `LabelIds`, if there are any."""
     if labels is None:
         return {}
     ids = {name: id_ for id_, name in enumerate(labels["names"])}

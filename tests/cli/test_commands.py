@@ -63,6 +63,7 @@ def test_a_failing_function_gives_its_own_traceback_and_no_more(project, prefect
         ([CONFIG, "--set", "source.splits.train=no/*.csv"], "no/*.csv"),
         ([CONFIG, "--set", "stages.clean.map=tasks.transforms.text:claen"], "Did you mean clean?"),
         ([CONFIG, "--set", "train.model=tasks.modles:x"], "Did you mean models?"),
+        ([CONFIG, "--set", "train.args.widht=3"], "argument 'widht'"),
         ([CONFIG, "--nonsense"], "--nonsense"),
     ],
 )

@@ -98,6 +98,7 @@ def test_a_column_has_one_type_across_files_and_splits(project):
     project.configure(source={"splits": {"train": "a.csv", "validation": "b.csv"}})
     assert project.rows() == [{"zip": 10001}]
     project.write({"b.csv": "zip\n00501\n"})
+    assert reasons(project.materialize(), "source") == ["column zip: int64 → string"]
     assert project.rows() == [{"zip": "10001"}]
 
 

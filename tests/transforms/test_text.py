@@ -1,16 +1,9 @@
 import pytest
-from tokenizers import Tokenizer, models, pre_tokenizers
 
 from shardline import StageError
+from tests.projects import save_tokenizer
 
 TEXT = "tasks.transforms.text"
-
-
-def save_tokenizer(path, words):
-    vocabulary = {word: id_ for id_, word in enumerate(["[PAD]", "[UNK]", *words])}
-    tokenizer = Tokenizer(models.WordLevel(vocabulary, unk_token="[UNK]"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.save(str(path))
 
 
 @pytest.fixture

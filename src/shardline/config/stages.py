@@ -41,7 +41,7 @@ class MapStage(BatchedStage):
     map: Target
     batched: bool = True
     remove_columns: Names = ()
-    splits: Names | None = None
+    splits: Annotated[Names, Field(min_length=1)] | None = None
     max_bad_rows: NonNegativeFloat = 0
 
     @property

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from contextlib import suppress
+from datetime import datetime
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,49 +13,45 @@ from shardline.config import BatchFormat
 from shardline.errors import DataError
 
 _ARROW_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
+_KINDS = (bool | np.bool_, Real, str, bytes | bytearray, list | tuple | np.ndarray, dict, datetime)
 
 
-class Batch(MutableMapping[str, Any]):
+class Batch(dict[str, Any]):
     """A dict of columns, as lists or NumPy arrays. A column is converted when it is first read."""
 
     def __init__(self, table: pa.Table, batch_format: BatchFormat) -> None:
+        self._arrow = dict(zip(table.schema.names, table.columns, strict=True))
         self._convert = to_numpy if batch_format == "numpy" else to_python
-        self._unread = set(table.schema.names)
-        self.columns: dict[str, Any] = dict(zip(table.schema.names, table.columns, strict=True))
-        self.handed_out: dict[str, Any] = {}
+        super().__init__(self._arrow)
+
+    def as_they_are(self) -> dict[str, Any]:
+        """The columns, with those that were never read still in Arrow."""
+        return dict(super().items())
 
     def __getitem__(self, name: str) -> Any:
-        if name in self._unread:
-            self[name] = self.handed_out[name] = self._convert(self.columns[name])
-        if name not in self.columns:
-            raise KeyError(f"{name} (the columns are: {', '.join(self.columns)})")
-        return self.columns[name]
+        if name not in self:
+            raise KeyError(f"{name} (the columns are: {', '.join(self)})")
+        if name in self._arrow and super().__getitem__(name) is self._arrow[name]:
+            self[name] = self._convert(self._arrow[name])
+        return super().__getitem__(name)
 
-    def __setitem__(self, name: str, values: Any) -> None:
-        self._unread.discard(name)
-        self.columns[name] = values
-
-    def __delitem__(self, name: str) -> None:
-        self._unread.discard(name)
-        del self.columns[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.columns
-
+    # A dict's own methods would hand out Arrow columns. These read through `__getitem__`, and so
+    # do `**batch`, `copy` and `|` once the class has an `__iter__` of its own.
     def __iter__(self) -> Iterator[str]:
-        return iter(self.columns)
+        return super().__iter__()
 
-    def __len__(self) -> int:
-        return len(self.columns)
-
-    def __or__(self, other: Mapping[str, Any]) -> dict[str, Any]:
-        return {**self, **other}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
     def __repr__(self) -> str:
         return repr(dict(self))
 
-    def copy(self) -> dict[str, Any]:
-        return dict(self)
+    def pop(self, name: str, /, *default: Any) -> Any:
+        self.get(name)
+        return super().pop(name, *default)
+
+    get, items, values = Mapping.get, Mapping.items, Mapping.values  # type: ignore[assignment]
+    setdefault, __eq__ = MutableMapping.setdefault, Mapping.__eq__  # type: ignore[assignment]
 
 
 def as_batch(table: pa.Table, batch_format: BatchFormat) -> Batch | pa.Table:
@@ -76,7 +74,8 @@ def to_numpy(column: pa.ChunkedArray) -> np.ndarray:
         return np.fromiter((next(rows) if valid else None for valid in present), object, len(array))
     if isinstance(array.type, pa.FixedShapeTensorType):
         flat = array.storage.flatten().to_numpy(zero_copy_only=False)
-        return flat.reshape(len(array), *array.type.shape)
+        axes = array.type.permutation or range(len(array.type.shape))
+        return flat.reshape(len(array), *array.type.shape).transpose(0, *(a + 1 for a in axes))
     if pa.types.is_fixed_size_list(array.type):
         inner = to_numpy(pa.chunked_array([array.flatten()]))
         return inner.reshape(len(array), array.type.list_size, *inner.shape[1:])
@@ -88,7 +87,7 @@ def to_arrow(name: str, values: Any, was: pa.DataType | None) -> pa.Array | pa.C
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values.cast(values.type.value_type) if _is_encoded(values) else values
     if hasattr(values, "__array__") and not hasattr(values, "iloc"):
-        values = values if isinstance(values, np.ndarray) else np.asarray(values)
+        values = np.asarray(values)
     is_column = isinstance(values, Sequence) or np.ndim(values) > 0
     if isinstance(values, str | bytes) or not is_column:
         raise DataError(
@@ -96,7 +95,9 @@ def to_arrow(name: str, values: Any, was: pa.DataType | None) -> pa.Array | pa.C
             "value for each row, or set `batched: false`."
         )
     try:
-        if isinstance(values, np.ndarray) and not values.dtype.hasobject:
+        if hasattr(values, "iloc") and values.dtype != object:  # a pandas Series
+            return to_arrow(name, pa.array(values), was)
+        if isinstance(values, np.ndarray) and values.dtype.kind not in "OS":
             return _from_numpy(values)
         return _from_objects(values if isinstance(values, list) else list(values), was)
     except _ARROW_ERRORS as error:
@@ -125,6 +126,7 @@ def _from_numpy(values: np.ndarray) -> pa.Array | pa.ChunkedArray:
 
 
 def _from_objects(values: list[Any], was: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
+    _refuse_mixed(values)
     first = next((value for value in values if value is not None), None)
     if isinstance(first, np.ndarray) and first.ndim > 1:
         return _from_tensors(values, first.shape)
@@ -139,6 +141,18 @@ def _from_objects(values: list[Any], was: pa.DataType | None) -> pa.Array | pa.C
             if kept.cast(array.type).equals(array):
                 return kept
     return array
+
+
+def _refuse_mixed(values: list[Any]) -> None:
+    """Arrow would make True a number, text bytes and a time a date, and order a set by chance."""
+    types = set(map(type, values)) - {type(None)}
+    kinds = {next((k for k in _KINDS if issubclass(each, k)), each) for each in types}
+    if len(kinds) > 1:
+        raise TypeError("one would be turned into the other")
+    if kinds & {set, frozenset}:
+        raise TypeError("a set has no order: use sorted")
+    if datetime in kinds and len({value.tzinfo is None for value in values if value}) > 1:
+        raise TypeError("some have a time zone and some have none")
 
 
 def _from_tensors(values: list[Any], shape: tuple[int, ...]) -> pa.Array:
@@ -160,4 +174,6 @@ def _family(kind: pa.DataType) -> str:
         return "int"
     if pa.types.is_floating(kind):
         return "float"
+    if pa.types.is_timestamp(kind):
+        return f"time in {kind.tz}"
     return str(kind).removeprefix("large_").partition("[")[0]

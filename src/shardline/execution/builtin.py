@@ -41,7 +41,8 @@ class HoldoutJob:
             )
         keys = zip(*(table[name].to_pylist() for name in self.holdout.key), strict=True)
         writer = ShardWriter(site.store)
-        writer.write(table.filter([self._holds_out(key) == self.held_out for key in keys]))
+        with blame(f"on {name_rows(shard)}"):
+            writer.write(table.filter([self._holds_out(key) == self.held_out for key in keys]))
         return writer.finish()
 
     def _holds_out(self, key: tuple[object, ...]) -> bool:

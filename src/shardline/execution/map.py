@@ -7,7 +7,7 @@ from functools import partial
 import pyarrow as pa
 
 from shardline.config import MapStage
-from shardline.errors import ConfigError, DataError, StageError
+from shardline.errors import DataError, StageError
 from shardline.execution.job import Site, name_rows
 from shardline.execution.results import map_batch, map_rows
 from shardline.execution.user_code import UserCode, blame, retrying, seeded, with_rng
@@ -27,26 +27,19 @@ class MapJob:
 
     def __call__(self, shard: Shard, site: Site) -> Record:
         table = read_shard(site.store, shard)
-        for name in self.stage.remove_columns:
-            if name not in table.schema.names:
-                raise ConfigError(
-                    f"remove_columns names {name!r}, and the columns here are: "
-                    f"{', '.join(table.schema.names)}."
-                )
         good, bad = ShardWriter(site.store), ShardWriter(site.store)
-        failures = 0
-        apply = self._applier(shard, table, site)
-        for start in range(0, len(table), self.stage.batch_size):
-            stop = min(start + self.stage.batch_size, len(table))
-            for first, result in self._isolating(apply, start, stop):
-                if isinstance(result, pa.Table):
-                    with blame(f"on {name_rows(shard, start, stop)}"):
-                        good.write(result)
-                    continue
-                failures += 1
-                if failures > self.budget:
-                    raise StageError(f"{over_budget(self.budget)} The last was {result}")
-                bad.write(table.slice(first, 1).append_column(ERROR_COLUMN, [[_reason(result)]]))
+        apply, failures = self._applier(shard, table, site), 0
+        with self.code.running(site):
+            for start in range(0, len(table), self.stage.batch_size):
+                stop = min(start + self.stage.batch_size, len(table))
+                for row, result in self._isolating(apply, start, stop):
+                    if isinstance(result, pa.Table):
+                        with blame(f"on {name_rows(shard, start, stop)}"):
+                            good.write(result)
+                    elif (failures := failures + 1) > self.budget:
+                        raise StageError(f"{over_budget(self.budget)} The last was {result}")
+                    else:
+                        bad.write(table.slice(row, 1).append_column(ERROR_COLUMN, [[_why(result)]]))
         return replace(good.finish(), set_aside=bad.finish().shards)
 
     def _applier(self, shard: Shard, table: pa.Table, site: Site) -> Callable[[int, int], pa.Table]:
@@ -60,11 +53,7 @@ class MapJob:
             with seeded(*seed), blame(f"on {name_rows(shard, start, stop)}"):
                 return mapper(call, table[start:stop], stage.batch_format, stage.remove_columns)
 
-        def watched(start: int, stop: int) -> pa.Table:
-            with self.code.running(site):
-                return retrying(partial(apply, start, stop), stage.retries)
-
-        return watched
+        return lambda start, stop: retrying(partial(apply, start, stop), stage.retries)
 
     def _isolating(
         self, apply: Callable[[int, int], pa.Table], start: int, stop: int
@@ -94,7 +83,7 @@ def _is_about_rows(error: Exception) -> bool:
     )
 
 
-def _reason(error: Exception) -> str:
+def _why(error: Exception) -> str:
     """Why a row failed, with no path in it: the same on every machine."""
     cause = error.__cause__
     return f"{type(cause).__name__}: {cause}" if cause else str(error).partition(": ")[2]

@@ -18,16 +18,9 @@ def map_batch(
     """Returned columns are added or overwrite; the others stay, less those to `remove`."""
     batch = as_batch(table, batch_format)
     result = function(batch)
-    inputs = _columns(batch)
-    handed_out = batch.handed_out if isinstance(batch, Batch) else {}
-    returned = {
-        name: values
-        for name, values in _columns(result).items()
-        # A column that was only passed along is still the input's, so it can be removed.
-        if name not in remove or not (result is batch or _same(values, name, handed_out, table))
-    }
-    kept = {name: values for name, values in inputs.items() if name not in remove}
-    columns = _typed(kept | returned, table.schema)
+    kept = {name: values for name, values in _columns(batch).items() if name not in remove}
+    returned = kept if result is batch or result is None else _columns(result)
+    columns = _typed({**kept, **returned}, table.schema)
     lengths = {name: len(columns[name]) for name in returned}
     if len(set(lengths.values())) > 1:
         listed = ", ".join(f"{name!r} has {length}" for name, length in lengths.items())
@@ -50,20 +43,21 @@ def map_rows(
     """The same for a function of one row. It returns a dict, or a list of none or more."""
     batch = Batch(table, batch_format)
     rows = []
-    for values in zip(*batch.values(), strict=True):
+    for number, values in enumerate(zip(*batch.values(), strict=True), 1):
         row = dict(zip(batch, values, strict=True))
-        result = function(row)
+        try:
+            result = function(row)
+        except Exception as error:
+            error.add_note(f"It failed on number {number} of these rows.")
+            raise
         for made in result if isinstance(result, list) else [result]:
             if not isinstance(made, Mapping):
                 raise DataError(
                     f"the function returned {type(made).__name__}. Return a dict of the row's "
                     "new values, or a list of such dicts; an empty list drops the row."
                 )
-            merged = {**row, **made}
-            for name in remove:
-                if made is row or name not in made or made[name] is row.get(name):
-                    merged.pop(name, None)
-            rows.append(merged)
+            kept = {name: value for name, value in row.items() if name not in remove}
+            rows.append(kept if made is row else {**kept, **made})
     if not rows:
         return table.slice(0, 0).drop_columns(list(remove))
     names = dict.fromkeys(name for row in rows for name in row)
@@ -72,7 +66,7 @@ def map_rows(
 
 def _columns(batch: Any) -> Mapping[str, Any]:
     if isinstance(batch, Batch):
-        return batch.columns
+        return batch.as_they_are()
     if isinstance(batch, pa.Table | pa.RecordBatch):
         return dict(zip(batch.schema.names, batch.columns, strict=True))
     if isinstance(batch, Mapping) or hasattr(batch, "iloc"):
@@ -80,12 +74,6 @@ def _columns(batch: Any) -> Mapping[str, Any]:
     raise DataError(
         f"the function returned {type(batch).__name__}. Return a dict of columns or an Arrow table."
     )
-
-
-def _same(values: Any, name: str, handed_out: Mapping[str, Any], table: pa.Table) -> bool:
-    if isinstance(values, pa.ChunkedArray):
-        return values.equals(table[name])
-    return values is handed_out.get(name)
 
 
 def _typed(columns: Mapping[str, Any], before: pa.Schema) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from shardline.execution.job import Site
 from shardline.execution.user_code import UserCode, blame, seeded, with_rng
 from shardline.execution.writer import ShardWriter
 from shardline.execution.yielded import as_tables
+from shardline.formats.schema import empty_table
 from shardline.store import Record
 
 SURVEY = "survey"
@@ -31,7 +32,7 @@ class ReadJob:
 
     def __call__(self, piece: sources.Piece, site: Site) -> Record:
         writer = ShardWriter(site.store, self.source.shard_rows)
-        writer.write(self.schema.empty_table())
+        writer.write(empty_table(self.schema))
         for table in sources.read(site.root, piece, self.source, self.schema):
             writer.write(table)
         return writer.finish()

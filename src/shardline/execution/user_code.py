@@ -18,7 +18,7 @@ from shardline.errors import ShardlineError, StageError
 from shardline.execution.job import Site
 from shardline.formats.values import decode_value
 from shardline.lineage import Fingerprint, ProjectCode, watch_reads
-from shardline.sources import DeclaredFile
+from shardline.sources import DeclaredFile, resolve_declared
 from shardline.store import Blob
 
 T = TypeVar("T")
@@ -71,7 +71,10 @@ class UserCode:
 
     @contextmanager
     def running(self, site: Site) -> Iterator[None]:
-        """Inside, paths start at the project's root, and an undeclared file cannot be read."""
+        """Inside, paths start at the project's root, and an undeclared file cannot be read.
+
+        Keep nothing before the block ends: only then is it known that no declared file changed.
+        """
         watch: Any = nullcontext()
         if self.fingerprint:
             declared = [file.path for file in self.files.values()]
@@ -79,6 +82,9 @@ class UserCode:
             watch = watch_reads(site.root, [*declared, *named, site.store.files.local("")])
         with chdir(site.root), watch:
             yield
+        for name, file in self.files.items():
+            if resolve_declared(site.root, str(file.path)).digest != file.digest:
+                raise StageError(f"the declared file {name} changed during the run. Run again.")
 
 
 def with_rng(function: Callable[..., Any], *seed: Any) -> dict[str, np.random.Generator]:

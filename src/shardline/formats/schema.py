@@ -30,6 +30,11 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.table([_column_as(table, field) for field in schema], schema=schema)
 
 
+def empty_table(schema: pa.Schema) -> pa.Table:
+    """`schema.empty_table()`, which fails on some tensor columns."""
+    return pa.Table.from_batches([], schema)
+
+
 def schema_to_text(schema: pa.Schema) -> str:
     """A schema for a JSON document: Arrow's own encoding, in base64."""
     return base64.b64encode(schema.remove_metadata().serialize()).decode()
@@ -58,8 +63,12 @@ def _widen(name: str, left: pa.DataType, right: pa.DataType) -> pa.DataType:
         wide = pa.unify_schemas(pair, promote_options="permissive").field(0).type
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
         wide = None
-    # Arrow would turn text into bytes, which is a change of meaning.
-    if wide is None or (is_bytes(wide) and (is_text(left) or is_text(right))):
+    # Arrow would turn text into bytes, and round decimals to floats.
+    if wide is None or any(
+        (is_text(was) and is_bytes(wide))
+        or (pa.types.is_decimal(was) and pa.types.is_floating(wide))
+        for was in (left, right)
+    ):
         raise DataError(
             f"column {name!r} is {left} in some rows and {right} in others. Give it one type."
         )

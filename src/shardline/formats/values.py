@@ -47,7 +47,7 @@ def _to_json(value: Any, depth: int) -> Any:
             return {_TAG: "set", "items": sorted(each(value), key=json.dumps)}
         case bytes():
             return {_TAG: "bytes", "data": base64.b64encode(value).decode()}
-        case np.ndarray() if not value.dtype.hasobject:
+        case np.ndarray() if value.dtype.kind not in "OV":
             data = base64.b64encode(value.tobytes()).decode()
             return {_TAG: "array", "dtype": value.dtype.str, "shape": value.shape, "data": data}
     raise DataError(

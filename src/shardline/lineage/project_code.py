@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import inspect
 import pkgutil
 import re
 from collections.abc import Iterable, Mapping
@@ -74,6 +75,16 @@ class ProjectCode:
             if names not in self._files:
                 self._files[names] = named_files(self.root, names)
             return walked.fingerprint.with_files(self._files[names])
+
+    def signature(self, target: str) -> inspect.Signature | None:
+        """A plain function's parameters, with nothing imported. None for any other target."""
+        module_name, attributes = _split(target)
+        with IMPORT_LOCK:
+            module = self._find(module_name)
+            if module is None or module.is_compiled:
+                return None
+            check_imports(self._modules, module, set())
+            return module.syntax.signature(".".join(attributes))
 
     def _walk(self, target: str) -> _Walked:
         module_name, attributes = _split(target)

@@ -1,6 +1,8 @@
 """A module's top-level statements, without comments, formatting, docstrings or plain type hints."""
 
 import ast
+import copy
+import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -101,6 +103,19 @@ class ModuleSyntax:
         for name, path, _ in imports(ast.walk(tree), package):
             if name in self.rebound:  # as in `global torch; import torch`
                 self.aliases.setdefault(name, []).append(path)
+
+    def signature(self, name: str) -> inspect.Signature | None:
+        """The parameters of a function that is defined once and not decorated."""
+        match [statement.node for statement in self.definitions.get(name, ())]:
+            case [ast.FunctionDef(decorator_list=[]) as function]:
+                parameters = copy.deepcopy(function.args)
+            case _:
+                return None
+        nothing = ast.Constant(None)  # in place of each default, which is not ours to evaluate
+        parameters.defaults = [nothing] * len(parameters.defaults)
+        parameters.kw_defaults = [default and nothing for default in parameters.kw_defaults]
+        stub = ast.fix_missing_locations(ast.Expression(ast.Lambda(parameters, nothing)))
+        return inspect.signature(eval(compile(stub, name, "eval")))
 
 
 def is_inert(node: ast.AST | None, is_library: Callable[[Dotted], bool]) -> bool:

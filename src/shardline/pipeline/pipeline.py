@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from shardline.config import Call, FitStage, MapStage, Train, find_root, load_config
+from shardline.config.source import Generator
 from shardline.errors import ConfigError
 from shardline.lineage import Fingerprint, ProjectCode
 from shardline.pipeline.steps import Step, needed_for, steps_of
@@ -39,7 +40,7 @@ class Pipeline:
         self.root = find_root(Path(config))
         self.store = Store.at(self.config.store, self.root)
         self.steps = steps_of(self.config)
-        self.forced = frozenset(force)
+        self.forced = frozenset([force] if isinstance(force, str) else force)
         self._code = ProjectCode(self.root)
         self._inspected: dict[str, Inspected] = {}
         names = list(dict.fromkeys(step.name for step in self.steps))
@@ -62,13 +63,17 @@ class Pipeline:
         source = self.config.source
         return {split: discover(self.root, source, split) for split in source.splits}
 
-    def inspect(self, name: str, stage: MapStage | FitStage | Train) -> Inspected:
+    def inspect(self, name: str, stage: MapStage | FitStage | Train | Generator) -> Inspected:
         if name not in self._inspected:
             self._inspected[name] = self._inspect(stage)
         return self._inspected[name]
 
-    def check_call(self, stage: MapStage | FitStage) -> None:
-        """Import a stage's code, and refuse it now if it could not be called as configured."""
+    def check_call(self, stage: MapStage | FitStage | Train | Generator) -> None:
+        """Refuse a stage's code now if it could not be called as configured."""
+        if isinstance(stage, Train):  # importing it would load TensorFlow
+            if signature := self._code.signature(stage.target):
+                _check_arguments(stage, signature, 0, "data")
+            return
         target = self._code.load(stage.target)
         is_class = inspect.isclass(target)
         if isinstance(stage, FitStage):
@@ -78,9 +83,14 @@ class Pipeline:
                 )
         elif not callable(target) or (is_class and "__call__" not in dir(target)):
             raise ConfigError(f"{stage.target} must be a function, or a class with __call__.")
-        _check_signature(stage, target, batch=not is_class)
+        try:
+            signature = inspect.signature(target)
+        except ValueError:  # compiled functions may not say
+            return
+        batches = 0 if isinstance(stage, Generator) else 1
+        _check_arguments(stage, signature, *((0,) if is_class else (batches, "rng")))
 
-    def _inspect(self, stage: MapStage | FitStage | Train) -> Inspected:
+    def _inspect(self, stage: MapStage | FitStage | Train | Generator) -> Inspected:
         by_hand = stage.version is not None or not stage.cache
         code = None if by_hand else self._code.fingerprint(stage.target, stage.args)
         files = {name: resolve_declared(self.root, uri) for name, uri in stage.files.items()}
@@ -93,16 +103,13 @@ class Pipeline:
         return Inspected(code, files, fingerprint)
 
 
-def _check_signature(call: Call, target: Any, *, batch: bool) -> None:
+def _check_arguments(call: Call, signature: inspect.Signature, batches: int, *offered: str) -> None:
+    """`offered` are the keywords that the code gets only if it names them."""
+    taken = [name for name in offered if name in signature.parameters]
+    keywords = dict.fromkeys([*call.args, *call.files, *call.uses, *taken])
     try:
-        signature = inspect.signature(target)
-    except ValueError:  # compiled functions may not say
-        return
-    rng = ["rng"] if batch and "rng" in signature.parameters else []
-    keywords = dict.fromkeys([*call.args, *call.files, *call.uses, *rng])
-    try:
-        signature.bind_partial(*[None] * batch, **keywords)  # a misspelt name is the first suspect
-        signature.bind(*[None] * batch, **keywords)
+        signature.bind_partial(*[None] * batches, **keywords)  # a misspelt name is the likelier
+        signature.bind(*[None] * batches, **keywords)
     except TypeError as error:
         raise ConfigError(
             f"{error}. The code takes ({', '.join(signature.parameters)}), and gets each of "

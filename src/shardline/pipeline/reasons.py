@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from shardline.formats.schema import schema_from_text
 from shardline.lineage import Fingerprint
+from shardline.store import Output
 
 NAMED_AT_MOST = 3
 
@@ -23,6 +25,16 @@ def source_changes(old: Fingerprint, new: Fingerprint) -> tuple[list[str], list[
     ]
     settings = replace(new, files={}).changes_since(replace(old, files={}))
     return reasons + settings, [name for names in kinds.values() for name in names]
+
+
+def type_changes(old: Output, new: Output) -> list[str]:
+    """Columns whose type some file has widened, which has every shard read again."""
+    was, now = (schema_from_text(output.schema or "") for output in (old, new))
+    return [
+        f"column {field.name}: {was.field(field.name).type} → {field.type}"
+        for field in now
+        if field.name in was.names and was.field(field.name).type != field.type
+    ]
 
 
 def input_changes(

@@ -11,7 +11,7 @@ from shardline.execution.user_code import UserCode
 from shardline.lineage import Fingerprint
 from shardline.pipeline.drafts import Draft
 from shardline.pipeline.pipeline import Pipeline
-from shardline.pipeline.reasons import input_changes, source_changes
+from shardline.pipeline.reasons import input_changes, source_changes, type_changes
 from shardline.pipeline.report import Status
 from shardline.pipeline.source_step import SourceSteps
 from shardline.pipeline.stage_steps import Rows, export_draft, fit_draft, holdout_draft, map_draft
@@ -60,20 +60,20 @@ class Resolver:
         work = Work(step, store, self._executor, self._why_forced(step) is not None)
         try:
             draft = self._draft(work)
-            if draft.unknown and isinstance(step.stage, MapStage | FitStage):
+            if draft.unknown and isinstance(step.stage, MapStage | FitStage | Train):
                 self.pipeline.check_call(step.stage)  # a plan finds what the run would fail on
         except StoppedError:
             raise
         except ShardlineError as error:
             raise type(error)(f"Stage {step}: {error}") from error.__cause__
         manifest = self._manifest(work, draft)
-        reasons, cause = self._changes(step, draft.fingerprint)
+        reasons, cause = self._changes(step, draft)
         if manifest and not work.missed:
             status: Status = "cached"
             reasons = []
         else:
             status = "ran" if self._executor else "stale"
-            reasons = reasons or [_unexplained(step)]
+            reasons = reasons or ["stored output is missing or cut short"]
         if manifest and self._executor:
             store.publish(manifest)
         seconds = time.perf_counter() - began
@@ -133,7 +133,7 @@ class Resolver:
             records=sorted(set(work.keys)),
         )
 
-    def _changes(self, step: Step, fingerprint: Fingerprint) -> tuple[list[str], list[str]]:
+    def _changes(self, step: Step, draft: Draft) -> tuple[list[str], list[str]]:
         """What differs from the step's last version, and what its children should blame."""
         itself = [f"stage {step.name}"]
         if forced := self._why_forced(step):
@@ -141,10 +141,11 @@ class Resolver:
         last = self.pipeline.store.latest(self.pipeline.config.name, step.name, step.split)
         if last is None:
             return ["never built"], itself
+        fingerprint = draft.fingerprint
         before = Fingerprint.from_json(last.fingerprint)
         if isinstance(step.stage, Source):
             reasons, files = source_changes(before, fingerprint)
-            return reasons, files or itself
+            return reasons + type_changes(last, draft.output), files or itself
         parents = self._inputs(step)
         digests = {name: o.manifest.digest if o.manifest else None for name, o in parents.items()}
         causes = {name: outcome.cause for name, outcome in parents.items()}
@@ -157,11 +158,8 @@ class Resolver:
     def _why_forced(self, step: Step) -> str | None:
         if step.name in self.pipeline.forced:
             return "forced"
-        uncached = isinstance(step.stage, Call) and not step.stage.cache
+        calls = (
+            step.stage.generators(step.split) if isinstance(step.stage, Source) else [step.stage]
+        )
+        uncached = any(isinstance(call, Call) and not call.cache for call in calls)
         return "cache: false" if uncached and self._renew else None
-
-
-def _unexplained(step: Step) -> str:
-    """The reason when a step is as it was, and still has work to do."""
-    lost = "stored output is missing or cut short"
-    return f"{lost}, or another split changed a column's type" if not step.inputs else lost

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from shardline.config import Export, FitStage, HoldoutStage, MapStage
 from shardline.digests import digest_of
-from shardline.errors import DataError, StageError
+from shardline.errors import ConfigError, DataError, StageError
 from shardline.execution.builtin import DescribeJob, ExportJob, HoldoutJob
 from shardline.execution.fit import MergeJob, PartialJob
 from shardline.execution.job import Job, Unit
@@ -33,6 +33,12 @@ class Rows:
 def map_draft(
     work: Work, rows: Rows, stage: MapStage, code: UserCode, fingerprint: Fingerprint
 ) -> Draft:
+    columns = schema_from_text(rows.output.schema or "").names
+    missing = [name for name in stage.remove_columns if name not in columns]
+    if missing and rows.output.shards and not rows.unknown:
+        raise ConfigError(
+            f"remove_columns names {missing[0]!r}, and the columns here are: {', '.join(columns)}."
+        )
     budget = stage.bad_rows_allowed(rows.output.rows)
     fingerprint = _with_batching(fingerprint, stage)
     draft = _reshaped(work, rows, MapJob(stage, code, budget), fingerprint, _fitted(code))
@@ -81,13 +87,8 @@ def export_draft(work: Work, rows: Rows, export: Export) -> Draft:
     [described] = work.do(DescribeJob(), [Unit(digest_of("features", text), text, 0)])
     if not described:
         return replace(draft, unknown=1)
-    output = Output(
-        schema=rows.output.schema,
-        shards=rows.output.shards,
-        tfrecords=tuple(replace(r.tfrecords[0], origin=shard.origin) for shard, r in records),
-        files=described.files,
-    )
-    return replace(draft, output=output)
+    files = tuple(replace(record.tfrecords[0], origin=shard.origin) for shard, record in records)
+    return replace(draft, output=replace(rows.output, tfrecords=files, files=described.files))
 
 
 def _reshaped(

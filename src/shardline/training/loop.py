@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from shardline.dataset import Dataset
 from shardline.digests import digest_bytes, digest_of
-from shardline.errors import ConfigError, StageError
+from shardline.errors import ConfigError, DataError, StageError
 from shardline.execution.job import Site
 from shardline.execution.user_code import blame
 from shardline.feed import Feed
@@ -41,9 +41,12 @@ class Trainer:
         self._job, self._site, self._place, self._tell = job, site, place, tell
         self._strategy = join_peers(place)
         data = {split: Dataset.open(uri) for split, uri in job.data.items()}
+        for split, rows in data.items():
+            if not len(rows):
+                raise DataError(f"the {split} split has no rows. Check its files and the stages.")
         with self._strategy.scope():
             self.model = build_model(job, site, data)
-        self._inputs = input_columns(self.model, job, data["train"].schema.names)
+        self._inputs = input_columns(self.model, job, data["train"].schema)
         self._feeds = {split: self._feed(rows, split == "train") for split, rows in data.items()}
         if not self._feeds["train"].steps:
             raise ConfigError(

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import keras
+import pyarrow as pa
 
 from shardline.dataset import Dataset
 from shardline.errors import ConfigError
 from shardline.execution.job import Site
 from shardline.execution.user_code import blame
+from shardline.formats.schema import is_text
 from shardline.training.job import TrainJob
 
 
@@ -23,14 +25,23 @@ def build_model(job: TrainJob, site: Site, data: Mapping[str, Dataset]) -> keras
         model = builder(**keywords)
     if not isinstance(model, keras.Model) or getattr(model, "optimizer", None) is None:
         raise ConfigError(f"{job.code.target} must return a Keras model after `model.compile`.")
+    with blame("describing the model for its .keras file"):
+        keras.saving.serialize_keras_object(model)  # fails now, and not after the last epoch
     return model
 
 
-def input_columns(model: keras.Model, job: TrainJob, columns: list[str]) -> Any:
+def input_columns(model: keras.Model, job: TrainJob, schema: pa.Schema) -> Any:
     """Column names, nested as the model takes its inputs: one name, a list or a dict of them."""
-    if job.train.label not in columns:
+    columns = schema.names
+    masks = [f"{name}_mask" for name in columns if job.feed.masks]
+    for key, named in (("label", [job.train.label]), ("inputs", job.train.inputs or ())):
+        if unknown := set(named).difference(columns, masks):
+            raise ConfigError(
+                f"train.{key} names {min(unknown)!r}, and the columns are: {', '.join(columns)}."
+            )
+    if is_text(schema.field(job.train.label).type):
         raise ConfigError(
-            f"train.label is {job.train.label!r}, and the columns are: {', '.join(columns)}."
+            f"the label {job.train.label!r} is text. Turn it into ids in a stage, as LabelIds does."
         )
     others = [name for name in columns if name != job.train.label]
     takes = getattr(model, "input", None)
@@ -44,8 +55,7 @@ def input_columns(model: keras.Model, job: TrainJob, columns: list[str]) -> Any:
         names = {name: name for name in takes}
     else:
         names = keras.tree.map_structure(lambda tensor: getattr(tensor, "name", None), takes)
-    known = {*others, *(f"{name}_mask" for name in others if job.feed.masks)}
-    if known.issuperset(keras.tree.flatten(names)):
+    if {*others, *masks}.issuperset(keras.tree.flatten(names)):
         return names
     if len(others) == 1 and not keras.tree.is_nested(names):
         return others[0]
