@@ -29,10 +29,19 @@ class Generator(Call):
         return self
 
 
+class HubDataset(Section):
+    """A dataset on the Hugging Face Hub. `split` defaults to the one that this entry is of."""
+
+    huggingface: str = Field(pattern=r"^[\w.-]+(/[\w.-]+)?$")
+    config: str | None = None
+    split: str | None = None
+    revision: str = Field(default="main", min_length=1)
+
+
 def _entry(value: Any) -> Any:
     """Picks the kind of an entry, so that a mistake in it is not reported for every kind."""
     if isinstance(value, dict):
-        return Generator.model_validate(value)
+        return (HubDataset if "huggingface" in value else Generator).model_validate(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if not value or not isinstance(value, str | Section):
@@ -40,9 +49,11 @@ def _entry(value: Any) -> Any:
     return value
 
 
-Entry = Annotated[str | Generator, BeforeValidator(_entry)]
+Entry = Annotated[str | Generator | HubDataset, BeforeValidator(_entry)]
 Entries = Annotated[tuple[Entry, ...], Field(min_length=1)]
-Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "images"]
+Format = Literal[
+    "csv", "tsv", "json", "jsonl", "text", "parquet", "arrow", "tfrecord", "numpy", "images"
+]
 
 
 class Source(Section):
@@ -55,6 +66,8 @@ class Source(Section):
     encoding: str | None = None
     skip_rows: int = Field(default=0, ge=0)
     names: Names | None = None
+    row_per: Literal["line", "paragraph", "file"] = "line"
+    features: str | None = None
     shard_rows: int = Field(default=50_000, gt=0)
 
     def paths(self, split: str) -> list[str]:
@@ -62,6 +75,9 @@ class Source(Section):
 
     def generators(self, split: str) -> list[Generator]:
         return [entry for entry in self.splits[split] if isinstance(entry, Generator)]
+
+    def hub_datasets(self, split: str) -> list[HubDataset]:
+        return [entry for entry in self.splits[split] if isinstance(entry, HubDataset)]
 
     def selects(self, column: str) -> bool:
         return self.columns is None or column in self.columns

@@ -1,12 +1,14 @@
-"""A source's work on one piece: files, or a generator."""
+"""A source's work on one piece: files, a generator or a dataset on the Hub."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 import pyarrow as pa
 
 from shardline import sources
 from shardline.config import Source
+from shardline.config.source import HubDataset
 from shardline.execution.job import Site
 from shardline.execution.user_code import UserCode, blame, seeded, with_rng
 from shardline.execution.writer import ShardWriter
@@ -31,11 +33,8 @@ class ReadJob:
     schema: pa.Schema
 
     def __call__(self, piece: sources.Piece, site: Site) -> Record:
-        writer = ShardWriter(site.store, self.source.shard_rows)
-        writer.write(empty_table(self.schema))
-        for table in sources.read(site.root, piece, self.source, self.schema):
-            writer.write(table)
-        return writer.finish()
+        tables = sources.read(site.root, piece, self.source, self.schema)
+        return _write(chain([empty_table(self.schema)], tables), self.source, site)
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,21 @@ class GenerateJob:
             return _write(sources.as_declared("its output", tables, self.source), self.source, site)
 
 
+@dataclass(frozen=True)
+class HubJob:
+    source: Source
+
+    def __call__(self, dataset: HubDataset, site: Site) -> Record:
+        tables = sources.as_declared(dataset.huggingface, sources.read_hub(dataset), self.source)
+        return _write(tables, self.source, site)
+
+
 def _write(tables: Iterable[pa.Table], source: Source, site: Site) -> Record:
     writer = ShardWriter(site.store, source.shard_rows)
+    rows = 0
     for table in tables:
         writer.write(table)
+        rows += len(table)
+        if site.source_rows and rows >= site.source_rows:
+            break
     return writer.finish()

@@ -1,17 +1,18 @@
-"""The first step of each split: from files or generators to shards."""
+"""The first step of each split: from files, generators or the Hub to shards."""
 
 import os
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib.metadata import version
 
 import pyarrow as pa
 
-from shardline.config.source import Generator
+from shardline.config.source import Generator, HubDataset
 from shardline.digests import digest_of
 from shardline.execution.fanout import TASK_BYTES
 from shardline.execution.job import Job, Unit
-from shardline.execution.source import SURVEY, GenerateJob, ReadJob, SurveyJob
+from shardline.execution.source import SURVEY, GenerateJob, HubJob, ReadJob, SurveyJob
 from shardline.execution.user_code import UserCode
 from shardline.formats.schema import schema_to_text
 from shardline.lineage import Fingerprint
@@ -37,6 +38,8 @@ class SourceSteps:
         check_options(self._source, {piece.format for own in pieces.values() for piece in own})
         if generators := self._source.generators(work.step.split):
             return self._generated(work, generators)
+        if datasets := self._pipeline.hub_datasets[work.step.split]:
+            return self._from_hub(work, datasets)
         return self._read(work, pieces[work.step.split])
 
     def _read(self, work: Work, pieces: list[Piece]) -> Draft:
@@ -70,6 +73,18 @@ class SourceSteps:
             for generator in generators:
                 self._pipeline.check_call(generator)
         return draft
+
+    def _from_hub(self, work: Work, datasets: list[HubDataset]) -> Draft:
+        units, whole = [], Fingerprint()
+        for number, dataset in enumerate(datasets, 1):
+            # The library parses the Hub's files, and so has a say in the rows.
+            own = Fingerprint(
+                libraries={"datasets": version("datasets")}, settings=dataset.model_dump()
+            )
+            units.append(self._unit("hub", own, dataset))
+            whole = _joined(whole, own, number)
+        origins = [f"{dataset.huggingface} ({dataset.split})" for dataset in datasets]
+        return self._draft(work, HubJob(self._source), units, origins, whole)
 
     def _unit(self, kind: str, fingerprint: Fingerprint, input: object) -> Unit:
         """A unit of unknown size, which therefore gets a task to itself."""

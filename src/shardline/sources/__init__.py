@@ -7,6 +7,7 @@
 from shardline.sources.agreement import agree
 from shardline.sources.declared import DeclaredFile, resolve_declared
 from shardline.sources.discovery import discover
+from shardline.sources.hub import pinned, read_hub
 from shardline.sources.pieces import Piece, SourceFile
 from shardline.sources.readers import check_options
 from shardline.sources.readers.typed import as_declared
@@ -20,7 +21,9 @@ __all__ = [
     "as_declared",
     "check_options",
     "discover",
+    "pinned",
     "read",
+    "read_hub",
     "reader_settings",
     "resolve_declared",
     "survey",

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from shardline.config.source import Source
 from shardline.errors import DataError
-from shardline.formats.schema import is_text, unify
+from shardline.formats.schema import is_list, is_text, unify
 from shardline.sources.cell_kinds import lossless_type
 from shardline.sources.pieces import Piece
 from shardline.sources.surveys import Survey
@@ -51,9 +51,14 @@ def _columns(named: _Named, source: Source) -> list[str]:
 def _types(named: _Named) -> dict[str, pa.DataType]:
     typed: dict[str, dict[pa.DataType, str]] = {}
     cells: dict[str, dict[str, str]] = {}
+    lists = {
+        f.name for _, s in named for f in s.schema if is_list(f.type) and f.name not in s.singles
+    }
     for file, survey in named:
+        scalars = set(survey.singles) - lists
         for field in survey.schema:
-            typed.setdefault(field.name, {}).setdefault(field.type, file)
+            kind = field.type.value_type if field.name in scalars else field.type
+            typed.setdefault(field.name, {}).setdefault(kind, file)
         for column, kinds in survey.cells.items():
             cells[column] = dict.fromkeys(kinds, file) | cells.get(column, {})
     return {column: _type(column, typed[column], cells.get(column)) for column in typed}

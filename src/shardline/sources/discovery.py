@@ -8,16 +8,17 @@ from shardline.config.source import Source
 from shardline.errors import ConfigError
 from shardline.sources.digest_cache import content_digests
 from shardline.sources.image_folders import IMAGES, group_images
-from shardline.sources.listing import expand, folder_of
-from shardline.sources.pieces import COMPRESSIONS, Piece, SourceFile, extension_of
+from shardline.sources.listing import expand, folder_of, locate
+from shardline.sources.pieces import COMPRESSIONS, UNHASHED, Piece, SourceFile, extension_of
 from shardline.sources.readers import READERS, format_of
+from shardline.sources.saved_datasets import saved_shards
 
 
-def discover(root: Path, source: Source, split: str) -> list[Piece]:
+def discover(root: Path, source: Source, split: str, *, only_start: bool = False) -> list[Piece]:
     """The pieces of the split's files: entries in the order given, and no file twice."""
     root = root.absolute()
     try:
-        return _pieces(root, source, split)
+        return _pieces(root, source, split, only_start)
     except ConfigError as error:
         raise ConfigError(f"source.splits.{split}: {error}") from None
     except OSError as error:
@@ -26,15 +27,24 @@ def discover(root: Path, source: Source, split: str) -> list[Piece]:
         ) from None
 
 
-def _pieces(root: Path, source: Source, split: str) -> list[Piece]:
+def _pieces(root: Path, source: Source, split: str, only_start: bool) -> list[Piece]:
     entries = source.paths(split)
+    features = [str(locate(root, source.features))] if source.features else []
     formats: dict[str, str] = {}
     for entry in entries:
-        formats |= _formats(entry, expand(root, entry, split), source.format)
-    files = _files(root, _once_each(list(formats)))
+        if (shards := saved_shards(locate(root, entry), split)) is not None:
+            formats |= dict.fromkeys(shards, "arrow")
+        else:
+            paths = [path for path in expand(root, entry) if path not in features]
+            formats |= _formats(entry, paths, source.format)
+    files = _files(root, _once_each(list(formats)), only_start)
     kinds = {formats[path] for path in files}
     if IMAGES not in kinds:
-        return [Piece((file,), formats[path]) for path, file in files.items()]
+        beside = {"tfrecord": _files(root, features, only_start).values()}
+        return [
+            Piece((file, *beside.get(formats[path], ())), formats[path])
+            for path, file in files.items()
+        ]
     if len(kinds) > 1:
         raise ConfigError(f"a split holds either images or {min(kinds - {IMAGES})}, and not both.")
     folder = os.path.commonpath([folder_of(root, entry) for entry in entries])
@@ -81,7 +91,8 @@ def _once_each(paths: list[str]) -> list[str]:
     return list(first.values())
 
 
-def _files(root: Path, paths: list[str]) -> dict[str, SourceFile]:
+def _files(root: Path, paths: list[str], only_start: bool) -> dict[str, SourceFile]:
+    digests = [UNHASHED + path for path in paths] if only_start else content_digests(paths)
     return {
         path: SourceFile(
             _portable(root, path),
@@ -89,7 +100,7 @@ def _files(root: Path, paths: list[str]) -> dict[str, SourceFile]:
             digest,
             COMPRESSIONS.get(extension_of(path)),
         )
-        for path, digest in zip(paths, content_digests(paths), strict=True)
+        for path, digest in zip(paths, digests, strict=True)
     }
 
 

@@ -13,8 +13,8 @@ from shardline.errors import ConfigError
 from shardline.sources.readers import format_of
 
 
-def expand(root: Path, entry: str, split: str) -> list[str]:
-    """The files of one entry of `split`, sorted by path and without clutter."""
+def expand(root: Path, entry: str) -> list[str]:
+    """The files of one entry, sorted by path and without clutter."""
     if "://" in entry:
         raise ConfigError("only local files can be read. Download them first.")
     pattern = _pattern(entry)
@@ -35,12 +35,15 @@ def expand(root: Path, entry: str, split: str) -> list[str]:
     return sorted(set(files))
 
 
+def locate(root: Path, entry: str) -> Path:
+    return root / _pattern(entry)
+
+
 def folder_of(root: Path, entry: str) -> Path:
     """The deepest folder that an entry spells out."""
-    pattern = _pattern(entry)
-    path = root / pattern
+    path = locate(root, entry)
     if not path.exists():
-        return root.joinpath(*takewhile(_is_literal, PurePath(pattern).parts))
+        return root.joinpath(*takewhile(_is_literal, PurePath(_pattern(entry)).parts))
     return path if path.is_dir() else path.parent
 
 

@@ -14,13 +14,13 @@ from shardline.sources.pieces import Piece
 from shardline.sources.readers import reader_for
 
 # Raise this whenever the same file and settings could give other rows or another survey.
-READER_VERSION = 1
+READER_VERSION = 2
 
 
 def reader_settings(source: Source) -> dict[str, Any]:
     """All that decides a piece's survey and rows, besides its digest and the agreed schema."""
     options = source.model_dump(
-        mode="json", exclude_defaults=True, exclude={"splits", "format", "shard_rows"}
+        mode="json", exclude_defaults=True, exclude={"splits", "format", "features", "shard_rows"}
     )
     return {"reader": READER_VERSION, **options}
 
@@ -45,7 +45,7 @@ def _unchanged(root: Path, piece: Piece) -> Iterator[None]:
     paths = [str(root.absolute() / file.path) for file in piece.files]
 
     def check() -> None:
-        same = content_digests(paths) == [file.digest for file in piece.files]
+        same = piece.only_start or content_digests(paths) == [file.digest for file in piece.files]
         # The stamps catch a file that was changed and then changed back.
         if not same or stamps != [Stamp.of(path) for path in paths]:
             raise DataError(

@@ -14,15 +14,17 @@ class Survey:
 
     A column of text that is still to be typed has the null type, and the kinds of cell that it
     holds under `cells`. With `sparse`, a column that is absent means nulls, not a mistake.
+    `singles` are lists that always hold one value, and are scalars unless they do not elsewhere.
     """
 
     schema: pa.Schema
     cells: dict[str, list[str]] = field(default_factory=dict)
     sparse: bool = False
+    singles: list[str] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
-        return {"schema": schema_to_text(self.schema), "cells": self.cells, "sparse": self.sparse}
+        return vars(self) | {"schema": schema_to_text(self.schema)}
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> Self:
-        return cls(schema_from_text(value["schema"]), value["cells"], value["sparse"])
+        return cls(**value | {"schema": schema_from_text(value["schema"])})

@@ -1,6 +1,5 @@
 """The table of formats. Each has a module with `survey` and `read`, imported on first use."""
 
-import re
 from collections.abc import Iterator, Set
 from importlib import import_module
 from pathlib import Path
@@ -38,18 +37,21 @@ READERS = {
     "tsv": Entry("csv", (".tsv", ".tab"), _DELIMITED),
     "json": Entry("json", (".json",), ("encoding",)),
     "jsonl": Entry("json", (".jsonl", ".ndjson"), ("encoding",)),
+    "text": Entry("lines", (".txt",), ("encoding", "skip_rows", "row_per")),
     "parquet": Entry("parquet", (".parquet", ".pq")),
+    "arrow": Entry("arrow", (".arrow", ".arrows", ".feather", ".ipc")),
+    "tfrecord": Entry("tfrecord", (".tfrecord", ".tfrecords", ".tfrec"), ("features",)),
+    "numpy": Entry("numpy", (".npy", ".npz"), ("names",)),
     "images": Entry("images", tuple(f".{name}" for name in _PICTURES.split())),
 }
 _FORMATS = {extension: key for key, entry in READERS.items() for extension in entry.extensions}
-_SHARD_NUMBER = re.compile(r"-\d+(-of-\d+)?$")
 
 
 def format_of(name: str) -> str | None:
-    """The format that a file's extension stands for, past its compression and shard number."""
+    """The format that a file's extension stands for, past its compression."""
     if (extension := extension_of(name)) in COMPRESSIONS:
-        extension = extension_of(name[: -len(extension)])
-    return _FORMATS.get(extension) or _FORMATS.get(_SHARD_NUMBER.sub("", extension))
+        extension = extension_of(name.rpartition(".")[0])
+    return _FORMATS.get(extension)
 
 
 def reader_for(format: str) -> Reader:

@@ -1,6 +1,7 @@
 """CSV and TSV, parsed strictly as text and typed afterwards."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -28,7 +29,7 @@ def survey(root: Path, piece: Piece, source: Source) -> Survey:
             return Survey(pa.schema([]), sparse=True)
         names = [name for name in header.names if name and source.selects(name)]
         kinds: dict[str, set[Kind]] = {name: set() for name in names if name not in declared}
-        for block in _blocks(window, header):
+        for block in islice(_blocks(window, header), piece.blocks_to_survey):
             _check_no_second_header(block)
             if source.columns is None:
                 _check_unnamed_columns(block)
@@ -67,10 +68,12 @@ def _blocks(window: Window, header: Header) -> Iterator[_Block]:
     while length := header.dialect.whole_rows(window):
         line = window.line
         text = window.take(length)
-        try:
-            cells = _parse(text, header)
-        except pa.ArrowInvalid:
-            cells = _parse_ragged(window, header, line, text)
+        cells = None
+        if header.dialect.is_strict(text):
+            with suppress(pa.ArrowInvalid):
+                cells = _parse(text, header)
+        if cells is None:
+            cells = _parse_slowly(window, header, line, text)
         first, *rest = cells.columns
         if header.padded:
             rest = [pc.utf8_ltrim(column, " ") for column in rest]
@@ -95,8 +98,8 @@ def _parse(text: str, header: Header) -> pa.RecordBatch:
     return cells.filter(pc.invert(blank)) if blank.true_count else cells
 
 
-def _parse_ragged(window: Window, header: Header, line: int, text: str) -> pa.RecordBatch:
-    """Parse rows of unequal width, which is no fault if the odd ones are blank."""
+def _parse_slowly(window: Window, header: Header, line: int, text: str) -> pa.RecordBatch:
+    """Parse what Arrow cannot: spaces around quotes, and blank rows of another width."""
     width, rows = len(header.names), []
     for number, cells, _ in header.dialect.rows(text, line):
         if len(cells) != width:

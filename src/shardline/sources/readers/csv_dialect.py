@@ -1,4 +1,5 @@
-"""The grammar of delimited text: RFC 4180, with any delimiter and any line break.
+"""The grammar of delimited text: RFC 4180, with any delimiter and line break, and spaces
+allowed around a quoted field.
 
 Arrow's parser is fast, but takes an unclosed quote for a field that runs to the end of the file
 and knows no line numbers. It is only given text that this grammar has accepted.
@@ -18,20 +19,33 @@ class Dialect:
         self.delimiter = delimiter
         self.quotes = quotes
         stop = rf"{re.escape(delimiter)}\r\n"
+        pad = "" if delimiter == " " else " *+"
         # A quote opens a field only at the field's start. Elsewhere it is text, as in 5" nail.
-        cell = rf'(?:{_QUOTED}|(?!")[^{stop}]*+)' if quotes else rf"[^{stop}]*+"
+        bare = rf'(?!{pad}")[^{stop}]*+'
+        cell = rf"(?:{pad}{_QUOTED}{pad}|{bare})" if quotes else rf"[^{stop}]*+"
         cells = rf"(?>{cell}(?:{re.escape(delimiter)}{cell})*)"
         self._cell = re.compile(rf"({cell})[{stop}]")
         self._row = re.compile(rf"({cells}){_BREAK}")
         self._rows = re.compile(rf"(?:{cells}{_BREAK})*")
         self._cells = re.compile(cells)
+        self._quoted = re.compile(rf"{pad}({_QUOTED}){pad}")
+        self._unspaced = re.compile(rf"(?:(?:{_QUOTED}|{bare})[{stop}])*+")
+
+    def is_strict(self, rows: str) -> bool:
+        """Whether no space stands between a delimiter and a quote, which Arrow would misread."""
+        suspect = self.quotes and (' "' in rows or '" ' in rows)
+        return not suspect or self._unspaced.fullmatch(rows) is not None
+
+    def as_written(self, rows: str) -> list[str]:
+        """The cells of whole rows, with their quotes and spaces."""
+        return self._cell.findall(rows.rstrip("\r\n") + "\n")
 
     def rows(self, text: str, line: int = 1) -> Iterator[tuple[int, list[str], int]]:
         """Line, cells and end offset of each row that is not blank, up to any broken row."""
         end = 0
         while row := self._row.match(text, end):
             end = row.end()
-            cells = [self._unquote(cell) for cell in self._cell.findall(row[1] + "\n")]
+            cells = [self._unquote(cell) for cell in self.as_written(row[1])]
             if any(cell.strip() for cell in cells):
                 yield line, cells, end
             line += count_lines(row[0])
@@ -56,6 +70,7 @@ class Dialect:
         text = window.text
         stop = _matched(self._cells, text)
         stop += text.startswith(self.delimiter, stop)  # The cell after it is the unfinished one.
+        stop = len(text) - len(text[stop:].lstrip(" "))
         if stop == len(text) or (text[stop] == '"' and not window.ended):
             return
         if text[stop] == '"':
@@ -69,7 +84,8 @@ class Dialect:
         )
 
     def _unquote(self, cell: str) -> str:
-        return cell[1:-1].replace('""', '"') if self.quotes and cell.startswith('"') else cell
+        quoted = self.quotes and self._quoted.fullmatch(cell)
+        return quoted[1][1:-1].replace('""', '"') if quoted else cell
 
 
 def _matched(pattern: re.Pattern[str], text: str) -> int:

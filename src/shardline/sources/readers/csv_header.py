@@ -14,7 +14,6 @@ SKIP_HINT = "If a title stands above the header, set `source.skip_rows`."
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 50
-_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)")
 _EXCEL_HINT = re.compile(r"sep=([!#-~\t])(?:\r\n?|\n)")
 
 
@@ -28,7 +27,7 @@ class Header:
 
 def take_header(window: Window, source: Source, format: str) -> Header | None:
     """Move the window to the first row of data. None if the file is blank."""
-    _skip_lines(window, source.skip_rows)
+    window.skip_lines(source.skip_rows)
     delimiter = source.delimiter or ("\t" if format == "tsv" else None)
     if hint := _EXCEL_HINT.match(window.text):
         window.take(hint.end())
@@ -38,24 +37,13 @@ def take_header(window: Window, source: Source, format: str) -> Header | None:
         return Header(dialect, list(source.names), window.line)
     while length := dialect.whole_rows(window):
         for line, cells, end in dialect.rows(window.text, window.line):
-            window.take(end)
-            padded = {cell[:1] for cell in cells[1:]} == {" "} and not cells[0].startswith(" ")
+            first, *rest = dialect.as_written(window.take(end))[-len(cells) :]
+            padded = {cell[:1] for cell in rest} == {" "} and not first.startswith(" ")
             header = Header(dialect, [cell.strip() for cell in cells], line, padded)
             _check_names(window, header, source)
             return header
         window.take(length)
     return None
-
-
-def _skip_lines(window: Window, count: int) -> None:
-    while window.line <= count:
-        if line := _LINE.match(window.text):
-            window.take(line.end())
-        elif window.ended:
-            window.take(len(window.text))
-            return
-        else:
-            window.extend()
 
 
 def _sniff(window: Window, quotes: bool) -> str:

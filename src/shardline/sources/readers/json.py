@@ -1,7 +1,7 @@
 """JSON Lines and JSON arrays of objects. The content decides which it is."""
 
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,7 +23,8 @@ _Types = dict[str, pa.DataType]
 def survey(root: Path, piece: Piece, source: Source) -> Survey:
     types: _Types = {}
     with open_text(root, piece, source.encoding) as window:
-        for text, batches in blocks(window, lone_object=piece.format == "jsonl"):
+        found = blocks(window, lone_object=piece.format == "jsonl")
+        for text, batches in islice(found, piece.blocks_to_survey):
             if types and _fits(text, types, source):
                 continue
             # The first rows mostly show what the rest is like.

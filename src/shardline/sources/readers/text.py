@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 import reprlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from shardline.sources.pieces import Piece
 
 BLOCK_BYTES = 2**21
 MAX_ROW_CHARACTERS = 2**27
+
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)")
 
 
 class Window:
@@ -41,7 +44,7 @@ class Window:
             raise self.error(
                 self.line,
                 f"the row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. "
-                "Look for a quote that is never closed.",
+                "Look for a quote that is never closed, or for missing line breaks.",
             )
         data = self._stream.read(max(BLOCK_BYTES, len(self.text)))
         self.ended = not self._stream.peek(1)
@@ -57,6 +60,17 @@ class Window:
         taken, self.text = self.text[:length], self.text[length:]
         self.line += count_lines(taken)
         return taken
+
+    def skip_lines(self, count: int) -> None:
+        """Pass over the first `count` lines of the file."""
+        while self.line <= count:
+            if line := _LINE.match(self.text):
+                self.take(line.end())
+            elif self.ended:
+                self.take(len(self.text))
+                return
+            else:
+                self.extend()
 
     def error(self, line: int, problem: str) -> DataError:
         return DataError(f"{self.name}, line {line}: {problem}")

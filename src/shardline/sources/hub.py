@@ -1,0 +1,60 @@
+"""Datasets on the Hugging Face Hub, each read at one commit."""
+
+import re
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from shardline.config.source import HubDataset
+from shardline.errors import ConfigError
+
+BATCH_ROWS = 256
+TIMEOUT_SECONDS = 30
+
+
+def pinned(dataset: HubDataset, split: str) -> HubDataset:
+    """`dataset` with its split named, at the commit that its revision stands for right now."""
+    commit = dataset.revision
+    if not re.fullmatch("[0-9a-f]{40}", commit):
+        commit = _commit(dataset)
+    return dataset.model_copy(update={"revision": commit, "split": dataset.split or split})
+
+
+def read_hub(dataset: HubDataset) -> Iterator[pa.Table]:
+    """The rows of a pinned dataset. Images and audio hold their bytes, not a path to a cache."""
+    import datasets
+    from datasets.packaged_modules.cache.cache import Cache
+    from datasets.table import embed_table_storage
+
+    try:
+        builder = datasets.load_dataset_builder(
+            f"hf://datasets/{dataset.huggingface}", dataset.config, revision=dataset.revision
+        )
+        if isinstance(builder, Cache):  # `datasets` falls back on any revision that it has.
+            raise ConnectionError("the Hub does not answer for this commit.")
+        if dataset.split not in (splits := builder.config.data_files):
+            raise ValueError(f"its splits are {', '.join(map(str, splits))}.")
+        builder.download_and_prepare()
+        rows = builder.as_dataset(dataset.split).with_format("arrow")
+        yield from map(embed_table_storage, rows.iter(BATCH_ROWS))
+    except Exception as error:  # Each of the Hub's formats fails in a way of its own.
+        raise _refusal(dataset, error.__cause__ or error) from None
+
+
+def _commit(dataset: HubDataset) -> str:
+    from huggingface_hub import dataset_info
+
+    try:
+        info = dataset_info(dataset.huggingface, revision=dataset.revision, timeout=TIMEOUT_SECONDS)
+    except Exception as error:  # The client passes on those of its HTTP library.
+        raise _refusal(dataset, error) from None
+    return str(info.sha)
+
+
+def _refusal(dataset: HubDataset, error: BaseException) -> ConfigError:
+    cause = " ".join(str(error).split())[:300].rstrip(".")
+    return ConfigError(
+        f"cannot load {dataset.huggingface} at {dataset.revision}: {cause}. Check the name, "
+        "`config`, `split` and the connection, and set HF_TOKEN if it is private. With a full "
+        "commit as `revision`, data that is already built needs no connection."
+    )
