@@ -2,10 +2,11 @@
 
 import signal
 import sys
+from collections.abc import Callable
 
 from cyclopts import App, CycloptsError
 
-from shardline.cli import flows, init, plan
+from shardline.cli import flows, gc, init, plan, preview, show, verify
 from shardline.cli.terminal import errors
 from shardline.errors import ConfigError, ShardlineError
 
@@ -14,7 +15,11 @@ app = App(
     help="Never stale, never redone, never starved.",
     suppress_keyboard_interrupt=False,
 )
-for order, command in enumerate([init.init, plan.plan, flows.run, flows.preprocess, flows.train]):
+_COMMANDS: tuple[Callable[..., int | None], ...] = (
+    *(init.init, plan.plan, preview.preview, flows.run, flows.preprocess, flows.train),
+    *(show.show, verify.verify, gc.gc),
+)
+for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 
 

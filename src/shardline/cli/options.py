@@ -23,3 +23,5 @@ Force = Annotated[
 Json = Annotated[
     bool, Parameter(negative=(), show_default=False, help="Print one JSON object instead.")
 ]
+Stage = Annotated[str | None, Parameter(help="The stage, by default the last that makes rows.")]
+Split = Annotated[str | None, Parameter(help="The split, by default train.")]

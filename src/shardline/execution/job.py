@@ -11,11 +11,15 @@ from shardline.store import Record, Shard, Store
 
 @dataclass(frozen=True)
 class Site:
-    """Where a run's project and store are, as a worker needs to know it."""
+    """Where a run's project and store are, as a worker needs to know it.
+
+    In a preview, reading a file or a generator stops once it has given `source_rows`.
+    """
 
     run_id: str
     root: Path
     store_uri: str
+    source_rows: int | None = None
 
     @cached_property
     def store(self) -> Store:

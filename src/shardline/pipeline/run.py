@@ -13,7 +13,7 @@ from shardline.pipeline.pipeline import Pipeline
 from shardline.pipeline.report import Report, StageReport, TrainReport
 from shardline.pipeline.resolver import Outcome, Resolver
 from shardline.pipeline.steps import Step
-from shardline.store import MODEL, Store, manifest_path
+from shardline.store import MODEL, Store, in_use, manifest_path
 
 
 def plan_steps(pipeline: Pipeline, steps: Iterable[Step]) -> Report:
@@ -59,7 +59,7 @@ def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
     """A run, checked before any work. Ray starts only if a shard needs it; leaving cancels all."""
     plan_steps(pipeline, steps)
     pipeline.store.create()
-    with open_cluster(pipeline.config.cluster) as cluster:
+    with in_use(pipeline.store), open_cluster(pipeline.config.cluster) as cluster:
         executor = Executor(cluster, Site(uuid.uuid4().hex, pipeline.root, pipeline.store.uri))
         try:
             yield Run(pipeline, steps, executor)

@@ -1,7 +1,9 @@
 """Where results are kept, by content."""
 
 from shardline.store.documents import FEATURES, MODEL, VALUE, Blob, Manifest, Output, Record, Shard
-from shardline.store.store import Store, manifest_path
+from shardline.store.layout import manifest_path
+from shardline.store.leases import in_use
+from shardline.store.store import Store
 
 __all__ = [
     "FEATURES",
@@ -13,5 +15,6 @@ __all__ = [
     "Record",
     "Shard",
     "Store",
+    "in_use",
     "manifest_path",
 ]

@@ -70,6 +70,7 @@ class Output:
     def decode(cls, text: bytes) -> Self:
         data = json.loads(text)
         check_format(data.pop("format"))
+        data.pop("checksum", None)
         for name in ("shards", "tfrecords", "set_aside"):
             data[name] = tuple(map(Shard.from_json, data[name]))
         data["files"] = {name: Blob(**blob) for name, blob in data["files"].items()}
@@ -78,7 +79,17 @@ class Output:
 
 @dataclass(frozen=True, kw_only=True)
 class Record(Output):
-    """The output of one piece of work, such as a map over one shard, filed under its key."""
+    """The output of one piece of work, such as a map over one shard, filed under its key.
+
+    Its name says nothing of its bytes, so it begins with the checksum of the rest.
+    """
+
+    def encode(self) -> bytes:
+        return _sealed(super().encode()[1:])
+
+    @staticmethod
+    def is_whole(text: bytes) -> bool:
+        return text == _sealed(text.partition(b", ")[2])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,6 +127,10 @@ def check_format(version: int) -> None:
             f"The store has format {version}, and this Shardline reads up to {FORMAT_VERSION}. "
             "Upgrade Shardline."
         )
+
+
+def _sealed(rest: bytes) -> bytes:
+    return b'{"checksum": "%s", %s' % (digest_bytes(rest).encode(), rest)
 
 
 def _fields(value: Any) -> dict[str, Any]:

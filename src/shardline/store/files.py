@@ -2,14 +2,22 @@
 
 import errno
 import os
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+from shardline.digests import digest_file
 from shardline.errors import StoreError
+from shardline.store.layout import scratch_path
 
-SCRATCH = "tmp"
+
+@dataclass(frozen=True)
+class Entry:
+    """A listed file. `modified` is in seconds since 1970, by the store's clock."""
+
+    size: int
+    modified: float
 
 
 class LocalFiles:
@@ -32,18 +40,30 @@ class LocalFiles:
         """Each file's size, or None where there is no file."""
         return [self._size(path) for path in paths]
 
-    def walk(self, folder: str) -> dict[str, int]:
-        """The size of every file below `folder`."""
-        files = (file for file in self.local(folder).rglob("*") if file.is_file())
-        sizes = (
-            (path := file.relative_to(self.root).as_posix(), self._size(path)) for file in files
-        )
-        return {path: size for path, size in sizes if size is not None}
+    def checksum(self, path: str) -> str | None:
+        """The checksum of a file, read as a stream. None if it is gone or the disk fails on it."""
+        try:
+            return digest_file(self.local(path))
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.EIO):
+                return None
+            raise StoreError(f"Cannot read from the store {self.root}: {error}.") from None
+
+    def walk(self, folder: str) -> dict[str, Entry]:
+        """Every file below `folder`."""
+        entries = {}
+        for parent, _, names in os.walk(self.local(folder)):
+            for file in (Path(parent, name) for name in names):
+                with suppress(FileNotFoundError):
+                    status = file.stat()
+                    path = file.relative_to(self.root).as_posix()
+                    entries[path] = Entry(status.st_size, status.st_mtime)
+        return entries
 
     @contextmanager
     def scratch(self, suffix: str = "") -> Iterator[Path]:
         """A path to write to, on the store's own disk. It is gone after the block."""
-        path = self.root / SCRATCH / f"{uuid.uuid4().hex}{suffix}"
+        path = self.root / scratch_path(suffix)
         with self._writing():
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
@@ -73,8 +93,12 @@ class LocalFiles:
         return True
 
     def remove(self, paths: Iterable[str]) -> None:
-        for path in paths:
-            self.local(path).unlink(missing_ok=True)
+        with self._writing():
+            for path in paths:
+                self.local(path).unlink(missing_ok=True)
+                if path.count("/") > 2:  # a folder this deep, as a model's, is the file's own
+                    with suppress(OSError):
+                        self.local(path).parent.rmdir()
 
     def _prepare(self, path: str) -> Path:
         target = self.root / path

@@ -1,6 +1,7 @@
 """The content-addressed store. docs/store.md describes its layout."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
@@ -8,10 +9,17 @@ from typing import Self
 from shardline.digests import digest_bytes, digest_file
 from shardline.errors import StoreError
 from shardline.store.documents import FORMAT_VERSION, Blob, Manifest, Record, check_format
-from shardline.store.files import LocalFiles
+from shardline.store.files import Entry, LocalFiles
+from shardline.store.layout import (
+    HASH,
+    MARKER,
+    Area,
+    blob_path,
+    manifest_path,
+    record_path,
+    versions_path,
+)
 
-MARKER = "shardline.json"
-BLOBS, RECORDS, MANIFESTS, VERSIONS = "blobs", "records", "manifests", "versions"
 MAX_VERSIONS = 1000
 
 
@@ -29,22 +37,46 @@ class Store:
     @classmethod
     def at(cls, location: str, root: Path) -> Self:
         """The store that a config names, for the project in `root`."""
-        return cls(str(root / Path(location).expanduser()))
+        store = cls(str(root / Path(location).expanduser()))
+        store.exists()  # a later format is refused before anything is read
+        return store
+
+    def exists(self) -> bool:
+        """Whether a store has been made here. One in a later format is refused."""
+        [marker] = self.files.read([MARKER])
+        try:
+            if marker:
+                check_format(json.loads(marker)["format"])
+        except (ValueError, KeyError, TypeError):
+            raise StoreError(
+                f"{self.files.uri(MARKER)} does not give a store's format. If it is damaged, "
+                "delete it and run the pipeline. If it is yours, set `store` to another folder."
+            ) from None
+        return bool(marker)
 
     def create(self) -> None:
-        """Make the store if it is new, and refuse one in a later format."""
-        [marker] = self.files.read([MARKER])
-        if marker:
-            check_format(json.loads(marker)["format"])
-        else:
+        """Make the store if it is new."""
+        if not self.exists():
             self.files.write(MARKER, json.dumps({"format": FORMAT_VERSION}).encode())
+
+    def check_exists(self) -> None:
+        if not self.exists():
+            raise StoreError(
+                f"{self.uri} is not a store: it has no {MARKER}. Run the pipeline first, or check "
+                "`store` in the config."
+            )
+
+    def ours(self, area: Area) -> dict[str, Entry]:
+        """The files in an area that are named as Shardline names them."""
+        found = self.files.walk(area.folder)
+        return {path: found[path] for path in sorted(found) if area.match(path)}
 
     # Blobs
 
     def add(self, scratch: Path, suffix: str) -> Blob:
         """Move a scratch file in. `suffix` ends its name, as ".arrow" or "/model.keras" do."""
         checksum = digest_file(scratch)
-        blob = Blob(f"{BLOBS}/{checksum[:2]}/{checksum}{suffix}", scratch.stat().st_size, checksum)
+        blob = Blob(blob_path(checksum, suffix), scratch.stat().st_size, checksum)
         self.files.move_in(scratch, blob.path)
         return blob
 
@@ -76,9 +108,13 @@ class Store:
 
     def records(self, keys: Sequence[str]) -> dict[str, Record]:
         """The records of these keys that exist and can be read."""
-        texts = self.files.read(map(record_path, keys))
-        found = ((key, _decode_record(text)) for key, text in zip(keys, texts, strict=True) if text)
-        return {key: record for key, record in found if record}
+        found = self.records_at(list(map(record_path, keys)))
+        return {key: record for key, record in zip(keys, found, strict=True) if record}
+
+    def records_at(self, paths: Sequence[str]) -> list[Record | None]:
+        """A damaged record is as good as none: its work is done again."""
+        texts = self.files.read(paths)
+        return [Record.decode(text) if text and Record.is_whole(text) else None for text in texts]
 
     def lookup(self, keys: Sequence[str]) -> dict[str, Record]:
         """The records of these keys whose blobs are all in place: work that need not be done."""
@@ -106,7 +142,7 @@ class Store:
     def versions(self, pipeline: str, stage: str, split: str) -> list[str]:
         """The ids of the manifests that a stage has had, the latest first."""
         [text] = self.files.read([versions_path(pipeline, stage, split)])
-        return (text or b"").decode().split()
+        return re.findall(HASH, (text or b"").decode(errors="replace"))
 
     def latest(self, pipeline: str, stage: str, split: str) -> Manifest | None:
         versions = self.versions(pipeline, stage, split)
@@ -122,23 +158,3 @@ class Store:
         if versions[:1] != [manifest.id]:
             history = list(dict.fromkeys([manifest.id, *versions]))[:MAX_VERSIONS]
             self.files.write(versions_path(*place), "\n".join(history).encode())
-
-
-def record_path(key: str) -> str:
-    return f"{RECORDS}/{key[:2]}/{key}.json"
-
-
-def manifest_path(manifest_id: str) -> str:
-    return f"{MANIFESTS}/{manifest_id}.json"
-
-
-def versions_path(pipeline: str, stage: str, split: str) -> str:
-    return f"{VERSIONS}/{pipeline}/{stage}/{split}.txt"
-
-
-def _decode_record(text: bytes) -> Record | None:
-    """A damaged record is as good as none: its work is done again."""
-    try:
-        return Record.decode(text)
-    except (ValueError, KeyError, TypeError, AttributeError):
-        return None

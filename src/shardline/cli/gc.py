@@ -1,0 +1,50 @@
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from shardline.cli.options import ConfigFile, Json, Set
+from shardline.cli.text import amount, print_json, say
+from shardline.config import parse_overrides
+from shardline.pipeline import gc as logic
+from shardline.store.garbage import Collection
+
+DryRun = Annotated[bool, Parameter(negative=(), show_default=False, help="Remove nothing.")]
+Keep = Annotated[int, Parameter(help="Versions to keep of each stage.")]
+Days = Annotated[float, Parameter(help="How long to keep the shards of interrupted runs.")]
+
+
+def gc(
+    config: ConfigFile,
+    /,
+    *,
+    dry_run: DryRun = False,
+    keep: Keep = logic.KEEP,
+    unfinished_days: Days = logic.UNFINISHED_DAYS,
+    overrides: Set = (),
+    json: Json = False,
+) -> None:
+    """Remove old versions and crash leftovers from the store."""
+    collection = logic.gc(
+        config,
+        parse_overrides(overrides),
+        keep=keep,
+        unfinished_days=unfinished_days,
+        dry_run=dry_run,
+    )
+    (print_json if json else _print)(collection)
+
+
+def _print(collection: Collection) -> None:
+    removed, kept, left = collection.removed, collection.kept, collection.left
+    verb = "Would remove" if collection.dry_run else "Removed"
+    say(f"{verb} {amount(removed.files, removed.bytes)}.")
+    for folder, tally in collection.by_folder.items():
+        if tally.files:
+            say(f"  {folder}: {amount(tally.files, tally.bytes)}")
+    say(f"Kept {amount(kept.files, kept.bytes)}.")
+    if collection.live_runs:
+        say(
+            f"Left {amount(left.files, left.bytes)}, which a live run may need "
+            f"({'; '.join(collection.live_runs)}). Run `gc` again when it has ended.",
+            "yellow",
+        )

@@ -1,0 +1,39 @@
+"""Users' data as text that a terminal shows, and does not obey."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from rich.filesize import decimal
+
+from shardline.cli.terminal import results
+
+
+def say(line: str = "", style: str | None = None) -> None:
+    """Print one line, with control characters as their escapes."""
+    visible = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
+    results.print(visible, style=style, soft_wrap=True)
+
+
+def say_rows(rows: Sequence[dict[str, Any]]) -> None:
+    for number, row in enumerate(rows, 1):
+        width = max(map(len, row), default=0)
+        for index, (name, value) in enumerate(row.items()):
+            say(f"{'' if index else number:>4}  {name:{width}}  {literal(value)}")
+
+
+def print_json(result: Any, **more: Any) -> None:
+    print(json.dumps(asdict(result) | more, indent=2))
+
+
+def literal(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def amount(files: int, size: int) -> str:
+    return f"{counted(files, 'file')}, {decimal(size)}"

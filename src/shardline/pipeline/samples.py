@@ -1,0 +1,66 @@
+"""Rows and fitted values in brief: JSON of a bounded size, whatever they hold."""
+
+import math
+from collections.abc import Mapping, Sequence, Set
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+CHARACTERS = 120
+ITEMS = 12
+
+
+def sample_rows(table: pa.Table, count: int) -> list[dict[str, Any]]:
+    head = table.slice(0, count)
+    return [
+        {name: _cell(head[name][row]) for name in head.schema.names} for row in range(len(head))
+    ]
+
+
+def column_types(schema: pa.Schema) -> dict[str, str]:
+    return {field.name: _type_name(field.type) for field in schema}
+
+
+def in_brief(value: Any, items: int = ITEMS) -> Any:
+    """Long texts and collections end in a count of the rest. Tensors and bytes give their size."""
+    inner = max(1, items // 2)
+    match value:
+        case None | bool() | int():
+            return value
+        case float() if math.isfinite(value):
+            return value
+        case str():
+            rest = len(value) - CHARACTERS
+            return f"{value[:CHARACTERS]}… ({rest:,} more)" if rest > 0 else value
+        case bytes():
+            return f"<{len(value):,} bytes>"
+        case np.ndarray():
+            small = value.ndim <= 1 and value.size <= items
+            return in_brief(value.tolist(), items) if small else _tensor(value.dtype, value.shape)
+        case Mapping():
+            shown = {str(in_brief(k)): in_brief(v, inner) for k, v in islice(value.items(), items)}
+            return shown | ({"…": f"{len(value) - items:,} more"} if len(value) > items else {})
+        case Sequence() | Set():
+            more = [f"… ({len(value) - items:,} more)"] if len(value) > items else []
+            return [in_brief(item, inner) for item in islice(value, items)] + more
+    return in_brief(str(value))
+
+
+def _cell(cell: pa.Scalar) -> Any:
+    if cell.is_valid and isinstance(cell.type, pa.FixedShapeTensorType):
+        return _type_name(cell.type)
+    if cell.is_valid and pa.types.is_temporal(cell.type) and getattr(cell.type, "unit", "") == "ns":
+        return cell.cast(pa.string()).as_py()  # finer than Python's own times
+    return in_brief(cell.as_py())
+
+
+def _type_name(kind: pa.DataType) -> str:
+    if isinstance(kind, pa.FixedShapeTensorType):
+        return _tensor(kind.value_type, kind.shape)
+    return str(kind)
+
+
+def _tensor(kind: object, shape: Sequence[int]) -> str:
+    return f"<{kind} tensor {'×'.join(map(str, shape))}>"

@@ -1,0 +1,135 @@
+"""Finds the files that nothing needs, and removes them."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+from shardline.errors import StoreError
+from shardline.store.catalog import Catalog, Place, place_of
+from shardline.store.documents import Manifest
+from shardline.store.files import Entry
+from shardline.store.layout import (
+    BLOBS,
+    LEASES,
+    MANIFESTS,
+    RECORDS,
+    SCRATCH,
+    manifest_path,
+    record_path,
+)
+from shardline.store.leases import holding, leases, live
+from shardline.store.store import Store
+
+REMOVED_AT_ONCE = 1000
+# In this order, a collection that is cut short leaves no document without its blobs.
+_COLLECTED = (RECORDS, MANIFESTS, BLOBS, SCRATCH)
+
+
+@dataclass(frozen=True)
+class Tally:
+    files: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Collection:
+    """What was removed, or in a dry run would be, in all and by folder.
+
+    `left` is garbage that stays because of `live_runs`. Some of it may be their work in progress.
+    """
+
+    dry_run: bool
+    removed: Tally
+    by_folder: dict[str, Tally]
+    kept: Tally
+    left: Tally
+    live_runs: list[str]
+
+
+def collect(store: Store, *, keep: int, grace_seconds: float, dry_run: bool) -> Collection:
+    """Remove all but each stage's last `keep` versions, checkpoints and recent unfinished work.
+
+    While a run is live, only dead leases are removed.
+    """
+    store.check_exists()
+    with nullcontext() if dry_run else holding(store, "gc") as own:
+        runs = live(store, "run", own)
+        files = {path: entry for area in _COLLECTED for path, entry in store.ours(area).items()}
+        needed = _needed(Catalog.of(store), files, keep, since=time.time() - grace_seconds)
+        garbage = [path for path in files if path not in needed]
+        removed = {lease.path: 0 for lease in leases(store, own) if not lease.is_live}
+        if not dry_run:
+            store.files.remove(removed)
+        for start in range(0, len(garbage), REMOVED_AT_ONCE):
+            # Had this process been suspended for a minute, a run would not have waited for it.
+            if runs := runs or live(store, "run", own):
+                break
+            some = garbage[start : start + REMOVED_AT_ONCE]
+            removed |= {path: files[path].size for path in some}
+            if not dry_run:
+                store.files.remove(some)
+    by_folder = {
+        area.folder: _tally(size for path, size in removed.items() if area.match(path))
+        for area in (*_COLLECTED, LEASES)
+    }
+    return Collection(
+        dry_run=dry_run,
+        removed=_tally(removed.values()),
+        by_folder=by_folder,
+        kept=_tally(entry.size for path, entry in files.items() if path in needed),
+        left=_tally(files[path].size for path in garbage if path not in removed),
+        live_runs=list(map(str, runs)),
+    )
+
+
+def _needed(catalog: Catalog, files: Mapping[str, Entry], keep: int, since: float) -> set[str]:
+    """The paths to keep. What nothing lists is kept if it was written after `since`."""
+    written = defaultdict(time.time, {path: entry.modified for path, entry in files.items()})
+    in_history = {id_ for history in catalog.histories.values() for id_ in history}
+    whole = {id_: manifest for id_, manifest in catalog.manifests.items() if manifest}
+
+    # A crash or a race can leave a manifest out of its history. It counts as older than the rest.
+    versions: dict[Place, list[str]] = {
+        place: [id_ for id_ in history if id_ in catalog.manifests]
+        for place, history in catalog.histories.items()
+    }
+    strays = sorted(whole.keys() - in_history, key=lambda id_: -written[manifest_path(id_)])
+    for id_ in strays:
+        versions.setdefault(place_of(whole[id_]), []).append(id_)
+    roots = [id_ for ids in versions.values() for id_ in ids[:keep]]
+    roots += [id_ for id_ in strays if written[manifest_path(id_)] > since]
+    manifests = _with_ancestors(catalog, roots)
+
+    listed = {key for manifest in whole.values() for key in manifest.records}
+    keys = {key for manifest in manifests.values() for key in manifest.records}
+    keys |= {key for key in catalog.records.keys() - listed if written[record_path(key)] > since}
+    records = {key: record for key in keys if (record := catalog.records.get(key))}
+
+    outputs = [*manifests.values(), *records.values(), *filter(None, catalog.checkpoints.values())]
+    blobs = {blob.path for output in outputs for blob in output.blobs()}
+    return blobs.union(map(manifest_path, manifests), map(record_path, records))
+
+
+def _with_ancestors(catalog: Catalog, ids: list[str]) -> dict[str, Manifest]:
+    found: dict[str, Manifest] = {}
+    waiting = list(ids)
+    while waiting:
+        id_ = waiting.pop()
+        if id_ in found or id_ not in catalog.manifests:
+            continue
+        manifest = catalog.manifests[id_]
+        if manifest is None:
+            raise StoreError(
+                f"{manifest_path(id_)} is damaged, so what it needs is unknown and nothing was "
+                "removed. Run `shardline verify --repair` first."
+            )
+        found[id_] = manifest
+        waiting += manifest.parents
+    return found
+
+
+def _tally(sizes: Iterable[int]) -> Tally:
+    listed = list(sizes)
+    return Tally(len(listed), sum(listed))

@@ -1,0 +1,63 @@
+"""The names of a store's files. A file by any other name is someone else's, and is left alone."""
+
+import re
+import uuid
+from dataclasses import dataclass
+
+from shardline.digests import DIGEST_LENGTH
+
+MARKER = "shardline.json"
+HASH = f"[0-9a-f]{{{DIGEST_LENGTH}}}"
+_FANNED_OUT = f"(?P<fan>[0-9a-f]{{2}})/(?=(?P=fan))(?P<name>{HASH})"
+
+
+@dataclass(frozen=True)
+class Area:
+    """A folder of the store, and the pattern of our files in it."""
+
+    folder: str
+    pattern: str
+
+    def match(self, path: str) -> re.Match[str] | None:
+        return re.fullmatch(f"{self.folder}/{self.pattern}", path)
+
+    def part(self, path: str, group: str = "name") -> str:
+        """A part of the path of one of our files: by default its checksum, key or id."""
+        match = self.match(path)
+        assert match is not None
+        return match[group]
+
+
+BLOBS = Area("blobs", rf"{_FANNED_OUT}(\.arrow|\.tfrecord|\.json|/model\.keras)")
+RECORDS = Area("records", rf"{_FANNED_OUT}\.json")
+MANIFESTS = Area("manifests", rf"(?P<name>{HASH})\.json")
+VERSIONS = Area("versions", r"(?P<name>[\w-]+/[\w-]+/[\w-]+)\.txt")
+CHECKPOINTS = Area("checkpoints", r"[^/]+/[^/]+\.json")
+SCRATCH = Area("tmp", rf"shardline-{HASH}(\.\w+)*")
+LEASES = Area("leases", rf"(?P<role>run|gc)-(?P<host>{HASH})-(?P<pid>\d{{1,9}})-{HASH}")
+
+
+def blob_path(checksum: str, suffix: str) -> str:
+    path = f"{BLOBS.folder}/{checksum[:2]}/{checksum}{suffix}"
+    assert BLOBS.match(path), f"add {suffix} to BLOBS, or `gc` would never remove such a blob"
+    return path
+
+
+def record_path(key: str) -> str:
+    return f"{RECORDS.folder}/{key[:2]}/{key}.json"
+
+
+def manifest_path(manifest_id: str) -> str:
+    return f"{MANIFESTS.folder}/{manifest_id}.json"
+
+
+def versions_path(pipeline: str, stage: str, split: str) -> str:
+    return f"{VERSIONS.folder}/{pipeline}/{stage}/{split}.txt"
+
+
+def scratch_path(suffix: str) -> str:
+    return f"{SCRATCH.folder}/shardline-{uuid.uuid4().hex}{suffix}"
+
+
+def lease_path(role: str, host: str, pid: int) -> str:
+    return f"{LEASES.folder}/{role}-{host}-{pid}-{uuid.uuid4().hex}"
