@@ -79,7 +79,7 @@ def test_text_takes_an_encoding_and_a_last_line_without_a_break(read):
 
 
 def test_a_readme_beside_tables_is_not_data(read):
-    with pytest.raises(ConfigError, match=r"README\.txt in in is of another kind"):
+    with pytest.raises(ConfigError, match=r"in/README\.txt is of another kind"):
         read({"a.csv": b"text\nx", "README.txt": b"About"})
 
 

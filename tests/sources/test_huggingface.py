@@ -18,7 +18,7 @@ from PIL import Image
 import shardline
 from shardline.errors import ConfigError
 
-FIRST, SECOND = "a" * 40, "b" * 40
+FIRST, SECOND, PICTURES, ABSENT = (digit * 40 for digit in "abcd")
 
 
 def png(width):
@@ -79,6 +79,8 @@ class Hub(BaseHTTPRequestHandler):
             return self.answer(b"", commit, "RevisionNotFound")
         if action == "resolve":
             return self.answer(files.get(name, b""), commit, name not in files and "EntryNotFound")
+        if name:
+            return self.answer(b"", commit, "EntryNotFound")
         listing = [
             {"type": "file", "path": name, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
             for name, data in files.items()
@@ -87,7 +89,7 @@ class Hub(BaseHTTPRequestHandler):
             form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
             listing = [entry for entry in listing if entry["path"] in form["paths"]]
         value = listing if action in ("tree", "paths-info") else {"id": "org/words", "sha": commit}
-        return self.answer(json.dumps(value).encode(), commit, name and "EntryNotFound")
+        return self.answer(json.dumps(value).encode(), commit, None)
 
     do_HEAD = do_POST = do_GET  # noqa: N815
 
@@ -144,14 +146,17 @@ def test_a_dataset_by_name_follows_its_branch(project, hub, tmp_path):
         project.configure(source={"splits": {"train": entry}})
         command = [sys.executable, "-c", SCRIPT, project.config]
         status, why, uri = json.loads(subprocess.check_output(command, env=env))
-        return status, why, uri and shardline.Dataset.open(uri).to_arrow()["word"].to_pylist()
+        return status, why, uri and shardline.Dataset.open(uri).to_arrow()[0].to_pylist()
 
     assert run() == ("ran", ["never built"], ["old"])
     assert run() == ("cached", [], ["old"])
     hub.main = SECOND
     assert run() == ("ran", ["revision changed"], ["new"])
     assert "its splits are dev" in run(split="test")[1]
+    hub.commits[PICTURES] = {"a.png": png(3)}
+    pictures = run(revision=PICTURES, config=None, split=None)[2]
+    assert pictures == [{"bytes": png(3), "path": "a.png"}]
     env["HF_HUB_OFFLINE"] = "1"
     assert run(revision=FIRST) == ("cached", [], ["old"])
     assert "cannot load org/words at main" in run()[1]
-    assert "does not answer for this commit" in run(revision="c" * 40)[1]
+    assert "does not answer for this commit" in run(revision=ABSENT)[1]

@@ -36,7 +36,7 @@ def _pieces(root: Path, source: Source, split: str, only_start: bool) -> list[Pi
             formats |= dict.fromkeys(shards, "arrow")
         else:
             paths = [path for path in expand(root, entry) if path not in features]
-            formats |= _formats(entry, paths, source.format)
+            formats |= _formats(root, entry, paths, source.format)
     files = _files(root, _once_each(list(formats)), only_start)
     kinds = {formats[path] for path in files}
     if IMAGES not in kinds:
@@ -52,7 +52,7 @@ def _pieces(root: Path, source: Source, split: str, only_start: bool) -> list[Pi
     return group_images(_portable(root, folder), within)
 
 
-def _formats(entry: str, paths: list[str], given: str | None) -> dict[str, str]:
+def _formats(root: Path, entry: str, paths: list[str], given: str | None) -> dict[str, str]:
     """The format of each file that is to be read. What strays among images is left out."""
     if given not in (None, IMAGES):
         return dict.fromkeys(paths, given)
@@ -66,7 +66,7 @@ def _formats(entry: str, paths: list[str], given: str | None) -> dict[str, str]:
             path = next(path for path in paths if named[path] == odd)
             problem = "is of another kind than the rest" if odd else "has no known extension"
             raise ConfigError(
-                f"{Path(path).name} in {entry} {problem}. Set `source.format` to one of "
+                f"{_portable(root, path)} {problem}. Set `source.format` to one of "
                 f"{', '.join(READERS)}, or leave the file out with a glob such as *.csv."
             )
     return {path: format for path, format in named.items() if format}
