@@ -28,8 +28,13 @@ stages:
 
 export: [tfrecord]
 
-feed: {batch_size: 128, seed: 0}
+feed:
+  batch_size: 128
+  augment: {function: "tasks.transforms.images:shift_and_flip", args: {pixels: 1}}
 
 train:
   model: tasks.models:small_convnet
-  epochs: 4
+  epochs: 5
+  learning_rate:
+    schedule: CosineDecay
+    args: {initial_learning_rate: 0.004, decay_steps: 2340}  # 5 epochs of 468 steps

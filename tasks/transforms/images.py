@@ -29,3 +29,17 @@ def _fitted(file: bytes | dict[str, bytes], size: tuple[int, int], mode: str) ->
     if image.mode.startswith("I;16"):  # Pillow would clip these to white, not scale them
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     return np.asarray(ImageOps.fit(image.convert(mode), size))
+
+
+def shift_and_flip(
+    batch: dict[str, np.ndarray], rng: np.random.Generator, pixels: int = 2, column: str = "image"
+) -> dict[str, np.ndarray]:
+    """For `feed.augment`: move each image by up to `pixels`, and mirror half of them."""
+    images = batch[column]
+    _, height, width, _ = images.shape
+    padded = np.pad(images, [(0, 0), (pixels, pixels), (pixels, pixels), (0, 0)], mode="edge")
+    views = np.lib.stride_tricks.sliding_window_view(padded, (height, width), axis=(1, 2))
+    top, left = rng.integers(0, 2 * pixels + 1, (2, len(images)))
+    moved = views[np.arange(len(images)), top, left].transpose(0, 2, 3, 1)
+    mirrored = rng.random((len(images), 1, 1, 1)) < 0.5
+    return {**batch, column: np.where(mirrored, moved[:, :, ::-1], moved)}

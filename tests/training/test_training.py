@@ -1,18 +1,51 @@
+import json
+import re
+
 import keras
 import numpy as np
 import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from shardline import ConfigError, StageError
+from shardline.pipeline import watching
 
 MODEL = """
+    import os, time
+    from pathlib import Path
     import keras
 
-    def linear(name="x"):
-        x = keras.Input((2,), name=name)
-        model = keras.Model(x, keras.layers.Dense(2)(x))
+    def compiled(inputs, features):
+        model = keras.Model(inputs, keras.layers.Dense(2)(features))
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         model.compile(keras.optimizers.Adam(0.05), loss, metrics=["accuracy"])
         return model
+
+    def linear(name="x"):
+        x = keras.Input((2,), name=name)
+        return compiled(x, x)
+
+    def noisy():
+        x = keras.Input((2,), name="x")
+        return compiled(x, keras.layers.Dropout(0.25)(keras.layers.BatchNormalization()(x)))
+
+    def two_inputs():
+        x, id_ = keras.Input((2,), name="x"), keras.Input((), name="id")
+        return compiled([id_, x], keras.layers.Concatenate()([x, id_[:, None] * 0]))
+
+    def jitter(batch, rng, die_once=None):
+        if die_once and not os.path.exists(die_once):
+            checkpoints = Path(".shardline").glob("checkpoints/*/*.json")
+            if max((int(path.stem) for path in checkpoints), default=0) >= 14:
+                os.mkdir(die_once)
+                os._exit(1)
+        return {**batch, "x": batch["x"] + rng.normal(0, 0.1, batch["x"].shape)}
+
+    def slow(batch, rng):
+        time.sleep(0.05)
+        return batch
+
+    def invert(batch, seed):
+        return {**batch, "x": -batch["x"]}
 """
 
 
@@ -74,3 +107,123 @@ def test_training_reruns_for_its_settings_and_not_for_its_workers(project):
 def test_a_run_that_cannot_learn_says_why(project, overrides, error, message):
     with pytest.raises(error, match=message):
         train(project, overrides)
+
+
+def weights(report):
+    return np.concatenate([w.ravel() for w in keras.saving.load_model(report.model).get_weights()])
+
+
+def notes_of(project, overrides):
+    notes = []
+    with watching(lambda progress: notes.append(progress.note)):
+        report = train(project, overrides)
+    return report, "\n".join(filter(None, notes))
+
+
+NOISY = {"train.model": "models:noisy", "feed.augment": "models:jitter"}
+
+
+def test_a_killed_worker_changes_nothing(project, ray_address, tmp_path):
+    """One worker dies in the middle of epoch 2, and the run goes on from a checkpoint in it."""
+    marker = tmp_path / "died"
+    dying = {"function": "models:jitter", "args": {"die_once": str(marker)}}
+    both = NOISY | {"cluster": ray_address, "train.workers": 2, "feed.prefetch": 0}
+    both |= {"train.checkpoint_every": 2, "feed.augment": dying}
+    disturbed, notes = notes_of(project, both)
+    assert marker.exists()
+    assert re.search(r"A worker was lost.*\n.*\nResuming after 1 epochs and [1-9]", notes)
+    undisturbed = train(project, both | {"store": "other"})
+    np.testing.assert_allclose(weights(disturbed), weights(undisturbed), atol=1e-6)
+    for ours, theirs in zip(disturbed.history, undisturbed.history, strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-5)
+
+
+@pytest.mark.parametrize("key", ["train.epochs", "train.steps"])
+def test_a_longer_run_continues_from_the_finished_one(project, key):
+    short, long = (1, 3) if key == "train.epochs" else (17, 30)
+    train(project, NOISY | {key: short})
+    continued, notes = notes_of(project, NOISY | {key: long})
+    assert "Resuming after 1 epochs" in notes
+    assert "Epoch 1" not in notes
+    whole = train(project, NOISY | {key: long, "store": "other"})
+    np.testing.assert_array_equal(weights(continued), weights(whole))
+    assert continued.history == whole.history
+    assert len(list(project.store.glob("blobs/*/*.ckpt"))) == 3  # the last two, and the first run's
+
+
+def test_gc_keeps_the_checkpoints_of_kept_models_only(project):
+    train(project, {"train.learning_rate": 0.5})
+    train(project)
+    project.cli("gc", project.config, "--keep", "1")
+    assert len(list(project.store.glob("blobs/*/*.ckpt"))) == 2
+    assert "Resuming after 2 epochs" in notes_of(project, {"train.epochs": 3})[1]
+
+
+def test_profile_names_a_slow_hook(project):
+    arguments = ["--set", "feed.augment=models:slow", "--set", "feed.prefetch=0", "--json"]
+    found = json.loads(project.cli("profile", project.config, *arguments).stdout)
+    assert list(found["milliseconds"]) == ["read", "gather", "collate", "augment", "model"]
+    assert found["milliseconds"]["augment"] >= 50
+    assert found["bottleneck"] == "augment"
+    assert not list(project.store.glob("checkpoints/*"))
+
+
+def test_an_interrupted_run_resumes_and_a_forced_one_does_not(project):
+    def interrupt(progress):
+        if progress.done == 15:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), watching(interrupt):
+        train(project)
+    assert "Resuming after 1 epochs and 0 steps" in notes_of(project, None)[1]
+    report = project.materialize(train=True, force=["train"]).train
+    assert [speed["epoch"] for speed in report.workers[0]["epochs"]] == [1, 2]
+
+
+def test_early_stopping_keeps_the_best_epoch(project):
+    rule = {"monitor": "validation_loss", "mode": "max", "patience": 2}  # the first is the "best"
+    stopped = train(project, {"train.epochs": 9, "train.early_stopping": rule})
+    assert len(stopped.history) == 3
+    assert stopped.metrics == stopped.history[0]
+    np.testing.assert_array_equal(weights(stopped), weights(train(project, {"train.epochs": 1})))
+
+
+def test_a_schedule_sets_the_rate_of_each_step(project):
+    args = {"boundaries": [11], "values": [0.05, 0.0]}  # nothing is learnt after the first epoch
+    scheduled = train(
+        project, {"train.learning_rate": {"schedule": "PiecewiseConstantDecay", "args": args}}
+    )
+    np.testing.assert_allclose(weights(scheduled), weights(train(project, {"train.epochs": 1})))
+
+
+@pytest.mark.parametrize("precision", ["mixed_bfloat16", "mixed_float16"])
+def test_several_inputs_in_mixed_precision(project, precision):
+    report = train(project, {"train.model": "models:two_inputs", "train.precision": precision})
+    assert keras.saving.load_model(report.model).layers[-1].dtype_policy.name == precision
+    assert report.metrics["validation_accuracy"] > 0.8
+
+
+def test_training_from_tfrecord_with_tensorflow_augmentation(project):
+    project.map("def f(b): return {'x': __import__('numpy').float32(b['x'])}")
+    project.configure(export=["tfrecord"])
+    report = train(project, {"feed.format": "tfrecord", "feed.augment_tf": "models:invert"})
+    # It learnt inverted inputs, and validation is not augmented.
+    assert report.metrics["accuracy"] > 0.8
+    assert report.metrics["validation_accuracy"] < 0.2
+
+
+def test_an_edit_to_a_hook_reruns_training(project):
+    train(project, NOISY)
+    project.edit("models.py", "0.1", "0.2")
+    assert project.plan(NOISY).train.reasons == ["feed.augment: models.py: jitter changed"]
+
+
+def test_metrics_and_waiting_reach_tensorboard(project):
+    report = train(project)
+    [folder] = project.store.glob("tensorboard/test/*")
+    events = EventAccumulator(str(folder)).Reload()
+    losses = [event.value for event in events.Scalars("validation_loss")]
+    assert losses == pytest.approx([epoch["validation_loss"] for epoch in report.history])
+    waits = [speed["input_wait"] for speed in report.workers[0]["epochs"]]
+    assert [event.value for event in events.Scalars("input_wait")] == pytest.approx(waits)
+    assert all(0 < wait < 1 for wait in waits)

@@ -14,22 +14,35 @@ from shardline.config.stages import (
     MapStage,
     Resources,
 )
-from shardline.config.training import FeedSettings, Train
+from shardline.config.training import (
+    HOOKS,
+    EarlyStopping,
+    FeedSettings,
+    Hook,
+    Placement,
+    Schedule,
+    Train,
+)
 
 __all__ = [
     "EXPORT",
+    "HOOKS",
     "SOURCE",
     "TRAIN",
     "BatchFormat",
     "Call",
     "Config",
+    "EarlyStopping",
     "Export",
     "FeedSettings",
     "FitStage",
     "Holdout",
     "HoldoutStage",
+    "Hook",
     "MapStage",
+    "Placement",
     "Resources",
+    "Schedule",
     "Source",
     "Train",
     "find_root",

@@ -52,6 +52,13 @@ class Config(Section):
                     splits.append(holdout.into)
         if self.train:
             _check_call(TRAIN, self.train, fits)
+            for name, hook in self.feed.hooks.items():
+                _check_call(f"feed.{name}", hook, fits)
+            if self.feed.format == "tfrecord" and (self.train.function or not self.export):
+                raise ValueError("feed.format: tfrecord needs `export: [tfrecord]` and train.model")
+            stopping = self.train.early_stopping
+            if stopping and stopping.monitor.startswith("validation_"):
+                _check_splits("train.early_stopping", ("validation",), splits)
             _check_splits(TRAIN, ("train",), splits)
             if self.feed.batch_size % self.train.workers:
                 raise ValueError(

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from shardline.config import BatchFormat
 from shardline.errors import DataError
+from shardline.formats.arrays import from_numpy
 
 _ARROW_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 _KINDS = (bool | np.bool_, Real, str, bytes | bytearray, list | tuple | np.ndarray, dict, datetime)
@@ -51,7 +52,7 @@ class Batch(dict[str, Any]):
         return super().pop(name, *default)
 
     get, items, values = Mapping.get, Mapping.items, Mapping.values  # type: ignore[assignment]
-    setdefault, __eq__ = MutableMapping.setdefault, Mapping.__eq__  # type: ignore[assignment]
+    setdefault, __eq__ = MutableMapping.setdefault, Mapping.__eq__
 
 
 def as_batch(table: pa.Table, batch_format: BatchFormat) -> Batch | pa.Table:
@@ -98,7 +99,7 @@ def to_arrow(name: str, values: Any, was: pa.DataType | None) -> pa.Array | pa.C
         if hasattr(values, "iloc") and values.dtype != object:  # a pandas Series
             return to_arrow(name, pa.array(values), was)
         if isinstance(values, np.ndarray) and values.dtype.kind not in "OS":
-            return _from_numpy(values)
+            return from_numpy(values)
         return _from_objects(values if isinstance(values, list) else list(values), was)
     except _ARROW_ERRORS as error:
         kinds = sorted({type(value).__name__ for value in values if value is not None})
@@ -110,19 +111,6 @@ def to_arrow(name: str, values: Any, was: pa.DataType | None) -> pa.Array | pa.C
 
 def _is_encoded(values: pa.Array | pa.ChunkedArray) -> bool:
     return pa.types.is_dictionary(values.type)
-
-
-def _from_numpy(values: np.ndarray) -> pa.Array | pa.ChunkedArray:
-    if values.ndim == 1:
-        return pa.array(values)
-    shape = values.shape[1:]
-    if 0 in shape:
-        return pa.array(values.tolist())
-    flat = pa.array(values.reshape(-1))
-    rows = pa.FixedSizeListArray.from_arrays(flat, int(np.prod(shape)))
-    if len(shape) == 1:
-        return rows
-    return pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(flat.type, shape), rows)
 
 
 def _from_objects(values: list[Any], was: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
@@ -159,7 +147,7 @@ def _from_tensors(values: list[Any], shape: tuple[int, ...]) -> pa.Array:
     present = [value for value in values if value is not None]
     if other := {np.shape(value) for value in present} - {shape}:
         raise ValueError(f"arrays of shape {shape} and {min(other)}: resize, or use .tolist()")
-    tensors = _from_numpy(np.stack(present))
+    tensors = from_numpy(np.stack(present))
     if len(present) == len(values):
         return tensors
     missing = np.array([value is None for value in values])

@@ -5,6 +5,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,7 +23,7 @@ TASKS_PER_SLOT = 4
 LOST_WORKER_RETRIES = 3
 POLL_SECONDS = 0.25
 
-_inline = threading.Lock()  # user code gets the working folder and the global seeds to itself
+_inline = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,18 @@ class Executor:
         if self.stop.is_set():
             raise StoppedError("The run was stopped. Finished shards are kept.")
 
+    @contextmanager
+    def in_this_process(self) -> Iterator[None]:
+        """User code inside gets the working folder and the global seeds to itself."""
+        with _inline:
+            self.check_running()
+            yield
+
     def _inline(
         self, job: Job, units: Sequence[Unit], force: bool
     ) -> Iterator[tuple[Unit, Record]]:
         for unit in units:
-            with _inline:
-                self.check_running()
+            with self.in_this_process():
                 [record] = perform(job, self.site, [unit], force)
             yield unit, record
 

@@ -34,7 +34,10 @@ def materialize(
     materialize("configs/quickstart.yaml", {"cluster": "inline", "feed.seed": 1})
     """
     pipeline = Pipeline(config, overrides, force)
-    steps = pipeline.steps_for("pipeline" if train else "preprocess")
+    return build(pipeline, pipeline.steps_for("pipeline" if train else "preprocess"))
+
+
+def build(pipeline: Pipeline, steps: list[Step]) -> Report:
     with ThreadPoolExecutor(STEPS_AT_ONCE, "step") as threads, open_run(pipeline, steps) as run:
         if pipeline.config.cluster == INLINE:  # in the caller's own thread, where a debugger is
             for step in steps:

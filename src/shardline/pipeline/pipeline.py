@@ -8,15 +8,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from shardline.config import Call, FitStage, MapStage, Train, find_root, load_config
-from shardline.config.source import Generator
+from shardline.config import Call, FitStage, Hook, MapStage, Train, find_root, load_config
+from shardline.config.source import Generator, HubDataset
 from shardline.errors import ConfigError
 from shardline.lineage import Fingerprint, ProjectCode
 from shardline.pipeline.steps import Step, needed_for, steps_of
-from shardline.sources import DeclaredFile, Piece, discover, resolve_declared
+from shardline.sources import DeclaredFile, Piece, discover, pinned, resolve_declared
 from shardline.store import Store
 
 ConfigPath = str | os.PathLike[str]
+Code = MapStage | FitStage | Train | Generator | Hook
 Goal = Literal["preprocess", "train", "pipeline"]
 Overrides = Mapping[str, Any] | None
 
@@ -63,7 +64,12 @@ class Pipeline:
         source = self.config.source
         return {split: discover(self.root, source, split) for split in source.splits}
 
-    def inspect(self, name: str, stage: MapStage | FitStage | Train | Generator) -> Inspected:
+    @cached_property
+    def hub_datasets(self) -> dict[str, list[HubDataset]]:
+        source = self.config.source
+        return {s: [pinned(entry, s) for entry in source.hub_datasets(s)] for s in source.splits}
+
+    def inspect(self, name: str, stage: Code) -> Inspected:
         if name not in self._inspected:
             self._inspected[name] = self._inspect(stage)
         return self._inspected[name]
@@ -71,8 +77,11 @@ class Pipeline:
     def check_call(self, stage: MapStage | FitStage | Train | Generator) -> None:
         """Refuse a stage's code now if it could not be called as configured."""
         if isinstance(stage, Train):  # importing it would load TensorFlow
-            if signature := self._code.signature(stage.target):
-                _check_arguments(stage, signature, 0, "data")
+            calls: list[tuple[Train | Hook, int]] = [(stage, 1 if stage.function else 0)]
+            calls += [(h, 1 if n == "collate" else 2) for n, h in self.config.feed.hooks.items()]
+            for call, positional in calls:
+                if signature := self._code.signature(call.target):
+                    _check_arguments(call, signature, positional, *["data"] * (not positional))
             return
         target = self._code.load(stage.target)
         is_class = inspect.isclass(target)
@@ -90,7 +99,7 @@ class Pipeline:
         batches = 0 if isinstance(stage, Generator) else 1
         _check_arguments(stage, signature, *((0,) if is_class else (batches, "rng")))
 
-    def _inspect(self, stage: MapStage | FitStage | Train | Generator) -> Inspected:
+    def _inspect(self, stage: Code) -> Inspected:
         by_hand = stage.version is not None or not stage.cache
         code = None if by_hand else self._code.fingerprint(stage.target, stage.args)
         files = {name: resolve_declared(self.root, uri) for name, uri in stage.files.items()}

@@ -2,8 +2,9 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 
-from shardline.config import Call, Export, FitStage, HoldoutStage, MapStage, Source, Train
+from shardline.config import Call, Export, FitStage, HoldoutStage, Hook, MapStage, Source, Train
 from shardline.digests import digest_of
 from shardline.errors import ShardlineError, StoppedError
 from shardline.execution.fanout import Executor
@@ -16,7 +17,7 @@ from shardline.pipeline.report import Status
 from shardline.pipeline.source_step import SourceSteps
 from shardline.pipeline.stage_steps import Rows, export_draft, fit_draft, holdout_draft, map_draft
 from shardline.pipeline.steps import Step
-from shardline.pipeline.train_step import train_draft
+from shardline.pipeline.train_step import Bind, train_draft
 from shardline.pipeline.work import Work
 from shardline.store import VALUE, Manifest
 
@@ -90,12 +91,15 @@ class Resolver:
             case Export():
                 return export_draft(work, self._rows(step), stage)
             case MapStage():
-                return map_draft(work, self._rows(step), stage, *self._code(step, stage))
+                return map_draft(work, self._rows(step), stage, *self._code(step, step.name, stage))
             case FitStage():
-                return fit_draft(work, self._rows(step), stage, *self._code(step, stage))
+                return fit_draft(work, self._rows(step), stage, *self._code(step, step.name, stage))
             case Train():
-                parents = {parent: self.outcomes[parent].manifest for parent in step.parents}
-                return train_draft(work, self.pipeline.config, parents, *self._code(step, stage))
+                return train_draft(work, self.pipeline.config, *self.training_inputs(step))
+
+    def training_inputs(self, step: Step) -> tuple[dict[Step, Manifest | None], Bind]:
+        parents = {parent: self.outcomes[parent].manifest for parent in step.parents}
+        return parents, partial(self._code, step)
 
     def _rows(self, step: Step) -> Rows:
         draft = self.outcomes[step.inputs[0]].draft
@@ -104,9 +108,11 @@ class Resolver:
         # Until the fitted values are known, no shard's key is.
         return Rows(replace(draft.output, shards=()), draft.unknown + len(draft.output.shards))
 
-    def _code(self, step: Step, stage: MapStage | FitStage | Train) -> tuple[UserCode, Fingerprint]:
-        found = self.pipeline.inspect(step.name, stage)
-        fits = ((fit.name, self.outcomes[fit].manifest) for fit in step.uses)
+    def _code(
+        self, step: Step, name: str, stage: MapStage | FitStage | Train | Hook
+    ) -> tuple[UserCode, Fingerprint]:
+        found = self.pipeline.inspect(name, stage)
+        fits = ((f.name, self.outcomes[f].manifest) for f in step.uses if f.name in stage.uses)
         uses = {name: manifest.files[VALUE] for name, manifest in fits if manifest}
         return UserCode(stage.target, stage.args, found.files, uses, found.code), found.fingerprint
 
@@ -158,8 +164,10 @@ class Resolver:
     def _why_forced(self, step: Step) -> str | None:
         if step.name in self.pipeline.forced:
             return "forced"
-        calls = (
-            step.stage.generators(step.split) if isinstance(step.stage, Source) else [step.stage]
-        )
+        calls: list[object] = [step.stage]
+        if isinstance(step.stage, Source):
+            calls += step.stage.generators(step.split)
+        elif isinstance(step.stage, Train):
+            calls += self.pipeline.config.feed.hooks.values()
         uncached = any(isinstance(call, Call) and not call.cache for call in calls)
         return "cache: false" if uncached and self._renew else None

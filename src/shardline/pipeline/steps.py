@@ -63,11 +63,17 @@ def steps_of(config: Config) -> list[Step]:
                 ]
         steps += new
         latest |= {step.split: step for step in new if step.gives_rows}
-    for export in config.export:
-        steps += [Step(EXPORT, split, export, (last,)) for split, last in latest.items()]
+    exported = {
+        s: Step(EXPORT, s, export, (latest[s],)) for export in config.export for s in latest
+    }
+    steps += exported.values()
     if train := config.train:
+        if config.feed.format == "tfrecord":
+            latest["train"] = exported["train"]
         data = tuple(latest[split] for split in ("train", "validation") if split in latest)
-        steps.append(Step(TRAIN, "train", train, data, tuple(fits[name] for name in train.uses)))
+        names = (name for call in (train, *config.feed.hooks.values()) for name in call.uses)
+        uses = tuple(fits[name] for name in dict.fromkeys(names))
+        steps.append(Step(TRAIN, "train", train, data, uses))
     return steps
 
 

@@ -1,8 +1,9 @@
 """Training as a step like the others: keyed on its data, its code and its settings."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
-from shardline.config import Config
+from shardline.config import HOOKS, TRAIN, Call, Config, Hook, Placement, Train
 from shardline.digests import digest_of
 from shardline.execution.user_code import UserCode
 from shardline.lineage import Fingerprint
@@ -10,33 +11,63 @@ from shardline.pipeline.drafts import Draft
 from shardline.pipeline.progress import Progress, announce
 from shardline.pipeline.steps import Step
 from shardline.pipeline.work import Work
-from shardline.store import Manifest, Output, manifest_path
+from shardline.store import Manifest, Output, Store, manifest_path
+from shardline.training.gang import train
 from shardline.training.job import TrainJob
-from shardline.training.workers import train
 
-_NOT_SETTINGS = {"model", "args", "files", "uses", "version", "cache", "workers"}
+Bind = Callable[[str, Train | Hook], tuple[UserCode, Fingerprint]]
+
+_LENGTH = {"epochs", "steps"}
+_NOT_SETTINGS = {"model", "function", *Call.model_fields, *Placement.model_fields}
 
 
 def train_draft(
-    work: Work,
-    config: Config,
-    parents: Mapping[Step, Manifest | None],
-    code: UserCode,
-    fingerprint: Fingerprint,
+    work: Work, config: Config, parents: Mapping[Step, Manifest | None], bind: Bind
 ) -> Draft:
-    assert config.train is not None
-    feed = {f"feed.{name}": value for name, value in config.feed.model_dump().items()}
-    fingerprint = fingerprint.with_settings(config.train.model_dump(exclude=_NOT_SETTINGS) | feed)
-    known = {step: manifest for step, manifest in parents.items() if manifest}
-    if len(known) < len(parents):
+    job, fingerprint = train_job(work.step, work.store, config, parents, bind)
+    if job is None:
         return Draft(fingerprint, Output(), 1, 0, unknown=1)
 
     def tell(done: int, total: int, note: str) -> None:
         announce(Progress(work.step, done, total, note))
 
-    uris = {s.split: work.store.files.uri(manifest_path(known[s].id)) for s in work.step.inputs}
-    job = TrainJob(config.train, config.feed, code, uris)
-    key = digest_of("train", fingerprint.digest, [manifest.digest for manifest in known.values()])
-    record = work.do_once(key, lambda executor: train(job, executor, tell))
+    key = digest_of(job.course, job.train.model_dump(include=_LENGTH))
+    record = work.do_once(key, lambda executor: train(job, executor, tell, afresh=work.force))
     output = Output(files=record.files, facts=record.facts) if record else Output()
     return Draft(fingerprint, output, len(work.missed), 1 - len(work.missed), int(not record))
+
+
+def train_job(
+    step: Step, store: Store, config: Config, parents: Mapping[Step, Manifest | None], bind: Bind
+) -> tuple[TrainJob | None, Fingerprint]:
+    """The job, unless some of its data is still to be built, and its fingerprint."""
+    assert config.train is not None
+    code, fingerprint = bind(TRAIN, config.train)
+    hooks = {}
+    for name, hook in config.feed.hooks.items():
+        hooks[name], part = bind(f"feed.{name}", hook)
+        fingerprint = _including(fingerprint, f"feed.{name}", part)
+    feed = config.feed.model_dump(exclude={"prefetch", *HOOKS})
+    course = fingerprint.with_settings(
+        config.train.model_dump(exclude=_NOT_SETTINGS | _LENGTH)
+        | {f"feed.{name}": value for name, value in feed.items()}
+    )
+    fingerprint = course.with_settings(config.train.model_dump(include=_LENGTH))
+    known = {parent: manifest for parent, manifest in parents.items() if manifest}
+    if len(known) < len(parents):
+        return None, fingerprint
+    data = {s.split: store.files.uri(manifest_path(known[s].id)) for s in step.inputs}
+    digest = digest_of(course.digest, [manifest.digest for manifest in known.values()])
+    return TrainJob(config.name, digest, config.train, config.feed, code, hooks, data), fingerprint
+
+
+def _including(whole: Fingerprint, name: str, part: Fingerprint) -> Fingerprint:
+    """One fingerprint for two pieces of code. Reasons then name the `part` that changed."""
+    code = {f"{name}: {label}": digest for label, digest in part.code.items()}
+    return replace(
+        whole,
+        code={**whole.code, **code},
+        libraries={**whole.libraries, **part.libraries},
+        files={**whole.files, **{f"{name}.{key}": value for key, value in part.files.items()}},
+        settings={**whole.settings, **{f"{name}.{k}": value for k, value in part.settings.items()}},
+    )

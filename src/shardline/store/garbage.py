@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 from shardline.errors import StoreError
 from shardline.store.catalog import Catalog, Place, place_of
-from shardline.store.documents import Manifest
+from shardline.store.documents import Manifest, Record
 from shardline.store.files import Entry
 from shardline.store.layout import (
     BLOBS,
+    CHECKPOINTS,
     LEASES,
     MANIFESTS,
     RECORDS,
@@ -24,7 +25,7 @@ from shardline.store.store import Store
 
 REMOVED_AT_ONCE = 1000
 # In this order, a collection that is cut short leaves no document without its blobs.
-_COLLECTED = (RECORDS, MANIFESTS, BLOBS, SCRATCH)
+_COLLECTED = (CHECKPOINTS, RECORDS, MANIFESTS, BLOBS, SCRATCH)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Collection:
 
 
 def collect(store: Store, *, keep: int, grace_seconds: float, dry_run: bool) -> Collection:
-    """Remove all but each stage's last `keep` versions, checkpoints and recent unfinished work.
+    """Remove all but each stage's last `keep` versions, and unfinished work that can resume.
 
     While a run is live, only dead leases are removed.
     """
@@ -107,9 +108,19 @@ def _needed(catalog: Catalog, files: Mapping[str, Entry], keep: int, since: floa
     keys |= {key for key in catalog.records.keys() - listed if written[record_path(key)] > since}
     records = {key: record for key in keys if (record := catalog.records.get(key))}
 
-    outputs = [*manifests.values(), *records.values(), *filter(None, catalog.checkpoints.values())]
+    checkpoints = _useful_checkpoints(catalog, manifests.values())
+    outputs = [*manifests.values(), *records.values(), *checkpoints.values()]
     blobs = {blob.path for output in outputs for blob in output.blobs()}
-    return blobs.union(map(manifest_path, manifests), map(record_path, records))
+    return blobs.union(map(manifest_path, manifests), map(record_path, records), checkpoints)
+
+
+def _useful_checkpoints(catalog: Catalog, kept: Iterable[Manifest]) -> dict[str, Record]:
+    """Those of unfinished training, and of kept models, which more epochs would continue from."""
+    whole = {path: record for path, record in sorted(catalog.checkpoints.items()) if record}
+    last = {CHECKPOINTS.part(path): record for path, record in whole.items()}
+    courses = {course for course, record in last.items() if not record.facts.get("final")}
+    courses.update(manifest.facts.get("course", "") for manifest in kept)
+    return {path: record for path, record in whole.items() if CHECKPOINTS.part(path) in courses}
 
 
 def _with_ancestors(catalog: Catalog, ids: list[str]) -> dict[str, Manifest]:

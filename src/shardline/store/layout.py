@@ -28,11 +28,11 @@ class Area:
         return match[group]
 
 
-BLOBS = Area("blobs", rf"{_FANNED_OUT}(\.arrow|\.tfrecord|\.json|/model\.keras)")
+BLOBS = Area("blobs", rf"{_FANNED_OUT}(\.arrow|\.tfrecord|\.json|\.ckpt|/model(\.\w*)?)")
 RECORDS = Area("records", rf"{_FANNED_OUT}\.json")
 MANIFESTS = Area("manifests", rf"(?P<name>{HASH})\.json")
 VERSIONS = Area("versions", r"(?P<name>[\w-]+/[\w-]+/[\w-]+)\.txt")
-CHECKPOINTS = Area("checkpoints", r"[^/]+/[^/]+\.json")
+CHECKPOINTS = Area("checkpoints", rf"(?P<name>{HASH})/\d+\.json")
 SCRATCH = Area("tmp", rf"shardline-{HASH}(\.\w+)*")
 LEASES = Area("leases", rf"(?P<role>run|gc)-(?P<host>{HASH})-(?P<pid>\d{{1,9}})-{HASH}")
 

@@ -1,30 +1,49 @@
 """What the driver asks of training workers, and what they tell it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from shardline.config import FeedSettings, Train
 from shardline.execution.user_code import UserCode
-from shardline.store import Blob
+from shardline.store import Blob, Record
 
 
 @dataclass(frozen=True)
 class TrainJob:
-    """`data` maps `train`, and `validation` if there is one, to a manifest's URI."""
+    """`data` maps `train`, and `validation` if there is one, to a manifest's URI.
 
+    `course` is the hash of all that decides the weights after a given step. How many steps there
+    are is not part of it, so a longer run finds the checkpoints of a shorter one.
+    """
+
+    pipeline: str
+    course: str
     train: Train
     feed: FeedSettings
     code: UserCode
+    hooks: Mapping[str, UserCode]
     data: Mapping[str, str]
+
+    @property
+    def all_code(self) -> UserCode:
+        """The code to run the whole training under: it may read what any of its parts declares."""
+        parts = {"train": self.code, **self.hooks}
+        files = {f"{part}.{name}": f for part, c in parts.items() for name, f in c.files.items()}
+        fingerprint = self.code.fingerprint
+        for hook in self.hooks.values():
+            named = hook.fingerprint
+            fingerprint = fingerprint and named and fingerprint.with_files(named.files)
+        return replace(self.code, files=files, fingerprint=fingerprint)
 
 
 @dataclass(frozen=True)
 class Place:
-    """A worker's rank, and the addresses of all workers if there are several."""
+    """A worker's rank, the addresses of all workers if there are several, and where to resume."""
 
     rank: int = 0
     peers: tuple[str, ...] = ()
+    checkpoint: Record | None = None
 
     @property
     def world_size(self) -> int:
@@ -36,9 +55,11 @@ class Trained:
     """One worker's result. Only rank 0 stores the model; `weights` is a digest of each one's."""
 
     model: Blob | None
-    history: list[dict[str, Any]]
+    metrics: dict[str, float]
+    history: list[dict[str, float]]
+    speeds: list[dict[str, Any]]
     device: str
-    weights: str
+    weights: str | None = None
 
 
 Tell = Callable[[int, int, str], None]

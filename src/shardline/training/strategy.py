@@ -1,6 +1,5 @@
 """TensorFlow's side of a worker: its device, and its link to the other workers."""
 
-import json
 import os
 import socket
 import sys
@@ -9,13 +8,21 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from shardline.errors import ClusterError
 from shardline.training.job import Place
 
 
-def claim_device() -> str:
+def claim_device(wanted: str) -> str:
     """Take one GPU if any is visible, with memory as needed, and name the device."""
-    gpus = tf.config.list_physical_devices("GPU")
+    gpus = [] if wanted == "cpu" else tf.config.list_physical_devices("GPU")
+    if wanted == "gpu" and not gpus:
+        raise ClusterError(
+            "train.device is gpu, and TensorFlow finds none on this worker. Install "
+            "`tensorflow[and-cuda]` there, or set train.device to auto."
+        )
     if not gpus:
+        with suppress(RuntimeError):
+            tf.config.set_visible_devices([], "GPU")
         return "CPU"
     with suppress(RuntimeError):  # a process that has used the GPU before keeps its settings
         tf.config.set_visible_devices(gpus[0], "GPU")
@@ -27,8 +34,6 @@ def join_peers(place: Place) -> tf.distribute.Strategy:
     """Waits until all workers have come. Several need a process that has run no TensorFlow op."""
     if place.world_size == 1:
         return tf.distribute.get_strategy()
-    task = {"type": "worker", "index": place.rank}
-    os.environ["TF_CONFIG"] = json.dumps({"cluster": {"worker": place.peers}, "task": task})
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
     if sys.platform == "linux" and all(peer.startswith("127.") for peer in place.peers):
         _confine_to_loopback(int(place.peers[place.rank].rpartition(":")[2]))

@@ -1,0 +1,121 @@
+"""The driver's side of training: a gang of workers, started again if one of them is lost."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from shardline.config import Train
+from shardline.errors import ClusterError, StageError
+from shardline.execution.cluster import INLINE, Cluster
+from shardline.execution.fanout import POLL_SECONDS, Executor, result_of
+from shardline.store import MODEL, Record
+from shardline.training.checkpoints import Checkpoints
+from shardline.training.job import Place, Tell, Trained, TrainJob
+from shardline.training.worker import Worker, train_here
+
+
+def train(job: TrainJob, executor: Executor, tell: Tell, *, afresh: bool) -> Record:
+    """Train to the end, from the last checkpoint unless `afresh`. Gives the model and metrics."""
+    if afresh:
+        Checkpoints(executor.site.store, job.course).clear()
+    inline = executor.cluster.address == INLINE
+    results = [_train_inline(job, executor, tell)] if inline else _train_on_ray(job, executor, tell)
+    first = results[0]
+    if any(result.weights != first.weights for result in results):
+        raise StageError(
+            "the workers ended with different weights. If the model has its own `train_step`, "
+            "let the optimizer apply all updates."
+        )
+    assert first.model is not None
+    workers = [
+        {"rank": rank, "device": result.device, "weights": result.weights, "epochs": result.speeds}
+        for rank, result in enumerate(results)
+    ]
+    facts = {
+        "metrics": first.metrics,
+        "history": first.history,
+        "workers": workers,
+        "course": job.course,
+    }
+    return Record(files={MODEL: first.model}, facts=facts)
+
+
+def _last_checkpoint(job: TrainJob, executor: Executor) -> Record | None:
+    return Checkpoints(executor.site.store, job.course).latest(job.train.epochs, job.train.steps)
+
+
+def _train_inline(job: TrainJob, executor: Executor, tell: Tell) -> Trained:
+    """One worker takes whole global batches, which are the same as several would share."""
+
+    def tell_or_stop(done: int, total: int, note: str) -> None:
+        executor.check_running()
+        tell(done, total, note)
+
+    place = Place(checkpoint=_last_checkpoint(job, executor))
+    with executor.in_this_process():
+        return train_here(job, executor.site, place, tell_or_stop)
+
+
+def _train_on_ray(job: TrainJob, executor: Executor, tell: Tell) -> list[Trained]:
+    ray = executor.cluster.ray()
+    for left in reversed(range(job.train.restarts + 1)):
+        with _gang(executor.cluster, job.train) as workers:
+            try:
+                return _attempt(workers, job, executor, tell)
+            except ray.exceptions.RayActorError:
+                if left:
+                    tell(0, 1, "A worker was lost. Starting again from the last checkpoint")
+    raise ClusterError(
+        f"a training worker was lost {job.train.restarts + 1} times. If it runs out of memory, "
+        "lower feed.batch_size. The next run resumes from the last checkpoint."
+    )
+
+
+@contextmanager
+def _gang(cluster: Cluster, settings: Train) -> Iterator[list[Any]]:
+    ray = cluster.ray()
+    has_gpus = cluster.capacity({"GPU": 1}) or cluster.capacity_at_most({"GPU": 1})
+    gpus = int(settings.device == "gpu" or (settings.device == "auto" and bool(has_gpus)))
+    needs = {"CPU": settings.cpus, "GPU": gpus}
+    cluster.require(needs, settings.workers, "train.workers")
+    # All or none: two runs that each held some of their workers would wait for each other.
+    group = ray.util.placement_group([needs] * settings.workers)
+    actor = ray.remote(
+        num_cpus=settings.cpus,
+        num_gpus=gpus,
+        max_concurrency=2,
+        scheduling_strategy=ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(group),
+    )(Worker)
+    workers = [actor.remote() for _ in range(settings.workers)]
+    try:
+        yield workers
+    finally:
+        for worker in workers:
+            ray.kill(worker)
+        ray.util.remove_placement_group(group)
+
+
+def _attempt(workers: list[Any], job: TrainJob, executor: Executor, tell: Tell) -> list[Trained]:
+    ray = executor.cluster.ray()
+
+    def gather(references: list[Any], watched: list[Any]) -> list[Any]:
+        waiting = references
+        while waiting:
+            executor.check_running()
+            done, waiting = ray.wait(waiting, timeout=POLL_SECONDS)
+            # A lost worker is noticed here, before the errors that its loss gives the others.
+            for news in ray.get([worker.news.remote() for worker in watched]):
+                for item in news:
+                    tell(*item)
+            for reference in done:
+                result_of(ray, reference)  # a worker that fails leaves the others hanging
+        return ray.get(references)
+
+    addresses = gather([worker.address.remote() for worker in workers], [])
+    peers = tuple(addresses) if len(workers) > 1 else ()
+    checkpoint = _last_checkpoint(job, executor)
+    runs = [
+        worker.run.remote(job, executor.site, Place(rank, peers, checkpoint))
+        for rank, worker in enumerate(workers)
+    ]
+    return gather(runs, workers)

@@ -1,0 +1,96 @@
+"""One worker's copy of a Keras model, with its batches and its compiled steps.
+
+`model.fit` does not run on several workers in Keras 3, so this calls the model's own
+`train_step` and `test_step`. Every rank takes every step, and reads every variable.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from shardline.execution.job import Site
+from shardline.execution.user_code import blame
+from shardline.training.job import Place, TrainJob
+from shardline.training.model import build_model, input_columns, prepare_optimizer
+from shardline.training.session import Session
+from shardline.training.strategy import claim_device, join_peers
+
+
+class Replica:
+    def __init__(self, job: TrainJob, site: Site, place: Place, session: Session) -> None:
+        self.device = claim_device(job.train.device)
+        self._job, self._session = job, session
+        self._strategy = join_peers(place)
+        with self._strategy.scope():
+            self.model = build_model(job, site, session.data)
+        self.feed, self._validation = self._feeds()
+        self.step = tf.function(self._step)
+        self._evaluate = tf.function(self._test_step, reduce_retracing=True)
+        with self._strategy.scope(), blame("building the model's weights"):
+            if not self.model.built:
+                self.model(self._arrange(next(self.batches(0, 0))[0]))
+            prepare_optimizer(self.model, job.train)
+        with blame("in the model's first step"):
+            self.step.get_concrete_function(self.batches(0, 0))  # creates the metrics' variables
+
+    def batches(self, epoch: int, start: int) -> Iterator[Any]:
+        device = "/GPU:0" if self.device != "CPU" else None
+        return iter(self.feed.to_tf(epoch, start, **self._columns, device=device))
+
+    def validate(self) -> dict[str, float]:
+        """Metrics over every row exactly once: rows that only fill up a batch are left out."""
+        if self._validation is None:
+            return {}
+        self.model.reset_metrics()
+        for features, labels, valid in self._validation.to_tf(**self._columns):
+            if rows := int(np.count_nonzero(valid)):
+                self._evaluate(*tf.nest.map_structure(lambda x, n=rows: x[:n], (features, labels)))
+        return {f"validation_{name}": value for name, value in self.metrics().items()}
+
+    def metrics(self) -> dict[str, float]:
+        results = self.model.get_metrics_result()
+        return {name: float(np.mean(value)) for name, value in results.items()}
+
+    def state(self) -> list[keras.Variable]:
+        """All that the next step depends on: weights, random seeds, the optimizer and metrics."""
+        model = self.model
+        return [*model.variables, *model.optimizer.variables, *model.metrics_variables]
+
+    def _feeds(self) -> tuple[Any, Any]:
+        job, session = self._job, self._session
+        schema = session.data["train"].schema
+        self._inputs = input_columns(self.model, job, schema)
+        names = keras.tree.flatten(self._inputs)
+        self._columns: dict[str, Any] = {"inputs": names, "label": job.train.label}
+        wanted = {*names, job.train.label}
+        read = [name for name in schema.names if wanted & {name, f"{name}_mask"}]
+        options: dict[str, Any] = {
+            "columns": job.feed.columns or (None if "collate" in job.hooks else read)
+        }
+        self.feed_options = options
+        validation = session.feed("validation", **options) if "validation" in session.data else None
+        if job.feed.format == "arrow":
+            return session.feed(**options), validation
+        native = session.data["train"].tfrecord_feed(**(session.feed_settings() | options))
+        session.steps_per_epoch = native.steps
+        return native, validation
+
+    def _step(self, batches: Iterator[Any]) -> tf.Tensor:
+        """Take one step, and give the seconds that it waited for its batch."""
+        asked = tf.timestamp()
+        with tf.control_dependencies([asked]):
+            features, labels = next(batches)
+        with tf.control_dependencies(tf.nest.flatten((features, labels))):
+            waited = tf.timestamp() - asked
+        with tf.control_dependencies([waited]):
+            self._strategy.run(self.model.train_step, args=((self._arrange(features), labels),))
+        return waited
+
+    def _test_step(self, features: dict[str, Any], labels: Any) -> None:
+        self._strategy.run(self.model.test_step, args=((self._arrange(features), labels),))
+
+    def _arrange(self, features: dict[str, Any]) -> Any:
+        return keras.tree.map_structure(lambda name: features[name], self._inputs)

@@ -1,0 +1,157 @@
+"""What a training loop is given on each worker: Shardline's own loop, or the user's."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from shardline.config import HOOKS
+from shardline.dataset import Dataset
+from shardline.errors import ConfigError, DataError
+from shardline.execution.job import Site
+from shardline.feed import Feed
+from shardline.store import Blob
+from shardline.training.checkpoints import STATE, Checkpoints
+from shardline.training.job import Place, Tell, TrainJob
+from shardline.training.tensorboard import event_file
+
+Write = Callable[[Path], object]
+
+
+@dataclass(frozen=True)
+class Resume:
+    """Where to go on: the file that `checkpoint` wrote, and the next epoch and step in it."""
+
+    path: Path
+    epoch: int
+    step: int
+
+
+class Session:
+    """One worker's data, rank, checkpoints and metrics.
+
+    Every worker makes the same calls in the same order. Only rank 0's files and metrics are kept.
+    """
+
+    def __init__(self, job: TrainJob, site: Site, place: Place, tell: Tell) -> None:
+        self.rank, self.world_size = place.rank, place.world_size
+        self.epochs, self.batch_size = job.train.epochs, job.feed.batch_size
+        self.data = {split: Dataset.open(uri) for split, uri in job.data.items()}
+        self.resume: Resume | None = None
+        self.history: list[dict[str, float]] = []
+        self.speeds: list[dict[str, Any]] = []
+        self._job, self._site, self._tell = job, site, tell
+        self._events: list[tuple[float, Mapping[str, float]]] = []
+        self._feed: Feed | None = None
+        for split, rows in self.data.items():
+            if not len(rows):
+                raise DataError(f"the {split} split has no rows. Check its files and the stages.")
+        self.steps_per_epoch = len(self.data["train"]) // job.feed.batch_size
+        if not self.steps_per_epoch:
+            raise ConfigError(
+                f"the train split has {len(self.data['train'])} rows, fewer than one batch of "
+                f"{job.feed.batch_size}. Lower feed.batch_size."
+            )
+        self._done = 0
+        if checkpoint := place.checkpoint:
+            facts = checkpoint.facts
+            path = site.store.local(checkpoint.files[STATE])
+            self.resume = Resume(path, facts["next_epoch"], facts["next_step"])
+            self.history, self._events = list(facts["history"]), list(facts["events"])
+            self._done = facts["step"]
+
+    @property
+    def total_steps(self) -> int:
+        return self._job.train.steps or self.epochs * self.steps_per_epoch
+
+    def feed(self, split: str = "train", **options: Any) -> Feed:
+        """This rank's feed, as the config sets it and `options` change it.
+
+        Any split but `train` comes whole, in stored order and not augmented.
+        """
+        settings = self.feed_settings()
+        if split != "train":
+            for name in ("window", "shards_at_once", "bucket_by", "augment", "augment_tf"):
+                settings.pop(name, None)
+            settings |= {"shuffle": False, "drop_remainder": False}
+        feed = self.data[split].feed(**(settings | options))
+        if split == "train":
+            self._feed = feed
+        return feed
+
+    def feed_settings(self) -> dict[str, Any]:
+        settings = self._job.feed.model_dump(exclude={"format", *HOOKS}, exclude_none=True)
+        for name, code in self._job.hooks.items():
+            function, keywords = code.build(self._site)
+            settings[name] = partial(function, **keywords)
+        return settings | {"rank": self.rank, "world_size": self.world_size}
+
+    def progress(self, epoch: int, step: int, note: str = "") -> None:
+        """Say that `step` steps of this epoch are done."""
+        self._done = epoch * self.steps_per_epoch + step
+        self._tell(self._done, self.total_steps, note if self.rank == 0 else "")
+
+    def report(
+        self, metrics: Mapping[str, Any], speed: tuple[int, float, float] | None = None
+    ) -> None:
+        """End an epoch. `speed` is its rows, seconds and seconds waited: by default the feed's."""
+        self.history.append({name: float(value) for name, value in metrics.items()})
+        epoch = len(self.history)
+        summary = ", ".join(f"{name} {value:.4g}" for name, value in self.history[-1].items())
+        self._tell(self._done, self.total_steps, "" if self.rank else f"Epoch {epoch}: {summary}")
+        if speed is None and self._feed:
+            timing = self._feed.timing
+            speed = timing.rows, timing.seconds, timing.waiting
+        pace = {}
+        if speed and speed[1]:
+            pace = {"rows_per_second": speed[0] / speed[1], "input_wait": speed[2] / speed[1]}
+            self.speeds.append({"epoch": epoch, **pace})
+            note = (
+                f"Epoch {epoch}, worker {self.rank}: {pace['rows_per_second']:,.0f} rows/s, "
+                f"{pace['input_wait']:.1%} of the time waiting for input"
+            )
+            self._tell(self._done, self.total_steps, note)
+        self._events.append((time.time(), self.history[-1] | pace))
+        if self.rank == 0:
+            run = f"{self._job.pipeline}/{self._job.course[:12]}"
+            path = f"tensorboard/{run}/events.out.tfevents.shardline"
+            self._site.store.files.write(path, event_file(self._events))
+
+    def checkpoint(self, write: Write, epoch: int, step: int = 0, *, final: bool = False) -> None:
+        """Keep the file that `write(path)` makes, to resume with `step` of `epoch`, both from 0.
+
+        `final` says that the run ends here, though it has steps left.
+        """
+        done = epoch * self.steps_per_epoch + step
+        facts = {
+            "step": done,
+            "next_epoch": epoch,
+            "next_step": step,
+            "epochs_begun": epoch + (step > 0),
+            "final": final or done == self.total_steps,
+            "history": self.history,
+            "events": self._events,
+        }
+        with self._scratch("") as path:
+            write(path)
+            if self.rank == 0:
+                Checkpoints(self._site.store, self._job.course).save(path, facts)
+
+    def store_model(self, write: Write, suffix: str) -> Blob | None:
+        with self._scratch(suffix) as path:
+            write(path)
+            return None if self.rank else self._site.store.add(path, f"/model{suffix}")
+
+    @contextmanager
+    def _scratch(self, suffix: str) -> Iterator[Path]:
+        """Every rank writes, since reading a variable may need them all. Rank 0's file counts."""
+        if self.rank == 0:
+            with self._site.store.files.scratch(suffix) as path:
+                yield path
+        else:
+            with tempfile.TemporaryDirectory() as folder:
+                yield Path(folder) / f"unused{suffix}"

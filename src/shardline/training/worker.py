@@ -1,0 +1,64 @@
+"""One worker's part in training, in this process or as a Ray actor."""
+
+import json
+import os
+import socket
+from collections import deque
+
+from shardline.execution.job import Site
+from shardline.training.job import Place, Tell, Trained, TrainJob
+
+QUIET_TENSORFLOW = {"TF_CPP_MIN_LOG_LEVEL": "3", "KERAS_BACKEND": "tensorflow"}
+
+
+def prepare_process(place: Place) -> None:
+    """Set what TensorFlow reads from the environment. Call it before importing TensorFlow."""
+    for name, value in QUIET_TENSORFLOW.items():
+        os.environ.setdefault(name, value)
+    if place.peers:
+        task = {"type": "worker", "index": place.rank}
+        os.environ["TF_CONFIG"] = json.dumps({"cluster": {"worker": place.peers}, "task": task})
+
+
+def train_here(job: TrainJob, site: Site, place: Place, tell: Tell) -> Trained:
+    from shardline.training.own_function import run_function
+    from shardline.training.session import Session
+
+    prepare_process(place)
+    session = Session(job, site, place, tell)
+    for code in (job.code, *job.hooks.values()):
+        code.load(site)  # importing and checking come before the watch on files
+    with job.all_code.running(site):
+        if job.train.function:
+            return run_function(job, site, place, session)
+
+        from shardline.training.loop import Loop
+        from shardline.training.replica import Replica
+
+        return Loop(job.train, session, Replica(job, site, place, session)).run()
+
+
+class Worker:
+    """A Ray actor. While one of its threads trains, the other answers the driver."""
+
+    def __init__(self) -> None:
+        self._notes: deque[tuple[int, int, str]] = deque()
+        self._latest: list[tuple[int, int, str]] = []
+
+    def address(self) -> str:
+        import ray
+
+        host = ray.util.get_node_ip_address()
+        with socket.create_server((host, 0)) as free:
+            return f"{host}:{free.getsockname()[1]}"
+
+    def run(self, job: TrainJob, site: Site, place: Place) -> Trained:
+        return train_here(job, site, place, self._tell)
+
+    def news(self) -> list[tuple[int, int, str]]:
+        return [self._notes.popleft() for _ in range(len(self._notes))] + self._latest
+
+    def _tell(self, done: int, total: int, note: str) -> None:
+        self._latest = [(done, total, "")]
+        if note:
+            self._notes.append((done, total, note))
