@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from shardline.errors import ConfigError, StoreError
 from shardline.feed import Feed, Shards
+from shardline.feed.tfrecord import TFRecordFeed, TFRecords
 from shardline.formats.arrow import read_arrow
 from shardline.formats.schema import empty_table, schema_from_text
 from shardline.store import FEATURES, Manifest, Shard, Store, manifest_path
@@ -105,6 +106,14 @@ class Dataset:
         rows = [shard.rows for shard in shards]
         source = Shards(self.schema, rows, lambda index: self._read(shards[index]), self.digest)
         return Feed(source, batch_size=batch_size, **options)
+
+    def tfrecord_feed(self, batch_size: int = 128, **options: Any) -> TFRecordFeed:
+        """Batches from the TFRecord files, by native tf.data. `TFRecordFeed` has the options."""
+        self._require_export()
+        shards = self.manifest.tfrecords
+        rows = [shard.rows for shard in shards]
+        files = TFRecords(self.schema, rows, lambda index: self.store.local(shards[index].blob))
+        return TFRecordFeed(files, batch_size=batch_size, **options)
 
     def _read(self, shard: Shard) -> pa.Table:
         return read_arrow(self.store.local(shard.blob))

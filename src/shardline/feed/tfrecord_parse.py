@@ -1,0 +1,79 @@
+"""A batch of records into the tensors that the Arrow feed would give for the same rows."""
+
+from collections.abc import Callable, Sequence
+
+import pyarrow as pa
+import tensorflow as tf
+
+from shardline.feed.columns import Column
+from shardline.feed.tf_spec import tf_dtype
+from shardline.formats.tfrecord.features import Kind, features_of
+
+_STORED_AS = {Kind.BYTES_LIST: tf.string, Kind.FLOAT_LIST: tf.float32, Kind.INT64_LIST: tf.int64}
+
+
+def parser(
+    schema: pa.Schema, columns: Sequence[Column], rows: int, pad_to_multiple: int, masks: bool
+) -> Callable[[tf.Tensor], dict[str, tf.Tensor]]:
+    """A function from `rows` records to a batch of `columns`. A null makes it fail."""
+    features = {feature.name: feature for feature in features_of(schema)}
+    spec = {
+        column.name: tf.io.RaggedFeature(_STORED_AS[features[column.name].kind])
+        for column in columns
+    }
+
+    def parse(records: tf.Tensor) -> dict[str, tf.Tensor]:
+        parsed = tf.io.parse_example(records, spec)
+        batch = {}
+        for column in columns:
+            stored = parsed[column.name]
+            lengths = stored.row_lengths()
+            with tf.control_dependencies([_refuse_nulls(column.name, records, lengths)]):
+                values = tf.identity(stored.values)
+            if features[column.name].raw:
+                values = tf.io.decode_raw(values, tf.uint8)
+            values = tf.cast(values, tf_dtype(column.dtype))
+            if not column.ragged:
+                batch[column.name] = tf.reshape(values, [rows, *column.shape])
+                continue
+            lengths //= column.item_size
+            width = -(-tf.reduce_max(lengths) // pad_to_multiple) * pad_to_multiple
+            batch[column.name] = _padded(column, stored.with_values(values), rows, width)
+            if masks:
+                batch[column.mask.name] = tf.ensure_shape(
+                    tf.sequence_mask(lengths, width), [rows, None]
+                )
+        return batch
+
+    return parse
+
+
+def _padded(column: Column, flat: tf.RaggedTensor, rows: int, width: tf.Tensor) -> tf.Tensor:
+    pad_value = column.pad_value if column.holds_strings else column.dtype.type(column.pad_value)
+    padded = flat.to_tensor(pad_value, shape=[rows, width * column.item_size])
+    return tf.reshape(padded, [rows, width, *column.shape])
+
+
+def _refuse_nulls(name: str, records: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """TensorFlow parses a null and an empty list alike, so empty rows are searched for the key."""
+
+    def search() -> tf.Tensor:
+        empty = records[lengths == 0]
+        features = _field(empty, "tensorflow.Example", "features")
+        entries = _field(features, "tensorflow.Features", "feature")
+        keys = _field(entries, "tensorflow.Features.FeatureEntry", "key")
+        found = tf.math.count_nonzero(keys == name, dtype=tf.int32)
+        message = (
+            f"column `{name}` has nulls, and a tensor cannot hold them. "
+            "Fill or drop them in a map stage, or leave the column out with columns=[...]."
+        )
+        with tf.control_dependencies([tf.debugging.Assert(found == tf.size(empty), [message])]):
+            return tf.constant(True)
+
+    return tf.cond(tf.reduce_min(lengths) > 0, lambda: tf.constant(True), search)
+
+
+def _field(messages: tf.Tensor, message_type: str, name: str) -> tf.Tensor:
+    """The values of one protobuf field in all of `messages`, end to end."""
+    counts, (values,) = tf.io.decode_proto(messages, message_type, [name], [tf.string])
+    return values[tf.sequence_mask(counts[:, 0], tf.shape(values)[1])]
