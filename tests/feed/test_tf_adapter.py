@@ -88,3 +88,72 @@ def test_bad_names_are_refused_with_the_choices(feed_of, options):
 def test_nulls_reach_the_caller_as_an_error(feed_of, values):
     with pytest.raises(tf.errors.OpError, match="'x' has nulls"):
         list(feed_of({"x": values}, batch_size=2).to_tf())
+
+
+def test_with_steps_each_pass_goes_on_where_the_last_ended(feed_of):
+    feed = feed_of(TABLE, [9], batch_size=4, window=8, bucket_by="tokens")
+    dataset = feed.to_tf(1, 2, steps=7)
+    assert len(dataset) == 7
+    assert ids(dataset) + ids(dataset) == ids(feed.repeat(14, start=7))
+    assert feed.timing.rows == 56
+
+
+def test_numpy_hooks_keep_the_shapes_static_that_do_not_vary(feed_of):
+    def augment(batch, rng):
+        image = (batch["image"][:, ::-1, :, None] + rng.random()).astype(np.float32)
+        return {"image": image, "ids": batch["tokens"][:, :1], "weight": rng.random()}
+
+    feed = feed_of(TABLE, batch_size=8, world_size=2, drop_remainder=False, augment=augment)
+    dataset = feed.to_tf(3)
+    assert dataset.element_spec == {
+        "image": tf.TensorSpec([4, 2, 3, 1], tf.float32),
+        "ids": tf.TensorSpec([4, None], tf.int32),
+        "weight": tf.TensorSpec([], tf.float64),
+        "valid": tf.TensorSpec([4], tf.bool),
+    }
+    for element, batch in zip(dataset.as_numpy_iterator(), feed.epoch(3), strict=True):
+        np.testing.assert_equal(element, batch)
+
+
+@pytest.mark.parametrize(
+    ("late", "message"),
+    [
+        (lambda ids: {}["mishap"], "KeyError: 'mishap'"),
+        (lambda ids: next(iter(())), "raised StopIteration"),
+        (lambda ids: ids / 2, r"float64 \(1,\) for column 'id', but int64"),
+    ],
+)
+def test_a_hook_that_fails_or_changes_its_result_late_is_reported(feed_of, late, message):
+    def augment(batch, _):
+        return {"id": late(batch["id"]) if batch["id"][0] == 20 else batch["id"]}
+
+    with pytest.raises(tf.errors.OpError, match=message):
+        list(feed_of(TABLE, batch_size=1, shuffle=False, augment=augment).to_tf())
+
+
+def test_augment_tf_is_new_in_each_epoch_and_the_same_on_resume(feed_of):
+    def augment_tf(batch, seed):
+        noise = tf.random.stateless_uniform([4], seed)
+        if noise[0] > 0.5:
+            noise = -noise
+        return {"noise": noise, "y": batch["id"]}
+
+    def noises(rank, *position):
+        feed = feed_of(TABLE, rank=rank, augment_tf=augment_tf, **options)
+        dataset = feed.to_tf(*position, steps=6, inputs="noise", label="y")
+        assert [spec.shape for spec in dataset.element_spec] == [[4]] * 3
+        return [tuple(noise) for noise, _, _ in dataset.as_numpy_iterator()]
+
+    options = {"batch_size": 8, "world_size": 2, "drop_remainder": False}
+    first = noises(0)
+    assert len({*first, *noises(1)}) == 12
+    assert noises(0, 1, 1)[:2] == first[4:]
+
+
+def test_batches_are_prefetched_onto_a_device(feed_of):
+    feed = feed_of(TABLE, batch_size=4)
+    dataset = feed.to_tf(device="/cpu:0")
+    assert ids(dataset) + ids(dataset) == ids(feed.repeat(10))
+    for device in ("GPU:99", "cuda"):
+        with pytest.raises(ConfigError, match="CPU:0"):
+            feed.to_tf(device=device)

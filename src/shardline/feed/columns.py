@@ -23,7 +23,8 @@ VALID = "valid"
 class Column:
     """A column whose rows are one item each or, if `ragged`, a list of items.
 
-    An item is an array of `shape`, and its scalars have the Arrow type `scalar`.
+    An item is an array of `shape`, and its scalars have the Arrow type `scalar`. An `opaque`
+    column makes no array: `scalar` is its whole type, and `collate` gets it as Python values.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Column:
     shape: tuple[int, ...] = ()
     ragged: bool = False
     pad_value: PadValue = 0
+    opaque: bool = False
 
     @property
     def holds_strings(self) -> bool:
@@ -38,7 +40,9 @@ class Column:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(object if self.holds_strings else self.scalar.to_pandas_dtype())
+        return np.dtype(
+            object if self.holds_strings or self.opaque else self.scalar.to_pandas_dtype()
+        )
 
     @property
     def item_size(self) -> int:
@@ -50,7 +54,11 @@ class Column:
 
 
 def select(
-    schema: pa.Schema, names: Sequence[str] | None, pad_value: float | Mapping[str, PadValue]
+    schema: pa.Schema,
+    names: Sequence[str] | None,
+    pad_value: float | Mapping[str, PadValue],
+    *,
+    collated: bool = False,
 ) -> list[Column]:
     """The columns called `names`, or all. Raises ConfigError for one that cannot be batched."""
     if names is None:
@@ -64,7 +72,28 @@ def select(
     elif not isinstance(pad_value, Real):
         raise ConfigError(f"pad_value={pad_value!r}: give a number, or a mapping by column.")
     columns = [_describe(schema.field(name)) for name in dict.fromkeys(names)]
+    if collated:
+        return columns
+    for column in columns:
+        if column.opaque:
+            raise ConfigError(
+                f"column {column.name!r} is {column.scalar}, which cannot be batched. Leave it out "
+                "with columns=[...], give a `collate` function, or have a map stage turn it into "
+                "numbers, booleans, text or bytes: one a row, an array of fixed shape, or a list."
+            )
     return [_with_pad_value(column, pad_value) if column.ragged else column for column in columns]
+
+
+def measurable(schema: pa.Schema, name: str) -> Column:
+    """The column `name`, for `bucket_by`. Raises ConfigError unless its rows have a length."""
+    require_known("bucket_by", [name], schema.names)
+    column = _describe(schema.field(name))
+    if not (column.ragged or (column.holds_strings and not column.shape)):
+        raise ConfigError(
+            f"bucket_by={name!r}, which is {schema.field(name).type}. "
+            "Name a column of text, or of lists that can be padded."
+        )
+    return column
 
 
 def with_added(columns: list[Column], *, masks: bool, valid: bool) -> list[Column]:
@@ -94,17 +123,18 @@ def _describe(field: pa.Field) -> Column:
     while pa.types.is_fixed_size_list(kind):
         shape.append(kind.list_size)
         kind = kind.value_type
-    if isinstance(kind, pa.FixedShapeTensorType) and _is_row_major(kind):
+    if isinstance(kind, pa.FixedShapeTensorType):
+        if not _is_row_major(kind):
+            raise ConfigError(
+                f"column {field.name!r} holds tensors with their axes permuted ({kind.permutation})"
+                ". Store `np.ascontiguousarray` of them, or leave it out with columns=[...]."
+            )
         shape.extend(kind.shape)
         kind = kind.value_type
     column = Column(field.name, kind, tuple(shape), ragged)
-    if not (_is_number(kind) or pa.types.is_boolean(kind) or column.holds_strings):
-        raise ConfigError(
-            f"column {field.name!r} is {field.type}, which cannot be batched. Leave it out with "
-            "columns=[...], or have a map stage turn it into numbers, booleans, text or bytes: "
-            "one a row, an array of fixed shape, or a list."
-        )
-    return column
+    if _is_number(kind) or pa.types.is_boolean(kind) or column.holds_strings:
+        return column
+    return Column(field.name, field.type, opaque=True)
 
 
 def _with_pad_value(column: Column, given: float | Mapping[str, PadValue]) -> Column:

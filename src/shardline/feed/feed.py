@@ -1,16 +1,20 @@
 """The feed: order, gather and prefetch, put together in the one right sequence."""
 
-import math
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import closing
-from numbers import Integral
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from shardline.errors import ConfigError
+from shardline.feed.batches import Batches, Progress
 from shardline.feed.blocks import Blocks
-from shardline.feed.columns import Batch, PadValue, select, with_added
+from shardline.feed.columns import PadValue, measurable, select, with_added
+from shardline.feed.options import integer, integer_or_none, require_flags, require_functions
 from shardline.feed.order import Schedule
+from shardline.feed.ranks import find_rank
+from shardline.feed.recipe import Augment, AugmentTf, Collate, Recipe
 from shardline.feed.shards import Locator, Shards
+from shardline.feed.shuffle import Order
+from shardline.feed.state import Span, restore
+from shardline.feed.timing import Clock, Timing
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -23,7 +27,11 @@ class Feed:
     """Shuffled, padded batches of a dataset, for one rank of `world_size`.
 
     The global batches of `batch_size` rows depend on `seed` and the epoch alone. Each rank takes
-    its own contiguous slice of every one, so all ranks make the same number of steps.
+    its own contiguous slice of every one, so all ranks make the same number of steps. `rank`
+    and `world_size` come from the launcher unless given.
+
+    The shuffle is of all rows, unless `window` bounds the rows in memory or `shards_at_once` the
+    shards in use. `bucket_by` puts rows of similar length in that column into the same batch.
 
     With `drop_remainder=False` every row comes once, and batches hold a boolean column `valid`,
     which is False on the rows that fill up the last batch of several ranks.
@@ -31,6 +39,10 @@ class Feed:
     Lists are padded with `pad_value` to the batch's longest row, rounded up to `pad_to_multiple`;
     `masks` adds `<column>_mask`. A thread keeps at least `prefetch` batches ready: None leaves the
     number to the feed, and 0 starts no thread.
+
+    `collate(batch)` takes the place of padding. `augment(batch, rng)` follows it, and then, in
+    `to_tf` alone, `augment_tf(batch, seed)`. Their randomness is fixed by seed, epoch, step and
+    rank. Several threads may call them at once.
 
         for batch in Feed(shards, batch_size=128).epoch(0):
             step(batch["input_ids"], batch["label"])
@@ -44,97 +56,168 @@ class Feed:
         shuffle: bool = True,
         seed: int = 0,
         drop_remainder: bool = True,
-        rank: int = 0,
-        world_size: int = 1,
+        window: int | None = None,
+        shards_at_once: int | None = None,
+        bucket_by: str | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
         columns: Sequence[str] | None = None,
         pad_value: float | Mapping[str, PadValue] = 0,
         pad_to_multiple: int = 1,
         masks: bool = False,
+        collate: Collate | None = None,
+        augment: Augment | None = None,
+        augment_tf: AugmentTf | None = None,
         prefetch: int | None = None,
     ) -> None:
-        _require_flags(shuffle=shuffle, drop_remainder=drop_remainder, masks=masks)
-        batch_size = _integer("batch_size", batch_size, 1)
-        world_size = _integer("world_size", world_size, 1)
-        rank = _integer("rank", rank, 0, world_size - 1)
+        require_flags(shuffle=shuffle, drop_remainder=drop_remainder, masks=masks)
+        require_functions(collate=collate, augment=augment, augment_tf=augment_tf)
+        batch_size = integer("batch_size", batch_size, 1)
+        rank, world_size = find_rank(rank, world_size)
         if batch_size % world_size:
             raise ConfigError(
                 f"batch_size={batch_size} is the global batch, and world_size={world_size} ranks "
                 f"cannot share it evenly. Use a multiple of {world_size}, such as "
                 f"{batch_size + -batch_size % world_size}."
             )
-        selected = select(shards.schema, columns, pad_value)
-        self._outputs = with_added(selected, masks=masks, valid=not drop_remainder)
-        self._blocks = Blocks(
-            Locator(shards, selected),
+        if collate is not None and (masks or pad_to_multiple != 1):
+            raise ConfigError(
+                "`collate` takes the place of padding, so `masks` and `pad_to_multiple` would do "
+                "nothing. Leave them out, and pad in `collate`."
+            )
+        selected = select(shards.schema, columns, pad_value, collated=collate is not None)
+        measured = [] if bucket_by is None else [measurable(shards.schema, bucket_by)]
+        read = {column.name: column for column in measured + selected}
+        self._clock = Clock()
+        self._recipe = Recipe(
+            shards,
+            Locator(shards, list(read.values())),
             Schedule(int(sum(shards.rows)), batch_size, drop_remainder, rank, world_size),
-            shuffle=shuffle,
-            seed=_integer("seed", seed, 0),
+            Order(
+                shuffle,
+                integer("seed", seed, 0),
+                integer_or_none("window", window, batch_size),
+                integer_or_none("shards_at_once", shards_at_once, 1),
+                bucket_by,
+            ),
             columns=selected,
-            pad_to_multiple=_integer("pad_to_multiple", pad_to_multiple, 1),
+            outputs=with_added(selected, masks=masks, valid=not drop_remainder),
+            bucket_column=measured[0] if measured else None,
+            pad_to_multiple=integer("pad_to_multiple", pad_to_multiple, 1),
             masks=masks,
-            prefetch=None if prefetch is None else _integer("prefetch", prefetch, 0),
+            collate=collate,
+            augment=augment,
+            augment_tf=augment_tf,
+            prefetch=integer_or_none("prefetch", prefetch, 0),
         )
 
     @property
     def steps(self) -> int:
         """Batches per epoch, the same on every rank."""
-        return self._blocks.schedule.steps
+        return self._recipe.schedule.steps
+
+    @property
+    def rank(self) -> int:
+        return self._recipe.schedule.rank
+
+    @property
+    def world_size(self) -> int:
+        return self._recipe.schedule.world_size
+
+    @property
+    def timing(self) -> Timing:
+        """Of the pass that began last, so far."""
+        return self._clock.timing
 
     def __len__(self) -> int:
         return self.steps
 
-    def epoch(self, epoch: int = 0, start_step: int = 0) -> Generator[Batch, None, None]:
+    def epoch(self, epoch: int = 0, start_step: int = 0) -> Batches:
         """One epoch as dicts of NumPy arrays, which are the caller's to keep and to change.
 
         The steps before `start_step` are not read.
         """
-        return _flatten(self._blocks.of_epoch(*self._position(epoch, start_step)))
+        return self._batches(self._span(epoch, start_step, None))
+
+    def repeat(self, steps: int, start: int = 0) -> Batches:
+        """`steps` batches from one epoch after another, leaving out the first `start` of all."""
+        epoch, step = divmod(integer("start", start, 0), self.steps or 1)
+        return self._batches(self._span(epoch, step, integer("steps", steps, 0)))
+
+    def resume(self, state: Mapping[str, Any]) -> Batches:
+        """The batches that an iterator had left when it gave `state`, on any number of ranks.
+
+        Raises ConfigError if the state is of other data or another order.
+        """
+        return self._batches(restore(self._recipe, state))
+
+    def position(self, state: Mapping[str, Any]) -> tuple[int, int]:
+        """The epoch and start step to give `to_tf` or `to_torch`, checked as in `resume`."""
+        span = restore(self._recipe, state)
+        return span.epoch, span.step
 
     def to_tf(
         self,
         epoch: int = 0,
         start_step: int = 0,
         *,
+        steps: int | None = None,
         inputs: str | Sequence[str] | None = None,
         label: str | None = None,
+        device: str | None = None,
     ) -> "tf.data.Dataset":
         """A dataset whose first pass is `epoch` from `start_step`, and each later one the next.
 
+        With `steps`, a pass is that many batches across epochs, and the next goes on from there.
+
         Elements are the features: a dict of `inputs` (by default all other columns), or one tensor
         if `inputs` is a single name. With `label` they are `(features, label)`, followed by `valid`
-        as the sample weight where batches hold it.
+        as the sample weight where batches hold it. They are prefetched onto `device`, if given.
         """
         from shardline.feed.tf_adapter import as_dataset
 
-        position = self._position(epoch, start_step)
-        return as_dataset(self._blocks, self._outputs, *position, inputs=inputs, label=label)
+        span = self._span(epoch, start_step, steps)
+        return as_dataset(
+            self._recipe, self._begin, span, inputs=inputs, label=label, device=device
+        )
 
     def to_torch(
-        self, epoch: int = 0, start_step: int = 0, *, device: "str | torch.device" = "cpu"
+        self,
+        epoch: int = 0,
+        start_step: int = 0,
+        *,
+        steps: int | None = None,
+        device: "str | torch.device" = "cpu",
     ) -> "TorchBatches":
         """Dicts of tensors on `device`, with text as lists. Passes follow on as in `to_tf`."""
+        self._refuse_augment_tf()
         from shardline.feed.torch_adapter import TorchBatches
 
-        return TorchBatches(self._blocks, *self._position(epoch, start_step), device)
+        return TorchBatches(self._recipe, self._begin, self._span(epoch, start_step, steps), device)
 
-    def _position(self, epoch: int, start_step: int) -> tuple[int, int]:
-        return _integer("epoch", epoch, 0), _integer("start_step", start_step, 0, self.steps)
+    def _span(self, epoch: int, start_step: int, steps: int | None) -> Span:
+        epoch, step = integer("epoch", epoch, 0), integer("start_step", start_step, 0, self.steps)
+        if steps is None:
+            return Span(epoch, step, self.steps - step, self.steps)
+        if integer("steps", steps, 0) and not self.steps:
+            schedule = self._recipe.schedule
+            raise ConfigError(
+                f"steps={steps}, but {schedule.rows} rows make no batch of {schedule.batch_size} "
+                "to repeat. Lower batch_size."
+            )
+        return Span(epoch, step, int(steps), self.steps, repeats=True)
 
+    def _batches(self, span: Span) -> Batches:
+        self._refuse_augment_tf()
+        return Batches(Progress(self._recipe, span), self._begin)
 
-def _flatten(blocks: Generator[list[Batch], None, None]) -> Generator[Batch, None, None]:
-    with closing(blocks):
-        for block in blocks:
-            yield from block
+    def _begin(self, steps: range) -> Blocks:
+        blocks = Blocks(self._recipe, steps)
+        self._clock = blocks.clock
+        return blocks
 
-
-def _integer(option: str, value: Any, low: int, high: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        bounds = f"of {low} or more" if high == math.inf else f"from {low} to {high}"
-        raise ConfigError(f"{option}={value!r}: give an integer {bounds}.")
-    return int(value)
-
-
-def _require_flags(**options: Any) -> None:
-    for option, value in options.items():
-        if not isinstance(value, bool):
-            raise ConfigError(f"{option}={value!r}: give True or False.")
+    def _refuse_augment_tf(self) -> None:
+        if self._recipe.augment_tf is not None:
+            raise ConfigError(
+                "`augment_tf` runs only inside `to_tf`. For NumPy or torch batches, use `augment`."
+            )

@@ -5,6 +5,7 @@ padded places in it. The number of NumPy calls depends on neither the rows nor t
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,22 +21,38 @@ from shardline.formats.schema import is_text
 
 
 def gather(
-    rows: Located, columns: Sequence[Column], batch_size: int, pad_to_multiple: int, masks: bool
+    rows: Located,
+    columns: Sequence[Column],
+    batch_size: int,
+    pad_to_multiple: int | None,
+    masks: bool,
 ) -> list[Batch]:
-    """`rows` in batches of `batch_size`, of which the last may be short. No two share a value."""
+    """`rows` in batches of `batch_size`, of which the last may be short. No two share a value.
+
+    With `pad_to_multiple` None nothing is padded, and a list column is a list of arrays.
+    """
     index = rows.within_shard
     firsts = np.arange(0, len(index), batch_size)
     heights = np.diff(firsts, append=len(index))
-    arrays: dict[str, list[NDArray[Any]]] = {}
+    arrays: dict[str, list[Any]] = {}
     for column in columns:
         buffers, size = rows.buffers[column.name], column.item_size
+        if column.opaque:
+            arrays[column.name] = split(_python_values(rows, column), batch_size)
+            continue
         if not column.ragged:
             slots = np.full(len(index), size)
             flat = _scalars(column, buffers, index * size, slots, slots)
             arrays[column.name] = split(flat.reshape(len(index), *column.shape), batch_size)
             continue
         starts, lengths = _spans(buffers.list_offsets, int(buffers.list_offset_size[0]), index)
-        _check_spans(column, starts * size, lengths * size, buffers.scalars)
+        check_spans(column, starts * size, lengths * size, buffers.scalars)
+        if pad_to_multiple is None:
+            flat = _scalars(column, buffers, starts * size, lengths * size, lengths * size)
+            items, ends = flat.reshape(int(lengths.sum()), *column.shape), np.cumsum(lengths)
+            lists = [items[start:end] for start, end in pairwise([0, *ends.tolist()])]
+            arrays[column.name] = split(lists, batch_size)
+            continue
         widths = -(-np.maximum.reduceat(lengths, firsts) // pad_to_multiple) * pad_to_multiple
         slots = np.repeat(widths, heights)
         flat = _scalars(column, buffers, starts * size, lengths * size, slots * size)
@@ -45,8 +62,21 @@ def gather(
     return [dict(zip(arrays, batch, strict=True)) for batch in zip(*arrays.values(), strict=True)]
 
 
-def split(rows: NDArray[Any], batch_size: int) -> list[NDArray[Any]]:
+def row_lengths(rows: Located, column: Column) -> Indices:
+    """The items in each list, or the bytes in each text."""
+    buffers = rows.buffers[column.name]
+    if column.ragged:
+        return _spans(buffers.list_offsets, int(buffers.list_offset_size[0]), rows.within_shard)[1]
+    return _string_spans(column, buffers, rows.within_shard + buffers.first_scalar)[1]
+
+
+def split(rows: NDArray[Any] | list[Any], batch_size: int) -> list[Any]:
     return [rows[first : first + batch_size] for first in range(0, len(rows), batch_size)]
+
+
+def _python_values(rows: Located, column: Column) -> list[Any]:
+    places = zip(rows.shard_of.tolist(), rows.within_shard.tolist(), strict=True)
+    return [rows.arrays[shard][column.name][index].as_py() for shard, index in places]
 
 
 def _carve(
@@ -86,9 +116,8 @@ def _scalars(
 
 
 def _strings(column: Column, buffers: Buffers, index: Indices) -> NDArray[np.object_]:
-    large = column.scalar in (pa.large_string(), pa.large_binary())
-    starts, sizes = _spans(buffers.string_offsets, 8 if large else 4, index)
-    _check_spans(column, starts, sizes, buffers.data_size)
+    starts, sizes = _string_spans(column, buffers, index)
+    check_spans(column, starts, sizes, buffers.data_size)
     offsets = np.append(0, np.cumsum(sizes))
     data = np.empty(offsets[-1], np.uint8)
     memory.copy(data, offsets[:-1], buffers.data + starts, sizes)
@@ -98,6 +127,11 @@ def _strings(column: Column, buffers: Buffers, index: Indices) -> NDArray[np.obj
     parts = [pa.py_buffer(part) for part in (np.packbits(valid, bitorder="little"), offsets, data)]
     kind = pa.large_string() if is_text(column.scalar) else pa.large_binary()
     return pa.Array.from_buffers(kind, len(index), parts).to_numpy(zero_copy_only=False)
+
+
+def _string_spans(column: Column, buffers: Buffers, index: Indices) -> tuple[Indices, Indices]:
+    large = column.scalar in (pa.large_string(), pa.large_binary())
+    return _spans(buffers.string_offsets, 8 if large else 4, index)
 
 
 def _bits(addresses: Indices, index: Indices) -> NDArray[np.bool_]:
@@ -110,7 +144,7 @@ def _spans(offsets: Indices, offset_size: int, index: Indices) -> tuple[Indices,
     return pairs[::2], pairs[1::2] - pairs[::2]
 
 
-def _check_spans(column: Column, starts: Indices, counts: Indices, limits: Indices) -> None:
+def check_spans(column: Column, starts: Indices, counts: Indices, limits: Indices) -> None:
     """Offsets come from a file, and must not lead `memory` outside of their buffer."""
     if ((starts < 0) | (counts < 0) | (counts > limits - starts)).any():
         raise StoreError(f"a shard is damaged in column {column.name!r}. Build the data again.")

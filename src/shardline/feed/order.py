@@ -48,6 +48,21 @@ class Schedule:
         positions = (firsts[:, None] + np.arange(size)).ravel()
         return positions[positions < self.rows] if self.ends_short else positions
 
+    def filled(self, positions: Indices) -> Indices:
+        """`positions`, with filler replaced by repeats from the last batch's own."""
+        rest = self.rows % self.batch_size or self.batch_size
+        return np.where(positions < self.rows, positions, self.rows - 1 - positions % rest)
+
+    def steps_beginning_in(self, positions: range) -> range:
+        first, stop = (-(-end // self.batch_size) for end in (positions.start, positions.stop))
+        return range(first, min(stop, self.steps))
+
+    def rows_in(self, step: int) -> int:
+        """This rank's rows, filler aside, at `step` of any epoch counted on from epoch 0."""
+        size = self.rank_batch_size
+        first = step % self.steps * self.batch_size + self.rank * size
+        return max(0, min(size, self.rows - first))
+
 
 class Permutation:
     """A random order of `range(size)`, fixed by `key`, that is computed and never stored.

@@ -1,6 +1,6 @@
 """The data behind a feed, and where its rows lie in memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -21,12 +21,17 @@ class Shards:
     `load(i)` gives shard `i` as a memory-mapped table of `rows[i]` rows with exactly `schema`, in
     one record batch. The feed keeps the table, so it should hold no open file. `load` is called
     from background threads. `digest` identifies the data.
+
+    `expect(indices)` announces the shards that a pass needs now and next, in that order, so that a
+    cache can fetch them ahead. With `shards_at_once` the pass has let go of all others by then.
+    `load` may block; `expect` should not.
     """
 
     schema: pa.Schema
     rows: Sequence[int]
     load: Callable[[int], pa.Table]
     digest: str
+    expect: Callable[[Sequence[int]], None] | None = None
 
 
 class Buffers(NamedTuple):
@@ -49,9 +54,10 @@ class Buffers(NamedTuple):
 class Located:
     """Rows of a dataset. The addresses in `buffers` hold for as long as this object lives."""
 
+    shard_of: Indices
     within_shard: Indices
     buffers: dict[str, Buffers]
-    owner: object
+    arrays: Mapping[int, Mapping[str, pa.Array]]  # by shard and column
 
 
 class Locator:
@@ -63,6 +69,10 @@ class Locator:
         self._starts = np.cumsum([0, *shards.rows])
         self._mapped = _Mapped(shards, columns)
 
+    def unmapped(self) -> "Locator":
+        """A locator of the same columns, whose mappings last only as long as it does."""
+        return Locator(self._shards, self._columns)
+
     def locate(self, rows: Indices) -> Located:
         shard_of = self._shard_of(rows)
         mapped = self._map(shard_of)
@@ -70,7 +80,7 @@ class Locator:
             name: Buffers(*by_shard.take(shard_of, axis=1))
             for name, by_shard in mapped.buffers.items()
         }
-        return Located(rows - self._starts[shard_of], buffers, owner=mapped)
+        return Located(shard_of, rows - self._starts[shard_of], buffers, mapped.arrays)
 
     def row_bytes(self, rows: Indices) -> float:
         """The size of a row, estimated from the shards that hold `rows`."""
@@ -102,20 +112,20 @@ class _Mapped:
         shape = (len(Buffers._fields), len(shards.rows))
         self.buffers = {column.name: np.zeros(shape, np.int64) for column in columns}
         self.present = np.zeros(len(shards.rows), bool)
-        self.arrays: dict[int, list[pa.Array]] = {}
+        self.arrays: dict[int, dict[str, pa.Array]] = {}
 
     def add(self, index: int) -> None:
-        table = _load(self._shards, index)
-        chunks = [table[column.name] for column in self._columns]
-        loaded = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in chunks]
+        names = [column.name for column in self._columns]
+        loaded = dict(zip(names, load_arrays(self._shards, index, self._columns), strict=True))
         # Threads that race to one shard all adopt the first one's arrays.
-        for column, array in zip(self._columns, self.arrays.setdefault(index, loaded), strict=True):
-            self.buffers[column.name][:, index] = _buffers_of(column, array, index)
+        arrays = self.arrays.setdefault(index, loaded)
+        for column in self._columns:
+            self.buffers[column.name][:, index] = _buffers_of(column, arrays[column.name], index)
         self.present[index] = True
 
 
-def _load(shards: Shards, index: int) -> pa.Table:
-    """Shard `index`, checked as far as reading it by address requires."""
+def load_arrays(shards: Shards, index: int, columns: Sequence[Column]) -> list[pa.Array]:
+    """`columns` of shard `index`, checked as far as reading them by address requires."""
     table = shards.load(index)
     try:
         table.validate()
@@ -126,7 +136,8 @@ def _load(shards: Shards, index: int) -> pa.Table:
             f"shard {index} should hold {shards.rows[index]} rows of {_brief(shards.schema)}, but "
             f"holds {len(table)} of {_brief(table.schema)}. Build the data again."
         )
-    return table
+    chunks = [table[column.name] for column in columns]
+    return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in chunks]
 
 
 def _brief(schema: pa.Schema) -> str:
@@ -141,6 +152,8 @@ def _buffers_of(column: Column, array: pa.Array, index: int) -> Buffers:
                 "Fill or drop them in a map stage, or leave the column out with columns=[...]."
             )
 
+    if column.opaque:  # never read by address
+        return Buffers(0, 0, 0, 0, 0, 0, 0, data_size=array.nbytes)
     list_offsets = list_offset_size = 0
     if column.ragged:
         refuse_nulls(array)

@@ -7,6 +7,8 @@ once: each column as one flat array and its batches' shapes. TensorFlow's own op
 process, after which every large array is paged in afresh.
 """
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,11 +17,19 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from shardline.errors import ConfigError, DataError
-from shardline.feed.blocks import Blocks, passes_from
-from shardline.feed.columns import VALID, Batch, Column, require_known
+from shardline.feed.batches import Begin
+from shardline.feed.columns import VALID, require_known
 from shardline.feed.exit_gate import ExitGate
+from shardline.feed.hooks import require_columns
+from shardline.feed.recipe import AugmentTf, Recipe
+from shardline.feed.state import Span
+from shardline.feed.tf_spec import Spec, batch_spec, require_match
 
+Tensors = dict[str, tf.Tensor]
+
+_SEED = "shardline/seed"  # travels to `augment_tf` as one more column
 _BATCHES_CUT_AHEAD = 8
+_BATCHES_ON_DEVICE = 2
 
 # Autograph has nothing to convert here, and is slow to find that out.
 _traced = tf.autograph.experimental.do_not_convert
@@ -27,32 +37,70 @@ _gate = ExitGate()
 
 
 def as_dataset(
-    blocks: Blocks,
-    columns: Sequence[Column],
-    epoch: int,
-    start_step: int,
+    recipe: Recipe,
+    begin: Begin,
+    span: Span,
     *,
     inputs: str | Sequence[str] | None,
     label: str | None,
+    device: str | None,
 ) -> tf.data.Dataset:
-    """The dataset that `Feed.to_tf` describes. `columns` are all that a batch holds."""
-    schedule = blocks.schedule
-    by_name = {column.name: column for column in columns}
-    weighted = label is not None and not schedule.drop_remainder
-    names = _element_names(list(by_name), inputs, label, weighted)
-    used = [by_name[name] for name in dict.fromkeys(tf.nest.flatten(names))]
-    rows = None if schedule.ends_short else schedule.rank_batch_size
+    """The dataset that `Feed.to_tf` describes."""
+    if device is not None:
+        _require_device(device)
+    spec = batch_spec(recipe, span.steps.start)
+    has_valid = not recipe.schedule.drop_remainder
+    weighted = has_valid and label is not None
 
     @_traced
-    def element(batch: dict[str, tf.Tensor]) -> Any:
+    def element(batch: Tensors) -> Any:
+        names = _element_names(list(batch), inputs, label, weighted)
         tensors = tf.nest.map_structure(batch.get, names)
         return (*tensors[:2], tf.cast(tensors[2], tf.float32)) if weighted else tensors
 
-    dataset = _packed_blocks(blocks, used, epoch, start_step)
-    dataset = dataset.flat_map(_traced(lambda *packed: _unpack(used, packed, rows, element)))
-    if start_step == 0:  # or the first pass is shorter than the others
-        dataset = dataset.apply(tf.data.experimental.assert_cardinality(schedule.steps))
-    return dataset if blocks.prefetch == 0 else dataset.prefetch(_BATCHES_CUT_AHEAD)
+    def batches(spec: Spec, finish: Callable[[Tensors], Any]) -> tf.data.Dataset:
+        blocks = _packed_blocks(recipe, begin, span, spec)
+        return blocks.flat_map(_traced(lambda *packed: _unpack(spec, packed, finish)))
+
+    if (augment := recipe.augment_tf) is None:
+        used = tf.nest.flatten(_element_names(list(spec), inputs, label, weighted))
+        dataset = batches({name: spec[name] for name in used}, element)
+    else:
+        dataset = batches({**spec, _SEED: tf.TensorSpec([2], tf.int64)}, dict).map(
+            _traced(lambda batch: element(_augmented(augment, batch, has_valid))),
+            num_parallel_calls=None if recipe.prefetch == 0 else tf.data.AUTOTUNE,
+            deterministic=None if recipe.prefetch == 0 else True,
+        )
+    if span.count == span.next_pass().count:
+        dataset = dataset.apply(tf.data.experimental.assert_cardinality(span.count))
+    if recipe.prefetch != 0:
+        dataset = dataset.prefetch(_BATCHES_CUT_AHEAD)
+    if device is not None:
+        dataset = dataset.apply(tf.data.experimental.prefetch_to_device(device, _BATCHES_ON_DEVICE))
+    return dataset
+
+
+def _require_device(device: str) -> None:
+    known = [found.name.removeprefix("/device:") for found in tf.config.list_logical_devices()]
+    try:
+        wanted = tf.DeviceSpec.from_string(device)
+        name = f"{wanted.device_type}:{wanted.device_index or 0}"
+    except (ValueError, AttributeError):
+        name = None
+    if name not in known:
+        raise ConfigError(f"device={device!r}: choose from those that TensorFlow sees, {known}.")
+
+
+def _augmented(augment: AugmentTf, batch: Tensors, has_valid: bool) -> Tensors:
+    columns = {name: tensor for name, tensor in batch.items() if name != _SEED}
+    # Autograph, which is off around it, lets the user write `if` on a tensor.
+    result = tf.autograph.to_graph(_call)(augment, columns, batch[_SEED])
+    require_columns("augment_tf", result)
+    return {VALID: batch[VALID], **result} if has_valid else dict(result)
+
+
+def _call(function: Callable[..., Any], *args: Any) -> Any:
+    return function(*args)
 
 
 def _element_names(
@@ -70,40 +118,48 @@ def _element_names(
     return (features, *targets) if targets else features
 
 
-def _packed_blocks(
-    blocks: Blocks, columns: Sequence[Column], epoch: int, start_step: int
-) -> tf.data.Dataset:
+def _packed_blocks(recipe: Recipe, begin: Begin, span: Span, spec: Spec) -> tf.data.Dataset:
     """Each pass asks Python where it starts, and then for one block after another."""
-    passes = passes_from(epoch, start_step)
-    steps = blocks.schedule.steps
-    types = [kind for column in columns for kind in (_dtype(column), tf.int64)]
+    spans = itertools.accumulate(itertools.repeat(span), lambda last, _: last.next_pass())
+    types = [kind for column in spec.values() for kind in (column.dtype, tf.int64)]
+    stored = {name: column for name, column in spec.items() if name != _SEED}
+    # TensorFlow does not tell when a pass is abandoned, so later ones push it out.
+    blocks_of = functools.lru_cache(maxsize=2)(begin)
 
     @_gate.guard
-    def begin() -> NDArray[np.int64]:
-        position = next(passes)
-        return np.array([*position, *blocks.pace(*position)], np.int64)
+    def start_pass() -> NDArray[np.int64]:
+        steps = next(spans).steps
+        return np.array([steps.start, steps.stop, *blocks_of(steps).pace()], np.int64)
 
     @_gate.guard
-    def make(epoch: np.int64, first: np.int64, size: np.int64) -> list[NDArray[Any]]:
-        block = blocks.make(int(epoch), range(first, min(int(first + size), steps)))
-        return [part for column in columns for part in _pack(column, block)]
+    def make(start: int, stop: int, first: int, size: int) -> list[NDArray[Any]]:
+        blocks, steps = blocks_of(range(start, stop)), range(first, min(first + size, stop))
+        batches = list(blocks.make(steps))
+        blocks.clock.hand_over(sum(map(recipe.schedule.rows_in, steps)))
+        if steps.stop == stop:
+            blocks.close()
+        for batch, step in zip(batches, steps, strict=True):
+            if recipe.has_numpy_hooks:
+                require_match(batch, stored)
+            if _SEED in spec:
+                batch[_SEED] = recipe.noise(step).generate_state(2).astype(np.int64)
+        return [part for name in spec for part in _pack(name, [batch[name] for batch in batches])]
 
     @_traced
     def one_pass(_: tf.Tensor) -> tf.data.Dataset:
-        epoch, start, size, ahead = tf.unstack(tf.numpy_function(begin, [], tf.int64), 4)
-        fetch = _traced(lambda first: tf.numpy_function(make, [epoch, first, size], types))
-        return tf.data.Dataset.range(start, steps, size).map(fetch).prefetch(ahead)
+        start, stop, size, ahead = tf.unstack(tf.numpy_function(start_pass, [], tf.int64), 4)
+        fetch = _traced(lambda first: tf.numpy_function(make, [start, stop, first, size], types))
+        return tf.data.Dataset.range(start, stop, size).map(fetch).prefetch(ahead)
 
     return tf.data.Dataset.range(1).flat_map(one_pass)
 
 
-def _pack(column: Column, block: list[Batch]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+def _pack(name: str, arrays: list[NDArray[Any]]) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """A column's values end to end, and for each batch a line of (start, size, *shape)."""
-    arrays = [batch[column.name] for batch in block]
     flat = np.concatenate(arrays, axis=None)
-    if column.holds_strings and None in flat:
+    if flat.dtype == object and not set(map(type, flat)) <= {str, bytes, np.str_, np.bytes_}:
         raise DataError(
-            f"column {column.name!r} has nulls, and a tensor cannot hold them. "
+            f"column {name!r} has nulls or Python objects, and a tensor cannot hold them. "
             "Fill or drop them in a map stage, or leave the column out with columns=[...]."
         )
     shapes = np.array([array.shape for array in arrays], np.int64)
@@ -112,25 +168,18 @@ def _pack(column: Column, block: list[Batch]) -> tuple[NDArray[Any], NDArray[np.
 
 
 def _unpack(
-    columns: Sequence[Column],
-    packed: Sequence[tf.Tensor],
-    rows: int | None,
-    element: Callable[[dict[str, tf.Tensor]], Any],
+    spec: Spec, packed: Sequence[tf.Tensor], finish: Callable[[Tensors], Any]
 ) -> tf.data.Dataset:
-    """The batches of one packed block, each passed through `element`."""
+    """The batches of one packed block, each passed through `finish`."""
     flats, layouts = packed[::2], packed[1::2]
 
     @_traced
     def cut(*places: tuple[tf.Tensor, ...]) -> Any:
         batch = {}
-        for column, flat, (start, size, shape) in zip(columns, flats, places, strict=True):
-            batch[column.name] = tf.reshape(tf.slice(flat, start, size), shape)
-            batch[column.name].set_shape([rows, *[None] * column.ragged, *column.shape])
-        return element(batch)
+        for name, flat, (start, size, shape) in zip(spec, flats, places, strict=True):
+            batch[name] = tf.reshape(tf.slice(flat, start, size), shape)
+            batch[name].set_shape(spec[name].shape)
+        return finish(batch)
 
     places = tuple((layout[:, :1], layout[:, 1:2], layout[:, 2:]) for layout in layouts)
     return tf.data.Dataset.from_tensor_slices(places).map(cut)
-
-
-def _dtype(column: Column) -> tf.DType:
-    return tf.string if column.holds_strings else tf.as_dtype(column.dtype)

@@ -1,53 +1,62 @@
 """The feed as an iterable of torch tensors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 
 from shardline.errors import ConfigError
-from shardline.feed.blocks import Blocks, passes_from
+from shardline.feed.batches import Batches, Begin, Progress
 from shardline.feed.columns import Batch
 from shardline.feed.prefetch import prefetched
+from shardline.feed.recipe import Recipe
+from shardline.feed.state import Span
 
 TorchBatch = dict[str, Any]
 
 
 class TorchBatches:
-    """Batches on a device. Each pass is the next epoch; `len` counts the current pass's batches.
+    """Batches on a device. Each pass follows on from the last; `len` is the current pass's.
 
     On CUDA a thread pins each block of batches and copies it on a side stream, while the caller
     computes on the block before. The caller's stream waits for the copy; the caller never does.
     """
 
     def __init__(
-        self, blocks: Blocks, epoch: int, start_step: int, device: str | torch.device
+        self, recipe: Recipe, begin: Begin, span: Span, device: str | torch.device
     ) -> None:
-        self._blocks = blocks
-        self._passes = passes_from(epoch, start_step)
-        self._skipped = start_step
+        self._recipe = recipe
+        self._begin = begin
+        self._latest = Progress(recipe, span)
         self._device = _resolve(device)
         # One stream for all passes, since torch keeps a pool of device memory for each stream.
         self._stream = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None
 
     def __len__(self) -> int:
-        return self._blocks.schedule.steps - self._skipped
+        span = self._latest.span
+        return (span.next_pass() if self._latest.ended else span).count
 
-    def __iter__(self) -> Iterator[TorchBatch]:
-        try:
-            with closing(self._blocks.of_epoch(*next(self._passes))) as blocks:
-                if self._stream is not None:
-                    yield from self._through_side_stream(blocks)
-                    return
-                for block in blocks:
-                    for batch in block:
-                        yield _convert(batch, lambda tensor: tensor.to(self._device))
-        finally:
-            self._skipped = 0
+    def __iter__(self) -> Batches:
+        span = self._latest.span
+        self._latest = Progress(self._recipe, span.next_pass() if self._latest.started else span)
+        deliver = self._directly if self._stream is None else self._through_side_stream
+        return Batches(self._latest, self._begin, deliver)
 
-    def _through_side_stream(self, blocks: Iterator[list[Batch]]) -> Iterator[TorchBatch]:
-        depth = 0 if self._blocks.prefetch == 0 else 1
+    def state(self) -> dict[str, Any]:
+        """The place after the batches taken so far in the latest pass, as JSON values."""
+        return self._latest.state()
+
+    def _directly(self, blocks: Iterator[list[Batch]]) -> Generator[TorchBatch, None, None]:
+        for block in blocks:
+            for batch in block:
+                yield _convert(batch, lambda tensor: tensor.to(self._device))
+
+    def _through_side_stream(
+        self, blocks: Iterator[list[Batch]]
+    ) -> Generator[TorchBatch, None, None]:
+        depth = 0 if self._recipe.prefetch == 0 else 1
         with closing(prefetched(map(self._start_copy, blocks), depth)) as copies:
             for batches, copied in copies:
                 for batch in batches:
@@ -71,9 +80,16 @@ class TorchBatches:
 
 def _convert(batch: Batch, send: Callable[[torch.Tensor], torch.Tensor]) -> TorchBatch:
     return {
-        name: array.tolist() if array.dtype == object else send(torch.from_numpy(array))
+        name: array.tolist() if array.dtype == object else send(_tensor(array))
         for name, array in batch.items()
     }
+
+
+def _tensor(array: NDArray[Any]) -> torch.Tensor:
+    """A hook may return a flipped or read-only view, which torch cannot share."""
+    flags = array.flags
+    shared = flags.c_contiguous and flags.writeable and min(array.strides, default=0) >= 0
+    return torch.from_numpy(array if shared else array.copy())
 
 
 def _resolve(name: str | torch.device) -> torch.device:

@@ -1,0 +1,70 @@
+"""The iterator over one pass, which counts what its consumer has taken."""
+
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from shardline.feed.blocks import Blocks
+from shardline.feed.columns import Batch
+from shardline.feed.recipe import Recipe
+from shardline.feed.state import Span, save
+
+Begin = Callable[[range], Blocks]
+Deliver = Callable[[Iterator[list[Batch]]], Generator[dict[str, Any], None, None]]
+
+
+@dataclass
+class Progress:
+    """Kept apart from `Batches`, so that whoever holds on to it keeps no thread alive."""
+
+    recipe: Recipe
+    span: Span
+    consumed: int = 0
+    started: bool = False
+    ended: bool = False
+
+    def state(self) -> dict[str, Any]:
+        return save(self.recipe, self.span.after(self.consumed))
+
+
+def one_by_one(blocks: Iterator[list[Batch]]) -> Generator[Batch, None, None]:
+    for block in blocks:
+        yield from block
+
+
+class Batches(Iterator[dict[str, Any]]):
+    """One pass. Its threads start with the first batch, and end when it is closed or dropped."""
+
+    def __init__(self, progress: Progress, begin: Begin, deliver: Deliver = one_by_one) -> None:
+        self._progress = progress
+        self._batches = _counted(progress, begin, deliver)
+
+    def __next__(self) -> dict[str, Any]:
+        return next(self._batches)
+
+    def state(self) -> dict[str, Any]:
+        """The place after the batches taken so far, as JSON values, for `Feed.resume`."""
+        return self._progress.state()
+
+    def close(self) -> None:
+        self._batches.close()
+
+
+def _counted(
+    progress: Progress, begin: Begin, deliver: Deliver
+) -> Generator[dict[str, Any], None, None]:
+    progress.started = True
+    schedule, steps = progress.recipe.schedule, progress.span.steps
+    blocks = begin(steps)
+    asked_at = time.perf_counter()
+    try:
+        with closing(iter(blocks)) as made, closing(deliver(made)) as batches:
+            for batch, step in zip(batches, steps, strict=True):
+                progress.consumed += 1
+                blocks.clock.hand_over(schedule.rows_in(step), asked_at)
+                yield batch
+                asked_at = time.perf_counter()
+    finally:
+        progress.ended = True

@@ -1,0 +1,42 @@
+"""All that a feed's batches depend on, checked and settled."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shardline.feed.columns import Batch, Column
+from shardline.feed.order import Schedule
+from shardline.feed.shards import Locator, Shards
+from shardline.feed.shuffle import Order
+
+Collate = Callable[[dict[str, Any]], Mapping[str, Any]]
+Augment = Callable[[Batch, np.random.Generator], Mapping[str, Any]]
+AugmentTf = Callable[[dict[str, Any], Any], Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    shards: Shards
+    locator: Locator  # shared by the passes that keep all shards mapped
+    schedule: Schedule
+    order: Order
+    columns: Sequence[Column]
+    outputs: Sequence[Column]  # `columns`, and those that the feed adds
+    bucket_column: Column | None
+    pad_to_multiple: int
+    masks: bool
+    collate: Collate | None
+    augment: Augment | None
+    augment_tf: AugmentTf | None
+    prefetch: int | None
+
+    @property
+    def has_numpy_hooks(self) -> bool:
+        return self.collate is not None or self.augment is not None
+
+    def noise(self, step: int) -> np.random.SeedSequence:
+        """The randomness of this rank's batch at `step`, counted from the start of epoch 0."""
+        place = (*divmod(step, self.schedule.steps), self.schedule.rank)
+        return np.random.SeedSequence(self.order.seed, spawn_key=place)
