@@ -51,13 +51,16 @@ PADS = {"packed": 7, "tokens": 7, "small": 7, "points": [7, 7], "flags": False, 
     seed=st.integers(0, 1000),
     batch_size=st.integers(1, 12),
     multiple=st.sampled_from([1, 8]),
+    window=st.sampled_from([None, 12]),
     data=st.data(),
 )
-def test_batches_equal_take_then_pad(feed_of, rows, longest, seed, batch_size, multiple, data):
+def test_batches_equal_take_then_pad(
+    feed_of, rows, longest, seed, batch_size, multiple, window, data
+):
     table = pa.table(every_kind(rows, longest, seed))
     cuts = data.draw(st.lists(st.integers(0, len(table)), max_size=6))
     options = {"pad_value": 7, "pad_to_multiple": multiple, "masks": True, "drop_remainder": False}
-    batches = list(feed_of(table, cuts, batch_size=batch_size, **options).epoch())
+    batches = list(feed_of(table, cuts, batch_size=batch_size, window=window, **options).epoch())
     assert sum(len(batch["id"]) for batch in batches) == len(table)
 
     for batch in batches:
@@ -131,6 +134,12 @@ def test_a_column_that_cannot_be_batched_is_named_and_can_be_left_out(feed_of, v
         ({"batch_size": 2.0}, "batch_size=2.0"),
         ({"batch_size": 10, "world_size": 4}, "batch_size=10.*world_size=4.*such as 12"),
         ({"rank": 2, "world_size": 2}, "rank=2: .* 0 to 1"),
+        ({"window": 100}, "window=100: .* 128 or more"),
+        ({"shards_at_once": 0}, "shards_at_once=0"),
+        ({"bucket_by": "y"}, "bucket_by names 'y'"),
+        ({"bucket_by": "valid"}, "bucket_by='valid', which is int64"),
+        ({"augment": "flip"}, "augment='flip'"),
+        ({"collate": dict, "pad_to_multiple": 8}, "takes the place of padding"),
         ({"seed": -1}, "seed=-1"),
         ({"shuffle": "no"}, "shuffle='no'"),
         ({"prefetch": True}, "prefetch=True"),
@@ -150,6 +159,14 @@ def test_a_bad_option_is_refused_with_its_value(feed_of, options, message):
     table = {"x": pa.array([[1]], pa.list_(pa.uint8())), "x_mask": [1], "valid": [1]}
     with pytest.raises(ConfigError, match=message):
         feed_of(table, **options)
+
+
+@pytest.mark.parametrize("collate", [None, dict])
+def test_tensors_stored_with_permuted_axes_are_refused(feed_of, collate):
+    images = np.arange(48).reshape(2, 2, 3, 4).transpose(0, 2, 3, 1)
+    column = pa.FixedShapeTensorArray.from_numpy_ndarray(images)
+    with pytest.raises(ConfigError, match=r"'x' holds tensors with their axes permuted"):
+        feed_of({"x": column}, collate=collate)
 
 
 def test_a_bad_position_is_refused_at_the_call(feed_of):

@@ -42,6 +42,13 @@ def test_leaving_a_loop_early_leaves_no_thread(feed_of, prefetch, threads):
     assert set(threading.enumerate()) <= before
 
 
+def test_leaving_a_windowed_loop_early_leaves_no_thread(feed_of):
+    before = set(threading.enumerate())
+    feed = feed_of({"id": np.arange(100_000)}, range(0, 100_000, 100), window=30_000)
+    next(feed.epoch())
+    assert set(threading.enumerate()) <= before
+
+
 @pytest.mark.parametrize("batches", ["feed.epoch()", "iter(feed.to_tf())"])
 def test_the_interpreter_exits_cleanly_in_mid_epoch(batches):
     script = f"""

@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import psutil
 import pyarrow as pa
@@ -51,6 +53,44 @@ def test_past_the_limit_on_maps_shards_are_mapped_again_under_two_readers(on_dis
     assert len(loads) > 2 * 300
 
 
+def watched(count, rows):
+    """Shards, and a log of (call, indices, the other shards that the feed then still held)."""
+    held, log = weakref.WeakValueDictionary(), []
+
+    def load(index):
+        log.append(("load", [index], set(held)))
+        ids = held[index] = np.arange(index * rows, (index + 1) * rows)
+        return pa.table({"id": ids})
+
+    def expect(indices):
+        log.append(("expect", indices, set(held)))
+
+    return Shards(pa.schema({"id": pa.int64()}), [rows] * count, load, "digest", expect), log
+
+
+@pytest.mark.parametrize("prefetch", [None, 0])
+def test_a_window_is_read_in_storage_order_with_one_shard_mapped_at_a_time(prefetch):
+    shards, log = watched(20, 500)
+    list(Feed(shards, batch_size=50, window=2000, prefetch=prefetch).epoch())
+    assert [indices[0] for call, indices, _ in log if call == "load"] == [*range(20)] * 5
+    assert not any(held for *_, held in log)
+
+
+@pytest.mark.parametrize("window", [None, 64])
+@pytest.mark.parametrize("rows", [3, 50])
+def test_shards_at_once_are_announced_before_use_and_let_go_after(window, rows):
+    shards, log = watched(20, rows)
+    feed = Feed(shards, batch_size=16, shards_at_once=3, window=window)
+    list(feed.repeat(2 * len(feed), start=1))
+    announced = []
+    for call, indices, held in log:
+        if call == "expect":
+            announced = indices
+            assert len(announced) <= (6 if rows == 50 else 12)
+        assert held | set(indices) <= set(announced)
+    assert len({indices[0] for call, indices, _ in log if call == "load"}) > 15
+
+
 @pytest.mark.parametrize("found", [{"id": [1]}, {"id": [1.0, 2.0]}])
 def test_a_shard_unlike_its_description_is_refused(found):
     shards = Shards(pa.schema({"id": pa.int64()}), [2], lambda _: pa.table(found), "digest")
@@ -59,7 +99,8 @@ def test_a_shard_unlike_its_description_is_refused(found):
 
 
 @pytest.mark.parametrize("kind", ["list", "text"])
-def test_damaged_offsets_are_refused_and_not_followed(feed_of, kind):
+@pytest.mark.parametrize("window", [None, 2])
+def test_damaged_offsets_are_refused_and_not_followed(feed_of, kind, window):
     offsets = np.array([0, 1, 2], np.int32)
     if kind == "list":
         array = pa.ListArray.from_arrays(offsets, [1, 2])
@@ -67,4 +108,4 @@ def test_damaged_offsets_are_refused_and_not_followed(feed_of, kind):
         array = pa.StringArray.from_buffers(2, pa.py_buffer(offsets), pa.py_buffer(b"ab"))
     offsets[1] = 2**30
     with pytest.raises(StoreError, match="damaged in column 'x'"):
-        list(feed_of({"x": array}, batch_size=2).epoch())
+        list(feed_of({"x": array}, batch_size=2, window=window).epoch())

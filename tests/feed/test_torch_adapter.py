@@ -43,3 +43,14 @@ def test_leaving_a_loop_early_leaves_no_thread(feed_of, device):
 def test_a_device_that_is_not_there_is_refused(feed_of, device):
     with pytest.raises(ConfigError, match=f"device='{device}'"):
         feed_of(TABLE).to_torch(device=device)
+
+
+def test_a_saved_state_continues_across_epochs(feed_of):
+    feed = feed_of(TABLE, batch_size=4, augment=lambda batch, _: {"id": batch["id"][::-1]})
+    batches = feed.to_torch(steps=12)
+    taken = iter(batches)
+    seen = [next(taken) for _ in range(7)]
+    state = taken.state()
+    assert batches.state() == state
+    seen += feed.to_torch(*feed.position(state), steps=state["remaining"])
+    assert [b["id"].tolist() for b in seen] == [b["id"].tolist() for b in feed.repeat(12)]

@@ -79,6 +79,9 @@ class Permutation:
         noise = np.random.PCG64(key).random_raw((_ROUNDS, 2, self._side))
         self._rotations = (noise % np.uint64(self._side)).astype(np.int64)
         self._wrap = np.tile(np.arange(self._side), 2)  # a look-up is quicker than a modulo
+        # Few rows on the smallest grid go round many times, so its moves are worked out once.
+        moves = self._rotate(np.arange(_MIN_SIDE**2)) if self._side == _MIN_SIDE else None
+        self._moves: Indices | None = moves
 
     def __call__(self, positions: Indices) -> Indices:
         rows = self._scramble(positions)
@@ -90,6 +93,9 @@ class Permutation:
         return rows
 
     def _scramble(self, cells: Indices) -> Indices:
+        return self._rotate(cells) if self._moves is None else self._moves[cells]
+
+    def _rotate(self, cells: Indices) -> Indices:
         y, x = np.divmod(cells, self._side)
         for of_lines, of_columns in self._rotations:
             x = self._wrap[x + of_lines[y]]

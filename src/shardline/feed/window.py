@@ -18,6 +18,7 @@ from shardline.feed.order import Indices
 from shardline.feed.shards import Locator, Shards, load_arrays
 from shardline.formats.schema import is_bytes, is_list, is_text
 
+_LONG_RUN = 2048  # bytes from which a slice is quicker than `take`, which moves value by value
 _LARGE = (pa.types.is_large_list, pa.types.is_large_string, pa.types.is_large_binary)
 
 
@@ -52,4 +53,16 @@ def _take(shards: Shards, index: int, columns: Sequence[Column], rows: Indices) 
                 array.buffers()[1], f"i{width}", len(array) + 1, array.offset * width
             )
             check_spans(column, offsets[rows], offsets[rows + 1] - offsets[rows], offsets[-1])
-    return [array.take(rows) for array in arrays]
+    firsts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
+    runs = np.column_stack([rows[firsts], np.diff(firsts, append=len(rows))]).tolist()
+    return [_copy(array, rows, runs) for array in arrays]
+
+
+def _copy(array: pa.Array, rows: Indices, runs: list[list[int]]) -> pa.Array:
+    """`rows` of `array`, which `runs` gives again as (first, count)."""
+    item = array.type.value_type if is_list(array.type) else array.type
+    # Arrow's `take` reads the wrong values from a slice of nested fixed-size lists.
+    flat = item.num_fields == 0 and not isinstance(item, pa.BaseExtensionType)
+    if flat and array.nbytes / len(array) * len(rows) / len(runs) < _LONG_RUN:
+        return array.take(rows)
+    return pa.concat_arrays([array.slice(*run) for run in runs])
