@@ -30,9 +30,11 @@ class Reading:
 
     def passes(self, epoch: int, start_step: int) -> tf.data.Dataset:
         """A batch of records and a stateless seed for each step. Each pass is the next epoch."""
+        on_demand = tf.data.Options()
+        on_demand.experimental_optimization.inject_prefetch = False
         with tf.device("CPU"):
             # Not a variable, which a distribution strategy would mirror across its workers.
-            epochs = iter(tf.data.Dataset.counter(epoch))
+            epochs = iter(tf.data.Dataset.counter(epoch).with_options(on_demand))
 
         @_traced
         def one_pass(_: tf.Tensor) -> tf.data.Dataset:
