@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 from prefect import flow
 
 from shardline.orchestration.steps import flow_run, run_name, submit_steps
@@ -6,9 +8,7 @@ from tasks.stages import build_stage, train_model
 
 
 @flow(flow_run_name=run_name, persist_result=False)
-def pipeline(
-    config: str, overrides: list[str] | None = None, force: list[str] | None = None
-) -> Report:
+def pipeline(config: str, overrides: Sequence[str] = (), force: Sequence[str] = ()) -> Report:
     """Preprocess, then train, skipping all that is unchanged.
 
     Args:

@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 from prefect import flow
 
 from shardline.orchestration.steps import flow_run, run_name, submit_steps
@@ -6,9 +8,7 @@ from tasks.stages import build_stage, train_model
 
 
 @flow(flow_run_name=run_name, persist_result=False)
-def train(
-    config: str, overrides: list[str] | None = None, force: list[str] | None = None
-) -> Report:
+def train(config: str, overrides: Sequence[str] = (), force: Sequence[str] = ()) -> Report:
     """Train the model, after bringing the stages that it needs up to date.
 
     Args:

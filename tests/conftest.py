@@ -10,6 +10,7 @@ from hypothesis import settings
 
 from shardline.lineage.importer import Importer
 from tests.projects import Project, write_files
+from tests.services import running_up
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -43,12 +44,19 @@ def ray_address():
 
 
 @pytest.fixture(scope="session")
-def prefect_url():
+def prefect_url(tmp_path_factory):
     from shardline.orchestration.server import prefect_server
 
-    with prefect_server() as wait:
+    with prefect_server(tmp_path_factory.mktemp("no-project")) as wait:
         wait()
         yield os.environ.pop("PREFECT_API_URL")
+
+
+@pytest.fixture(scope="session")
+def up(tmp_path_factory):
+    """The shared `shardline up`, in a project as `shardline init` makes it."""
+    with running_up(Project(tmp_path_factory.mktemp("up") / "project").init()) as services:
+        yield services
 
 
 @pytest.fixture

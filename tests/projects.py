@@ -108,13 +108,13 @@ class Project:
     def rows(self, split="train"):
         return self.table(split).to_pylist()
 
-    def start(self, *arguments, env=None, **options):
+    def start(self, *arguments, env=None, output=subprocess.PIPE, **options):
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "shardline", *map(str, arguments)],
             cwd=self.root,
             env=os.environ | (env or {}),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
             text=True,
             **options,
         )

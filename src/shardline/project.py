@@ -5,14 +5,16 @@ from pathlib import Path
 
 from shardline.errors import ConfigError
 
-TEMPLATE = ("flows", "tasks", "configs", "data", "infra")
+TEMPLATE = ("flows", "tasks", "configs", "data", "infra", "prefect.yaml")
 GITIGNORE = ".shardline/\n.venv/\n__pycache__/\n"
 
 
 def init_project(target: Path) -> list[Path]:
     """Write the files that `target` lacks, and return them. No file is overwritten."""
     source = _template_root()
-    files = (file for name in TEMPLATE for file in sorted((source / name).rglob("*")))
+    files = (
+        file for name in TEMPLATE for file in [source / name, *sorted((source / name).rglob("*"))]
+    )
     wanted = [f.relative_to(source) for f in files if f.is_file() and "__pycache__" not in f.parts]
     new = [name for name in wanted if not (target / name).exists()]
     try:

@@ -2,11 +2,11 @@
 
 import os
 import signal
-from contextlib import suppress
 
 import psutil
 import pytest
 
+from tests.processes import addresses_of, family_of, is_running
 from tests.waiting import wait_until
 
 pytestmark = pytest.mark.skipif(not psutil.LINUX, reason="reads the sockets of other processes")
@@ -20,12 +20,9 @@ def test_it_keeps_to_loopback_and_leaves_no_process(project, tmp_path, ending):
     with project.start("run", project.config, start_new_session=True) as run:
         try:
             wait_until(started.exists, alive=run)
-            family = psutil.Process(run.pid).children(recursive=True)
+            family = family_of(run)
             commands = " ".join(" ".join(child.cmdline()) for child in family)
-            sockets = []
-            for process in [psutil.Process(run.pid), *family]:
-                with suppress(psutil.NoSuchProcess):
-                    sockets += process.net_connections()
+            addresses = addresses_of(family)
         finally:
             # A terminal sends Ctrl-C to the whole group, and `kill -9` hits the one process.
             (os.killpg if ending == signal.SIGINT else os.kill)(run.pid, ending)
@@ -33,17 +30,9 @@ def test_it_keeps_to_loopback_and_leaves_no_process(project, tmp_path, ending):
 
     assert "raylet" in commands
     assert "dashboard.py" not in commands  # the process that would ask for cloud metadata
-    addresses = {end.ip for s in sockets for end in (s.laddr, s.raddr) if end}
-    assert addresses
     assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     wait_until(lambda: not any(map(is_running, family)))
     if ending == signal.SIGINT:
         assert run.returncode == 1
         assert errors.endswith("Stopped. Finished shards are kept.\n")
         assert "Traceback" not in errors
-
-
-def is_running(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False

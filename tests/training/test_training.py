@@ -206,7 +206,7 @@ def test_several_inputs_in_mixed_precision(project, precision):
 def test_training_from_tfrecord_with_tensorflow_augmentation(project):
     project.map("def f(b): return {'x': __import__('numpy').float32(b['x'])}")
     project.configure(export=["tfrecord"])
-    report = train(project, {"feed.format": "tfrecord", "feed.augment_tf": "models:invert"})
+    report = train(project, {"train.epochs": 4, "feed.format": "tfrecord", "feed.augment_tf": "models:invert"})
     # It learnt inverted inputs, and validation is not augmented.
     assert report.metrics["accuracy"] > 0.8
     assert report.metrics["validation_accuracy"] < 0.2

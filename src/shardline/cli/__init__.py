@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from cyclopts import App, CycloptsError
 
-from shardline.cli import flows, gc, init, plan, preview, profile, show, verify
+from shardline.cli import flows, gc, init, plan, preview, profile, show, up, verify
 from shardline.cli.terminal import errors
 from shardline.errors import ConfigError, ShardlineError
 
@@ -17,7 +17,7 @@ app = App(
 )
 _COMMANDS: tuple[Callable[..., int | None], ...] = (
     *(init.init, plan.plan, preview.preview, flows.run, flows.preprocess, flows.train),
-    *(show.show, profile.profile, verify.verify, gc.gc),
+    *(show.show, profile.profile, verify.verify, gc.gc, up.up, up.deploy),
 )
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)

@@ -51,7 +51,10 @@ def _run_flow(
             )
         # Prefect's log goes to its server. Here it would repeat each error, with pages of frames.
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-        with prefect_server() as wait, open_cluster(pipeline.config.cluster) as cluster:
+        with (
+            prefect_server(pipeline.root) as wait,
+            open_cluster(pipeline.config.cluster, pipeline.root) as cluster,
+        ):
             if not planned.is_cached and cluster.address != INLINE:
                 cluster.start()
             with errors.status("Starting Prefect"):

@@ -4,6 +4,7 @@ from shardline.config.base import Call
 from shardline.config.document import parse_overrides
 from shardline.config.loading import find_root, load_config
 from shardline.config.pipeline import EXPORT, SOURCE, TRAIN, Config
+from shardline.config.schedule import Timetable
 from shardline.config.source import Source
 from shardline.config.stages import (
     BatchFormat,
@@ -44,6 +45,7 @@ __all__ = [
     "Resources",
     "Schedule",
     "Source",
+    "Timetable",
     "Train",
     "find_root",
     "load_config",

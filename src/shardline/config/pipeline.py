@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from shardline.config.base import Call, Name, Section
+from shardline.config.schedule import Timetable
 from shardline.config.source import Source
 from shardline.config.stages import Export, FitStage, HoldoutStage, MapStage, Stage
 from shardline.config.training import FeedSettings, Train
@@ -24,6 +25,7 @@ class Config(Section):
     export: Annotated[tuple[Export, ...], Field(max_length=1)] = ()
     feed: FeedSettings = FeedSettings()
     train: Train | None = None
+    schedule: Timetable | None = None
 
     @model_validator(mode="after")
     def _references_hold(self) -> Self:
@@ -50,6 +52,8 @@ class Config(Section):
                             f"{where}: the split {holdout.into!r} exists. Give another as `into`"
                         )
                     splits.append(holdout.into)
+        if self.schedule and self.schedule.flow == "train" and not self.train:
+            raise ValueError("schedule.flow is train, and there is no `train` section")
         if self.train:
             _check_call(TRAIN, self.train, fits)
             for name, hook in self.feed.hooks.items():

@@ -1,31 +1,30 @@
 """The connection to Ray: made at most once per process, and only when there is work."""
 
 import logging
-import os
 import sys
 import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from shardline.errors import ClusterError
+from shardline.execution.local_ray import import_ray, start_local
+from shardline.execution.services import find_services
 
 LOCAL, INLINE = "local", "inline"
 
-QUIET_RAY = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would build a new environment
-    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",  # a task that reserved no GPU sees none
-}
-LOOPBACK_RAY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-
 
 class Cluster:
-    """An embedded Ray, or one at an address. A Ray that the caller has started is used as it is."""
+    """A Ray at an address, or a local one: that of `shardline up`, or else one for this run.
 
-    def __init__(self, address: str) -> None:
+    A Ray that the caller has connected to is used as it is.
+    """
+
+    def __init__(self, address: str, root: Path) -> None:
         self.address = address
+        self.services = find_services(root) if address == LOCAL else None
         # Ray's processes end with the thread that started them, so this one outlives the run.
         self._thread = ThreadPoolExecutor(1, "ray")
         self._lock = threading.Lock()
@@ -75,16 +74,13 @@ class Cluster:
         """Connect, and say whether the connection is ours to end."""
         if "ray" in sys.modules and sys.modules["ray"].is_initialized():
             return False
-        os.environ.update(QUIET_RAY | (LOOPBACK_RAY if self.address == LOCAL else {}))
-        import ray
-
-        options: dict[str, Any] = {"address": self.address, "logging_level": logging.ERROR}
+        ray = import_ray(loopback=self.address == LOCAL)
+        address = self.services.ray_address if self.services else self.address
         try:
-            if self.address == LOCAL:
-                with _nothing_outside():
-                    ray.init(include_dashboard=False, **options)
+            if address == LOCAL:
+                start_local()
             else:
-                ray.init(**options)
+                ray.init(address, logging_level=logging.ERROR)
         except Exception as error:
             ray.shutdown()
             raise ClusterError(f"Cannot use the Ray cluster {self.address!r}: {error}") from None
@@ -95,36 +91,17 @@ _open: dict[str, Cluster] = {}
 
 
 @contextmanager
-def open_cluster(address: str) -> Iterator[Cluster]:
+def open_cluster(address: str, root: Path) -> Iterator[Cluster]:
     """The cluster at `address`. A block inside another shares its connection."""
     if address in _open:
         yield _open[address]
         return
-    cluster = _open[address] = Cluster(address)
+    cluster = _open[address] = Cluster(address, root)
     try:
         yield cluster
     finally:
         del _open[address]
         cluster.close()
-
-
-@contextmanager
-def _nothing_outside() -> Iterator[None]:
-    """Make a Ray that starts inside bind to loopback and skip its usage process.
-
-    That process asks the cloud metadata addresses where it runs, even with usage statistics and
-    the dashboard off, and Ray has no option for it.
-    """
-    from ray._private import ray_constants
-    from ray._private.node import Node
-
-    ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before its variable was set
-    start_api_server = Node.start_api_server
-    Node.start_api_server = lambda *_, **__: None  # type: ignore[method-assign]
-    try:
-        yield
-    finally:
-        Node.start_api_server = start_api_server  # type: ignore[method-assign]
 
 
 def _fitting(needs: Mapping[str, float], node: Mapping[str, float]) -> int:

@@ -126,6 +126,7 @@ def result_of(ray: Any, reference: Any) -> Any:
 
 
 def _task(job: Job, site: Site, units: list[Unit], force: bool, cpus: float) -> list[Record]:
+    site.enter()
     # Thread pools get the cores that the task reserved, and not all of the node's.
     threads = math.ceil(cpus)
     os.environ["RAYON_NUM_THREADS"] = str(threads)

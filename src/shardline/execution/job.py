@@ -1,12 +1,16 @@
 """The contract between the driver, which knows what is to be done, and a worker, which does it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 from shardline.store import Record, Shard, Store
+
+_SET_BY_RAY = ("RAY_", "CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,25 @@ class Site:
     root: Path
     store_uri: str
     source_rows: int | None = None
+    environment: Mapping[str, str] | None = field(default=None, repr=False, compare=False)
+
+    def enter(self) -> None:
+        """Called on a Ray worker, before any work.
+
+        The workers of `shardline up` began in another shell. They take the driver's `environment`,
+        as those of an embedded Ray inherit it.
+        """
+        if self.environment is None:
+            return
+        for name in {*os.environ, *self.environment}:
+            if name.startswith(_SET_BY_RAY):
+                continue
+            if name in self.environment:
+                os.environ[name] = self.environment[name]
+            else:
+                del os.environ[name]
+        folders = self.environment.get("PYTHONPATH", "").split(os.pathsep)
+        sys.path[:0] = [folder for folder in folders if folder and folder not in sys.path]
 
     @cached_property
     def store(self) -> Store:

@@ -74,12 +74,6 @@ class Feed:
         require_functions(collate=collate, augment=augment, augment_tf=augment_tf)
         batch_size = integer("batch_size", batch_size, 1)
         rank, world_size = find_rank(rank, world_size)
-        if batch_size % world_size:
-            raise ConfigError(
-                f"batch_size={batch_size} is the global batch, and world_size={world_size} ranks "
-                f"cannot share it evenly. Use a multiple of {world_size}, such as "
-                f"{batch_size + -batch_size % world_size}."
-            )
         if collate is not None and (masks or pad_to_multiple != 1):
             raise ConfigError(
                 "`collate` takes the place of padding, so `masks` and `pad_to_multiple` would do "

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from shardline.errors import ConfigError
+
 Indices = NDArray[np.int64]
 
 _ROUNDS = 6
@@ -26,6 +28,14 @@ class Schedule:
     drop_remainder: bool
     rank: int
     world_size: int
+
+    def __post_init__(self) -> None:
+        size, ranks = self.batch_size, self.world_size
+        if size % ranks:
+            raise ConfigError(
+                f"batch_size={size} is the global batch, and world_size={ranks} ranks cannot "
+                f"share it evenly. Use a multiple of {ranks}, such as {size + -size % ranks}."
+            )
 
     @property
     def steps(self) -> int:

@@ -16,23 +16,16 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from shardline.errors import ConfigError, DataError
+from shardline.errors import DataError
 from shardline.feed.batches import Begin
-from shardline.feed.columns import VALID, require_known
 from shardline.feed.exit_gate import ExitGate
-from shardline.feed.hooks import require_columns
-from shardline.feed.recipe import AugmentTf, Recipe
+from shardline.feed.recipe import Recipe
 from shardline.feed.state import Span
+from shardline.feed.tf_elements import SEED, Tensors, augmented, element_names, onto, traced
 from shardline.feed.tf_spec import Spec, batch_spec, require_match
 
-Tensors = dict[str, tf.Tensor]
-
-_SEED = "shardline/seed"  # travels to `augment_tf` as one more column
 _BATCHES_CUT_AHEAD = 8
-_BATCHES_ON_DEVICE = 2
 
-# Autograph has nothing to convert here, and is slow to find that out.
-_traced = tf.autograph.experimental.do_not_convert
 _gate = ExitGate()
 
 
@@ -46,28 +39,26 @@ def as_dataset(
     device: str | None,
 ) -> tf.data.Dataset:
     """The dataset that `Feed.to_tf` describes."""
-    if device is not None:
-        _require_device(device)
     spec = batch_spec(recipe, span.steps.start)
     has_valid = not recipe.schedule.drop_remainder
     weighted = has_valid and label is not None
 
-    @_traced
+    @traced
     def element(batch: Tensors) -> Any:
-        names = _element_names(list(batch), inputs, label, weighted)
+        names = element_names(list(batch), inputs, label, weighted)
         tensors = tf.nest.map_structure(batch.get, names)
         return (*tensors[:2], tf.cast(tensors[2], tf.float32)) if weighted else tensors
 
     def batches(spec: Spec, finish: Callable[[Tensors], Any]) -> tf.data.Dataset:
         blocks = _packed_blocks(recipe, begin, span, spec)
-        return blocks.flat_map(_traced(lambda *packed: _unpack(spec, packed, finish)))
+        return blocks.flat_map(traced(lambda *packed: _unpack(spec, packed, finish)))
 
     if (augment := recipe.augment_tf) is None:
-        used = tf.nest.flatten(_element_names(list(spec), inputs, label, weighted))
+        used = tf.nest.flatten(element_names(list(spec), inputs, label, weighted))
         dataset = batches({name: spec[name] for name in used}, element)
     else:
-        dataset = batches({**spec, _SEED: tf.TensorSpec([2], tf.int64)}, dict).map(
-            _traced(lambda batch: element(_augmented(augment, batch, has_valid))),
+        dataset = batches({**spec, SEED: tf.TensorSpec([2], tf.int64)}, dict).map(
+            traced(lambda batch: element(augmented(augment, batch, has_valid))),
             num_parallel_calls=None if recipe.prefetch == 0 else tf.data.AUTOTUNE,
             deterministic=None if recipe.prefetch == 0 else True,
         )
@@ -75,54 +66,14 @@ def as_dataset(
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(span.count))
     if recipe.prefetch != 0:
         dataset = dataset.prefetch(_BATCHES_CUT_AHEAD)
-    if device is not None:
-        dataset = dataset.apply(tf.data.experimental.prefetch_to_device(device, _BATCHES_ON_DEVICE))
-    return dataset
-
-
-def _require_device(device: str) -> None:
-    known = [found.name.removeprefix("/device:") for found in tf.config.list_logical_devices()]
-    try:
-        wanted = tf.DeviceSpec.from_string(device)
-        name = f"{wanted.device_type}:{wanted.device_index or 0}"
-    except (ValueError, AttributeError):
-        name = None
-    if name not in known:
-        raise ConfigError(f"device={device!r}: choose from those that TensorFlow sees, {known}.")
-
-
-def _augmented(augment: AugmentTf, batch: Tensors, has_valid: bool) -> Tensors:
-    columns = {name: tensor for name, tensor in batch.items() if name != _SEED}
-    # Autograph, which is off around it, lets the user write `if` on a tensor.
-    result = tf.autograph.to_graph(_call)(augment, columns, batch[_SEED])
-    require_columns("augment_tf", result)
-    return {VALID: batch[VALID], **result} if has_valid else dict(result)
-
-
-def _call(function: Callable[..., Any], *args: Any) -> Any:
-    return function(*args)
-
-
-def _element_names(
-    known: list[str], inputs: str | Sequence[str] | None, label: str | None, weighted: bool
-) -> Any:
-    """An element of the dataset, with the name of a column in place of each tensor."""
-    targets = [] if label is None else [label, VALID] if weighted else [label]
-    require_known("label", targets, known)
-    if inputs is None:
-        inputs = [name for name in known if name not in targets]
-    if not inputs:
-        raise ConfigError(f"inputs={inputs!r} leaves no features. Name one or more of {known}.")
-    require_known("inputs", [inputs] if isinstance(inputs, str) else inputs, known)
-    features = inputs if isinstance(inputs, str) else {name: name for name in inputs}
-    return (features, *targets) if targets else features
+    return onto(device, dataset)
 
 
 def _packed_blocks(recipe: Recipe, begin: Begin, span: Span, spec: Spec) -> tf.data.Dataset:
     """Each pass asks Python where it starts, and then for one block after another."""
     spans = itertools.accumulate(itertools.repeat(span), lambda last, _: last.next_pass())
     types = [kind for column in spec.values() for kind in (column.dtype, tf.int64)]
-    stored = {name: column for name, column in spec.items() if name != _SEED}
+    stored = {name: column for name, column in spec.items() if name != SEED}
     # TensorFlow does not tell when a pass is abandoned, so later ones push it out.
     blocks_of = functools.lru_cache(maxsize=2)(begin)
 
@@ -141,14 +92,14 @@ def _packed_blocks(recipe: Recipe, begin: Begin, span: Span, spec: Spec) -> tf.d
         for batch, step in zip(batches, steps, strict=True):
             if recipe.has_numpy_hooks:
                 require_match(batch, stored)
-            if _SEED in spec:
-                batch[_SEED] = recipe.noise(step).generate_state(2).astype(np.int64)
+            if SEED in spec:
+                batch[SEED] = recipe.noise(step).generate_state(2).astype(np.int64)
         return [part for name in spec for part in _pack(name, [batch[name] for batch in batches])]
 
-    @_traced
+    @traced
     def one_pass(_: tf.Tensor) -> tf.data.Dataset:
         start, stop, size, ahead = tf.unstack(tf.numpy_function(start_pass, [], tf.int64), 4)
-        fetch = _traced(lambda first: tf.numpy_function(make, [start, stop, first, size], types))
+        fetch = traced(lambda first: tf.numpy_function(make, [start, stop, first, size], types))
         return tf.data.Dataset.range(start, stop, size).map(fetch).prefetch(ahead)
 
     return tf.data.Dataset.range(1).flat_map(one_pass)
@@ -173,7 +124,7 @@ def _unpack(
     """The batches of one packed block, each passed through `finish`."""
     flats, layouts = packed[::2], packed[1::2]
 
-    @_traced
+    @traced
     def cut(*places: tuple[tf.Tensor, ...]) -> Any:
         batch = {}
         for name, flat, (start, size, shape) in zip(spec, flats, places, strict=True):

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from shardline.errors import ConfigError
 from shardline.feed.columns import PadValue, select, with_added
 from shardline.feed.options import integer, require_flags, require_functions
 from shardline.feed.order import Schedule
@@ -62,11 +61,6 @@ class TFRecordFeed:
         require_functions(augment_tf=augment_tf)
         batch_size = integer("batch_size", batch_size, 1)
         self.rank, self.world_size = find_rank(rank, world_size)
-        if batch_size % self.world_size:
-            raise ConfigError(
-                f"batch_size={batch_size} is the global batch, so it must be a multiple of "
-                f"{self.world_size}, the number of ranks."
-            )
         self._files = files
         self._schedule = Schedule(sum(files.rows), batch_size, True, self.rank, self.world_size)
         self._shuffle = shuffle
@@ -98,14 +92,12 @@ class TFRecordFeed:
         """As `Feed.to_tf`, but the steps before `start_step` are read, though not parsed."""
         import tensorflow as tf
 
-        from shardline.feed import tf_adapter
+        from shardline.feed.tf_elements import SEED, augmented, element_names, onto, traced
         from shardline.feed.tfrecord_order import Reading
         from shardline.feed.tfrecord_parse import parser
 
         epoch = integer("epoch", epoch, 0)
         start_step = integer("start_step", start_step, 0, self.steps)
-        if device is not None:
-            tf_adapter._require_device(device)
         files, rows = self._files, self._schedule.rank_batch_size
         paths = [str(files.path(index)) for index in range(len(files.rows))]
         reading = Reading(
@@ -113,21 +105,17 @@ class TFRecordFeed:
         )
         parse = parser(files.schema, self._columns, rows, self._pad_to_multiple, self._masks)
 
-        @tf_adapter._traced
+        @traced
         def element(records: tf.Tensor, seed: tf.Tensor) -> Any:
             batch = parse(records)
             if self._augment is not None:
-                seeded = {**batch, tf_adapter._SEED: seed}
-                batch = tf_adapter._augmented(self._augment, seeded, has_valid=False)
-            names = tf_adapter._element_names(list(batch), inputs, label, weighted=False)
+                seeded = {**batch, SEED: seed}
+                batch = augmented(self._augment, seeded, has_valid=False)
+            names = element_names(list(batch), inputs, label, weighted=False)
             return tf.nest.map_structure(batch.get, names)
 
         dataset = reading.passes(epoch, start_step)
         dataset = dataset.map(element, tf.data.AUTOTUNE, deterministic=True)
         if start_step == 0:  # or the first pass is shorter than the others
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(self.steps))
-        dataset = dataset.prefetch(tf.data.AUTOTUNE)
-        if device is None:
-            return dataset
-        ahead = tf_adapter._BATCHES_ON_DEVICE
-        return dataset.apply(tf.data.experimental.prefetch_to_device(device, ahead))
+        return onto(device, dataset.prefetch(tf.data.AUTOTUNE))

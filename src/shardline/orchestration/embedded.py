@@ -1,27 +1,36 @@
-"""The embedded Prefect server's process. It serves the socket that it is handed.
+"""The process of a Prefect server that Shardline starts. It serves the socket that it is handed.
 
 It ends when its standard input closes, which happens also if its parent is killed.
 """
 
+import os
 import socket
 import sys
 import threading
 
 import uvicorn
 from filelock import FileLock
-from prefect.server.api.server import create_app
-from prefect.settings import get_current_settings
 
 
 class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        from prefect.settings import get_current_settings
+
         # Runs that start together share one database, and only one of them may migrate it.
         with FileLock(get_current_settings().home / "shardline.lock"):
             await super().startup(sockets)
 
 
 def main() -> None:
-    app = create_app(ephemeral=True, final=True)
+    full = "--full" in sys.argv
+    # Any web page that the user opens could otherwise call this API, and so run commands.
+    os.environ["PREFECT_SERVER_CORS_ALLOWED_ORIGINS"] = os.environ["PREFECT_API_URL"][
+        : -len("/api")
+    ]
+    os.environ["PREFECT_SERVER_UI_API_URL"] = "/api"
+    from prefect.server.api.server import create_app
+
+    app = create_app(ephemeral=not full, final=True)
     server = _Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))
 
     def end_with_parent() -> None:

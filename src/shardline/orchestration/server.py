@@ -1,4 +1,4 @@
-"""The Prefect server that a command talks to: the user's, or else one of its own."""
+"""The Prefect server that a command talks to: the user's, that of `shardline up`, or its own."""
 
 import os
 import socket
@@ -6,11 +6,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 
-from shardline.errors import ClusterError
+from shardline.errors import ClusterError, ConfigError
+from shardline.execution.services import find_services
 
 START_SECONDS = 180
 STOP_SECONDS = 15
@@ -21,33 +23,61 @@ QUIET_PREFECT = {
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
 }
 
+Wait = Callable[[], None]
+
 
 @contextmanager
-def prefect_server() -> Iterator[Callable[[], None]]:
+def prefect_server(root: Path) -> Iterator[Wait]:
     """Point Prefect at a server, and give a function that waits until it answers.
 
-    Unless `PREFECT_API_URL` is set, an embedded one starts on loopback and ends with the block.
-    Enter this before importing Prefect, which reads its settings once.
+    If there is none, an embedded one starts on loopback and ends with the block. Enter this before
+    importing Prefect, which reads its settings once.
     """
-    for name, value in QUIET_PREFECT.items():
-        os.environ.setdefault(name, value)
-    if os.environ.get("PREFECT_API_URL"):
-        yield _require_given_server
-        return
-    # The socket listens from now on, so no port is raced for and early callers wait in line.
-    with socket.create_server(("127.0.0.1", 0)) as listener, tempfile.TemporaryFile() as log:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
-        server = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.embedded", str(listener.fileno())],
-            pass_fds=[listener.fileno()],
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,  # Ctrl-C must leave it up until the run's state is recorded
-        )
-        listener.close()
-        os.environ["PREFECT_API_URL"] = url
-        os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
+    if use_existing_server(root):
+        yield require_server
+    else:
+        with own_server(listen(0, "port"), full=False) as wait:
+            yield wait
+
+
+def use_existing_server(root: Path) -> bool:
+    """Point Prefect at `PREFECT_API_URL`, or else at `shardline up`, and say if there is either."""
+    if url := os.environ.get("PREFECT_API_URL"):
+        _point_at(url)
+    elif services := find_services(root):
+        _point_at(services.prefect_api)
+    return bool(os.environ.get("PREFECT_API_URL"))
+
+
+def listen(port: int, option: str) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Stop what uses it, "
+            f"or choose another with --{option}."
+        ) from None
+
+
+@contextmanager
+def own_server(listener: socket.socket, *, full: bool) -> Iterator[Wait]:
+    """A server on a socket that listens already, so no port is raced for and callers wait in line.
+
+    Only a `full` one has the UI, and runs schedules.
+    """
+    _point_at(f"http://127.0.0.1:{listener.getsockname()[1]}/api")
+    url = os.environ["PREFECT_API_URL"]
+    command = [sys.executable, "-P", "-m", f"{__package__}.embedded", str(listener.fileno())]
+    with tempfile.TemporaryFile() as log:
+        with listener:
+            server = subprocess.Popen(
+                command + ["--full"] * full,
+                pass_fds=[listener.fileno()],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,  # Ctrl-C must leave it up until the last state is recorded
+            )
 
         def wait() -> None:
             try:
@@ -56,7 +86,7 @@ def prefect_server() -> Iterator[Callable[[], None]]:
                 log.seek(0)
                 last_words = log.read().decode(errors="replace")[-2000:]
                 raise ClusterError(
-                    f"The embedded Prefect server did not start. It said:\n{last_words}"
+                    f"The Prefect server does not answer. It said:\n{last_words}"
                 ) from None
 
         try:
@@ -65,7 +95,7 @@ def prefect_server() -> Iterator[Callable[[], None]]:
             _stop(server)
 
 
-def _require_given_server() -> None:
+def require_server() -> None:
     from prefect import get_client
 
     with get_client(sync_client=True) as client:
@@ -77,13 +107,19 @@ def _require_given_server() -> None:
             )
 
 
+def _point_at(url: str) -> None:
+    for name, value in QUIET_PREFECT.items():
+        os.environ.setdefault(name, value)
+    os.environ["PREFECT_API_URL"] = url
+    os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
+
+
 def _stop(server: subprocess.Popen[bytes]) -> None:
     try:
         if "prefect.events.worker" in sys.modules and server.poll() is None:
             _send_the_rest()
-        server.communicate(timeout=STOP_SECONDS)  # closing its input is the signal
-    except subprocess.TimeoutExpired:
-        pass
+        with suppress(subprocess.TimeoutExpired):
+            server.communicate(timeout=STOP_SECONDS)  # closing its input is the signal
     finally:
         server.kill()
         server.wait()

@@ -1,5 +1,6 @@
 """A run's steps as Prefect task runs."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -25,10 +26,10 @@ def run_name() -> str:
 
 
 def flow_run(
-    goal: Goal, config: str, overrides: list[str] | None, force: list[str] | None
+    goal: Goal, config: str, overrides: Sequence[str], force: Sequence[str]
 ) -> AbstractContextManager[Run]:
     """The run that a flow's parameters ask for."""
-    pipeline = Pipeline(config, parse_overrides(overrides or ()), force or ())
+    pipeline = Pipeline(config, parse_overrides(overrides), force)
     return open_run(pipeline, pipeline.steps_for(goal))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from shardline.config import FitStage, Source, Train
@@ -59,7 +60,10 @@ def preview(
     goal = find_step(real.pipeline, stage, split)
     if isinstance(goal.stage, Train):
         raise ConfigError("A preview does not train. Name an earlier stage.")
-    with tempfile.TemporaryDirectory(prefix="shardline-") as folder, open_cluster(INLINE) as here:
+    with (
+        tempfile.TemporaryDirectory(prefix="shardline-") as folder,
+        open_cluster(INLINE, Path(folder)) as here,
+    ):
         start = _Start(config, {**(overrides or {}), "store": folder}, rows)
         site = Site(uuid.uuid4().hex, start.root, start.store.uri, source_rows=rows)
         yield from _Trial(start, Executor(here, site), real, rows).reach(goal)

@@ -1,5 +1,6 @@
 """Planning and running a pipeline. The flows and the Python API both come down to this."""
 
+import os
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -59,8 +60,10 @@ def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
     """A run, checked before any work. Ray starts only if a shard needs it; leaving cancels all."""
     plan_steps(pipeline, steps)
     pipeline.store.create()
-    with in_use(pipeline.store), open_cluster(pipeline.config.cluster) as cluster:
-        executor = Executor(cluster, Site(uuid.uuid4().hex, pipeline.root, pipeline.store.uri))
+    with in_use(pipeline.store), open_cluster(pipeline.config.cluster, pipeline.root) as cluster:
+        environment = dict(os.environ) if cluster.services else None
+        site = Site(uuid.uuid4().hex, pipeline.root, pipeline.store.uri, environment=environment)
+        executor = Executor(cluster, site)
         try:
             yield Run(pipeline, steps, executor)
         finally:

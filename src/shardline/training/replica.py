@@ -30,11 +30,12 @@ class Replica:
         self.step = tf.function(self._step)
         self._evaluate = tf.function(self._test_step, reduce_retracing=True)
         with self._strategy.scope(), blame("building the model's weights"):
+            features, labels = next(self.batches(0, 0))
             if not self.model.built:
-                self.model(self._arrange(next(self.batches(0, 0))[0]))
+                self.model(self._arrange(features))
             prepare_optimizer(self.model, job.train)
         with blame("in the model's first step"):
-            self.step.get_concrete_function(self.batches(0, 0))  # creates the metrics' variables
+            self._evaluate(features, labels)  # creates the metrics' variables, for `state`
 
     def batches(self, epoch: int, start: int) -> Iterator[Any]:
         device = "/GPU:0" if self.device != "CPU" else None

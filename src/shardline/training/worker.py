@@ -53,6 +53,7 @@ class Worker:
             return f"{host}:{free.getsockname()[1]}"
 
     def run(self, job: TrainJob, site: Site, place: Place) -> Trained:
+        site.enter()
         return train_here(job, site, place, self._tell)
 
     def news(self) -> list[tuple[int, int, str]]:

@@ -1,0 +1,55 @@
+"""When a pipeline runs by itself."""
+
+import re
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, field_validator, model_validator
+
+from shardline.config.base import Section
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+
+
+class Timetable(Section):
+    cron: str | None = None
+    interval: Annotated[timedelta, Field(ge=timedelta(seconds=1))] | None = None
+    timezone: str = "UTC"
+    flow: Literal["pipeline", "preprocess", "train"] = "pipeline"
+
+    @field_validator("interval", mode="before")
+    @classmethod
+    def _from_text(cls, interval: Any) -> Any:
+        if isinstance(interval, str) and (short := re.fullmatch(r"(\d{1,6}) ?([smhd])", interval)):
+            return timedelta(**{_UNITS[short[2]]: int(short[1])})
+        return interval
+
+    @field_validator("cron")
+    @classmethod
+    def _is_cron(cls, cron: str | None) -> str | None:
+        from cronsim import CronSim, CronSimError
+
+        if cron is not None:
+            try:
+                if len(cron.split()) != 5:
+                    raise CronSimError("it needs five fields")
+                CronSim(cron, datetime.now())
+            except CronSimError as error:
+                raise ValueError(f'{cron!r} is not cron, as "0 3 * * *" is: {error}') from None
+        return cron
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, timezone: str) -> str:
+        try:
+            ZoneInfo(timezone)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{timezone!r} is not a time zone, as Europe/Paris is") from None
+        return timezone
+
+    @model_validator(mode="after")
+    def _has_one_rule(self) -> Self:
+        if (self.cron is None) == (self.interval is None):
+            raise ValueError("give either `cron` or `interval`")
+        return self

@@ -1,0 +1,90 @@
+"""Everything that a project needs to run by itself, on loopback, until it is interrupted."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NoReturn
+
+from shardline.errors import ClusterError, ConfigError
+from shardline.execution.local_ray import start_local
+from shardline.execution.services import Services, advertise, sole_provider
+from shardline.orchestration.lifeline import on_a_lifeline
+from shardline.orchestration.server import listen, own_server
+
+WATCH_SECONDS = 1
+_WORKER_SETTINGS = {"PREFECT_WORKER_QUERY_SECONDS": "3", "PREFECT_WORKER_PREFETCH_SECONDS": "3"}
+
+Tell = Callable[[Services | str | ConfigError], None]
+
+
+def serve(
+    root: Path, prefect_port: int, dashboard_port: int, cpus: int | None, tell: Tell
+) -> NoReturn:
+    """Tells of the services once they are ready, and of each change to the schedules."""
+    with (
+        sole_provider(root),
+        listen(prefect_port, "prefect-port") as listener,
+        _reserved(dashboard_port) as release_port,
+        own_server(listener, full=True) as wait_for_prefect,
+        _ray_head(release_port(), cpus) as (ray_address, dashboard),
+    ):
+        from prefect import get_client
+
+        from shardline.orchestration.schedules import POOL, Schedules, config_files, create_pool
+
+        wait_for_prefect()
+        services = Services(os.environ["PREFECT_API_URL"], ray_address, dashboard)
+        advertise(root, services)
+        with get_client(sync_client=True) as client:
+            create_pool(client)
+            schedules = Schedules(client, root)
+            schedules.release_abandoned_runs()
+            settings = {
+                name: os.environ.get(name, value) for name, value in _WORKER_SETTINGS.items()
+            }
+            command = [sys.executable, "-m", "prefect", "worker", "start", "--pool", POOL]
+            with on_a_lifeline(command, settings) as worker:
+                tell(services)
+                seen, told = None, set[str]()
+                while worker.poll() is None:
+                    if seen != (seen := _stamps(config_files(root))):
+                        news = list(schedules.sync())
+                        for item in (item for item in news if str(item) not in told):
+                            tell(item)
+                        told = set(map(str, news))
+                    time.sleep(WATCH_SECONDS)
+    raise ClusterError("The Prefect worker ended. Its last words are above.")
+
+
+@contextmanager
+def _reserved(port: int) -> Iterator[Callable[[], int]]:
+    """Holds the dashboard's port, and gives a function that frees it and says which it is."""
+    with listen(port, "dashboard-port") as held:
+        port = held.getsockname()[1]
+
+        def release() -> int:
+            held.close()
+            return port
+
+        yield release
+
+
+@contextmanager
+def _ray_head(dashboard_port: int, cpus: int | None) -> Iterator[tuple[str, str]]:
+    try:
+        head = start_local(dashboard_port, num_cpus=cpus, log_to_driver=False)
+        yield head.address_info["gcs_address"], f"http://127.0.0.1:{dashboard_port}"
+    finally:
+        if ray := sys.modules.get("ray"):
+            ray.shutdown()
+
+
+def _stamps(files: list[Path]) -> dict[Path, int]:
+    stamps = {}
+    for file in files:
+        with suppress(FileNotFoundError):  # an editor is replacing it
+            stamps[file] = file.stat().st_ctime_ns
+    return stamps

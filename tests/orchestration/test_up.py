@@ -1,0 +1,178 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from itertools import pairwise
+
+import httpx
+import psutil
+import pytest
+
+from tests.processes import addresses_of, family_of, is_running
+from tests.projects import Project
+from tests.services import running_up
+from tests.waiting import wait_until
+
+STEPS = """
+    import os, time
+    MODE = os.environ.get("MODE")
+
+    def f(batch, log, hold):
+        with open(log, "a") as file:
+            print(batch["v"][0], file=file)
+        while os.path.exists(hold):
+            time.sleep(0.1)
+        return {"mode": [MODE]}
+"""
+
+
+class Scheduled:
+    """A pipeline in the project of `up`, with data, a store and a log of calls of its own."""
+
+    def __init__(self, up, name):
+        self.up, self.name, self.folder = up, name, up.project.root / name
+        self.config = up.project.root / f"configs/{name}.yaml"
+        self.log, self.hold = (up.project.root.parent / f"{name}.{x}" for x in ("log", "hold"))
+        self.log.touch()
+        self.add(0)
+
+    def add(self, value):
+        self.up.project.write({f"{self.name}/{value}.jsonl": json.dumps({"v": value})})
+
+    def write(self, **settings):
+        stage = {
+            "name": "m",
+            "map": "steps:f",
+            "args": {"log": str(self.log), "hold": str(self.hold)},
+        }
+        source = {"splits": {"train": f"{self.name}/*.jsonl"}}
+        config = {"name": self.name, "source": source, "stages": [stage]}
+        self.config.write_text(json.dumps(config | settings))
+
+    def calls(self):
+        return self.log.read_text().split()
+
+    def deployment(self):
+        return next(
+            iter(self.up.list("deployments", deployments={"name": {"any_": [self.name]}})), None
+        )
+
+
+@pytest.fixture
+def pipeline(up, request):
+    up.project.write({"steps.py": STEPS})
+    scheduled = Scheduled(up, request.node.name[5:40])
+    yield scheduled
+    scheduled.hold.unlink(missing_ok=True)
+    scheduled.config.unlink(missing_ok=True)
+    up.wait_until(lambda: not scheduled.deployment())
+
+
+def test_a_later_tick_maps_only_the_new_file(up, pipeline):
+    pipeline.write(schedule={"interval": "5s"})
+    up.wait_until(lambda: up.runs(pipeline.name, "COMPLETED"))
+    assert pipeline.calls() == ["0"]
+    pipeline.add(1)
+    up.wait_until(lambda: len(pipeline.calls()) > 1)
+    done = len(up.runs(pipeline.name, "COMPLETED"))
+    runs = up.wait_until(lambda: len(r := up.runs(pipeline.name, "COMPLETED")) > done + 1 and r)
+    assert pipeline.calls() == ["0", "1"]
+    assert all(a["end_time"] <= b["start_time"] for a, b in pairwise(runs))
+    last = {"id": {"any_": [runs[-1]["id"]]}}
+    up.wait_until(
+        lambda: [t["state_name"] for t in up.list("task_runs", flow_runs=last)] == ["Cached"] * 2
+    )
+
+
+def test_ticks_do_not_pile_up_and_a_killed_run_blocks_none(up, pipeline):
+    pipeline.hold.touch()
+    pipeline.write(schedule={"interval": "5s"})
+    up.wait_until(pipeline.calls)
+    up.wait_until(lambda: len(up.runs(pipeline.name, "CANCELLED")) >= 2)
+    [running] = up.runs(pipeline.name, "RUNNING", "PENDING")
+    [victim] = [
+        p
+        for p in family_of(up.process)
+        if p.environ().get("PREFECT__FLOW_RUN_ID") == running["id"] and "ray::" not in p.name()
+    ][-1:]
+    victim.kill()
+    pipeline.hold.unlink()
+    up.wait_until(lambda: up.runs(pipeline.name, "COMPLETED"))
+    assert [run["id"] for run in up.runs(pipeline.name, "CRASHED")] == [running["id"]]
+
+
+def test_a_schedule_follows_its_config(up, pipeline):
+    def rule():
+        found = pipeline.deployment()
+        return found and found["schedules"] and found["schedules"][0]["schedule"]
+
+    pipeline.write(schedule={"cron": "0 3 1 1 *", "timezone": "Asia/Tokyo"})
+    assert up.wait_until(rule) == {"cron": "0 3 1 1 *", "timezone": "Asia/Tokyo", "day_or": True}
+    form = pipeline.deployment()["parameter_openapi_schema"]["properties"]
+    assert {name: field["type"] for name, field in form.items()} == {
+        "config": "string",
+        "overrides": "array",
+        "force": "array",
+    }
+    pipeline.write(schedule={"cron": "0 25 * * *"})
+    up.wait_until(lambda: "is not cron" in up.log.read_text())
+    assert rule()["cron"] == "0 3 1 1 *"
+    pipeline.write(schedule={"interval": "365d"})
+    up.wait_until(lambda: rule() and rule().get("interval") == 365 * 86400)
+    pipeline.write()
+    up.wait_until(lambda: not pipeline.deployment())
+
+
+def test_a_command_finds_it_and_brings_its_own_environment(up, pipeline):
+    pipeline.write()
+    up.project.cli("preprocess", pipeline.config, env={"MODE": "mine"})
+    shown = up.project.cli("show", pipeline.config, "--json", env={"MODE": "mine"}).stdout
+    assert '"mode": "mine"' in shown
+    assert up.list("flow_runs", flow_runs={"name": {"any_": [pipeline.name]}})
+
+
+def test_stock_prefect_deploys_the_three_flows(up):
+    command = [sys.executable, "-m", "prefect", "--no-prompt", "deploy", "--all"]
+    env = os.environ | {"PREFECT_API_URL": up.api, "DO_NOT_TRACK": "1"}
+    subprocess.run(command, cwd=up.project.root, env=env, check=True)
+    deployments = {found["name"]: found for found in up.list("deployments")}
+    assert {"pipeline", "preprocess", "train"} <= set(deployments)
+    start = f"{up.api}/deployments/{deployments['preprocess']['id']}/create_flow_run"
+    httpx.post(start, json={}).raise_for_status()
+    [run] = up.wait_until(lambda: up.runs("preprocess", "COMPLETED", "FAILED", "CRASHED"))
+    assert (run["name"], run["state_type"]) == ("quickstart", "COMPLETED")
+
+
+def test_ray_needs_its_token_and_prefect_refuses_other_web_pages(up):
+    assert httpx.get(f"{up.dashboard}/api/jobs/").status_code == 401
+    foreign = {"Origin": "http://example.test", "Access-Control-Request-Method": "POST"}
+    assert httpx.options(f"{up.api}/flows/", headers=foreign).status_code == 400
+
+
+def test_a_second_up_and_a_taken_port_are_refused(up, project):
+    assert "already running" in up.project.cli("up", status=2).stderr
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        errors = project.cli("up", "--prefect-port", 0, "--dashboard-port", port, status=2).stderr
+    assert f"port {port}: Address already in use" in errors
+    assert "--dashboard-port" in errors
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="reads the sockets of other processes")
+def test_it_keeps_to_loopback_stops_what_it_started_and_frees_its_schedules(tmp_path):
+    project = Project(tmp_path / "project").init().write({"steps.py": STEPS})
+    with running_up(project) as up:
+        pipeline = Scheduled(up, "held")
+        pipeline.hold.touch()
+        pipeline.write(schedule={"interval": "5s"})
+        up.wait_until(pipeline.calls)
+        family = family_of(up.process)
+        assert addresses_of(family) <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    assert up.process.returncode == 0
+    wait_until(lambda: not any(map(is_running, family)), seconds=20)
+    assert not (project.store / "up.json").exists()
+
+    pipeline.hold.unlink()
+    with running_up(project) as up:
+        up.wait_until(lambda: up.runs("held", "COMPLETED"))
