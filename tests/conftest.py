@@ -10,6 +10,7 @@ from hypothesis import settings
 
 from shardline.lineage.importer import Importer
 from tests.projects import Project, write_files
+from tests.s3 import s3, s3_prefix  # noqa: F401
 from tests.services import running_up
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

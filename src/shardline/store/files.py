@@ -3,12 +3,14 @@
 import errno
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from shardline.digests import digest_file
 from shardline.errors import StoreError
+from shardline.store.documents import Blob
 from shardline.store.layout import scratch_path
 
 
@@ -20,8 +22,48 @@ class Entry:
     modified: float
 
 
+class Files(Protocol):
+    """Files by relative POSIX path. A reader sees a whole file or none."""
+
+    def uri(self, path: str = "") -> str: ...
+
+    def local(self, path: str) -> Path:
+        """A path within the folder on this machine that holds fetched blobs and scratch files."""
+
+    def fetch(self, blob: Blob) -> Path | None:
+        """The blob on this machine, for as long as the `Path` object lives. None if it is lost."""
+
+    def room(self) -> int | None:
+        """How many bytes can be fetched at once, or None if fetching copies nothing."""
+
+    def read(self, paths: Iterable[str]) -> list[bytes | None]:
+        """Each file's content, or None where there is no file."""
+
+    def sizes(self, paths: Iterable[str]) -> list[int | None]:
+        """Each file's size, or None where there is no file."""
+
+    def checksum(self, path: str) -> str | None:
+        """The checksum of a file, read as a stream. None if it is gone or the disk fails on it."""
+
+    def walk(self, folder: str) -> dict[str, Entry]:
+        """Every file below `folder`."""
+
+    def scratch(self, suffix: str = "") -> AbstractContextManager[Path]:
+        """A path on this machine to write to. It is gone after the block."""
+
+    def move_in(self, scratch: Path, path: str) -> None:
+        """Give a scratch file its name, once its bytes are safe from a power cut."""
+
+    def write(self, path: str, data: bytes) -> None: ...
+
+    def create(self, path: str, data: bytes) -> bool:
+        """Write the file unless it exists, and say whether this call wrote it."""
+
+    def remove(self, paths: Iterable[str]) -> None: ...
+
+
 class LocalFiles:
-    """Files under a folder, by relative POSIX path. A reader sees a whole file or none."""
+    """`Files` under a folder."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -32,16 +74,19 @@ class LocalFiles:
     def local(self, path: str) -> Path:
         return self.root / path
 
+    def fetch(self, blob: Blob) -> Path | None:
+        return self.local(blob.path) if self._size(blob.path) == blob.size else None
+
+    def room(self) -> int | None:
+        return None
+
     def read(self, paths: Iterable[str]) -> list[bytes | None]:
-        """Each file's content, or None where there is no file."""
         return [self._read(path) for path in paths]
 
     def sizes(self, paths: Iterable[str]) -> list[int | None]:
-        """Each file's size, or None where there is no file."""
         return [self._size(path) for path in paths]
 
     def checksum(self, path: str) -> str | None:
-        """The checksum of a file, read as a stream. None if it is gone or the disk fails on it."""
         try:
             return digest_file(self.local(path))
         except OSError as error:
@@ -50,7 +95,6 @@ class LocalFiles:
             raise StoreError(f"Cannot read from the store {self.root}: {error}.") from None
 
     def walk(self, folder: str) -> dict[str, Entry]:
-        """Every file below `folder`."""
         entries = {}
         for parent, _, names in os.walk(self.local(folder)):
             for file in (Path(parent, name) for name in names):
@@ -62,7 +106,6 @@ class LocalFiles:
 
     @contextmanager
     def scratch(self, suffix: str = "") -> Iterator[Path]:
-        """A path to write to, on the store's own disk. It is gone after the block."""
         path = self.root / scratch_path(suffix)
         with self._writing():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -72,7 +115,6 @@ class LocalFiles:
                 path.unlink(missing_ok=True)
 
     def move_in(self, scratch: Path, path: str) -> None:
-        """Give a scratch file its name, once its bytes are safe from a power cut."""
         with scratch.open("rb") as file:
             os.fsync(file.fileno())
         scratch.replace(self._prepare(path))
@@ -83,7 +125,6 @@ class LocalFiles:
             scratch.replace(self._prepare(path))
 
     def create(self, path: str, data: bytes) -> bool:
-        """Write the file unless it exists, and say whether this call wrote it."""
         with self.scratch() as scratch:
             scratch.write_bytes(data)
             try:

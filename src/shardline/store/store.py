@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Self
 
 from shardline.digests import digest_bytes, digest_file
-from shardline.errors import StoreError
+from shardline.errors import ConfigError, StoreError
+from shardline.store.bucket import is_s3
 from shardline.store.documents import FORMAT_VERSION, Blob, Manifest, Record, check_format
-from shardline.store.files import Entry, LocalFiles
+from shardline.store.files import Entry, Files, LocalFiles
 from shardline.store.layout import (
     HASH,
     MARKER,
@@ -19,6 +20,7 @@ from shardline.store.layout import (
     record_path,
     versions_path,
 )
+from shardline.store.s3 import S3Files
 
 MAX_VERSIONS = 1000
 
@@ -31,13 +33,18 @@ class Store:
     """
 
     def __init__(self, uri: str) -> None:
-        self.files = LocalFiles(Path(uri).absolute())
+        if "://" in uri and not is_s3(uri):
+            scheme = uri.partition("://")[0]
+            raise ConfigError(
+                f"A store cannot be on {scheme}://. Give a folder or s3://bucket/prefix."
+            )
+        self.files: Files = S3Files(uri) if is_s3(uri) else LocalFiles(Path(uri).absolute())
         self.uri = self.files.uri()
 
     @classmethod
     def at(cls, location: str, root: Path) -> Self:
         """The store that a config names, for the project in `root`."""
-        store = cls(str(root / Path(location).expanduser()))
+        store = cls(location if "://" in location else str(root / Path(location).expanduser()))
         store.exists()  # a later format is refused before anything is read
         return store
 
@@ -87,16 +94,25 @@ class Store:
             return self.add(scratch, suffix)
 
     def local(self, blob: Blob) -> Path:
-        """A path on this machine that holds the blob."""
-        self.require([blob])
-        return self.files.local(blob.path)
+        """A path on this machine that holds the blob. Keep the object for as long as you need it.
+
+        The copy of a remote blob may be evicted once no `Path` from here stands for it. A file
+        that is open or mapped by then stays readable.
+        """
+        path = self.files.fetch(blob)
+        if path is None:
+            raise self._loss(blob)
+        return path
 
     def require(self, blobs: Iterable[Blob]) -> None:
         for blob in self.lost(blobs):
-            raise StoreError(
-                f"{self.files.uri(blob.path)} is missing or cut short. "
-                "Run the pipeline again to rebuild it."
-            )
+            raise self._loss(blob)
+
+    def _loss(self, blob: Blob) -> StoreError:
+        return StoreError(
+            f"{self.files.uri(blob.path)} is missing or cut short. "
+            "Run the pipeline again to rebuild it."
+        )
 
     def lost(self, blobs: Iterable[Blob]) -> set[Blob]:
         """The blobs that are missing or of the wrong size."""
