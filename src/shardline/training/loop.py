@@ -46,12 +46,12 @@ class Loop:
         session, replica, steps = self._session, self._replica, self._steps_in(epoch)
         if start == 0:
             replica.model.reset_metrics()
-        batches = replica.batches(epoch, start)
         began, waited = time.perf_counter(), 0.0
-        for step in range(start + 1, steps + 1):
-            waited += float(replica.step(batches))
+        for step, seconds in enumerate(replica.train(epoch, start, steps), start + 1):
+            waited += seconds
             session.progress(epoch, step)
             if self._is_due(epoch, step):
+                replica.agree()
                 session.checkpoint(self._write, epoch, step)
         rows = (steps - start) * session.batch_size // session.world_size
         speed = rows, time.perf_counter() - began, waited
@@ -62,6 +62,7 @@ class Loop:
                 f"the loss is {metrics['loss']} in epoch {epoch + 1}. Lower the learning rate, "
                 "and check the data for NaN."
             )
+        replica.agree()
         session.report(metrics | replica.validate(), speed if rows else None)
         rule = self._rule
         if rule and rule.restore_best and best_epoch(session.history, rule) == epoch:

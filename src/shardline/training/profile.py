@@ -85,9 +85,9 @@ def _with_model(
         part = "tf.data" if native else "augment"
         seconds[part] = seconds.get(part, 0) + max(0, rest)
 
-    replica.step(replica.batches(0, 0))  # the first step sets up, and would skew the rest
-    batches, began = replica.batches(1, 0), time.perf_counter()
-    waited = sum(float(replica.step(batches)) for _ in range(steps))
+    sum(replica.train(0, 0, 1))  # the first step compiles, and would skew the rest
+    began = time.perf_counter()
+    waited = sum(replica.train(1, 0, steps))
     elapsed = time.perf_counter() - began
     return seconds | {MODEL: (elapsed - waited) / steps}, waited / elapsed, replica.device
 

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from shardline.execution.job import Site
 from shardline.execution.user_code import blame
+from shardline.feed.tf_steps import Stepper
 from shardline.training.job import Place, TrainJob
 from shardline.training.model import build_model, input_columns, prepare_optimizer
 from shardline.training.session import Session
@@ -27,19 +28,35 @@ class Replica:
         with self._strategy.scope():
             self.model = build_model(job, site, session.data)
         self.feed, self._validation = self._feeds()
-        self.step = tf.function(self._step)
+        self._stepper = Stepper(self._train_step)
         self._evaluate = tf.function(self._test_step, reduce_retracing=True)
         with self._strategy.scope(), blame("building the model's weights"):
-            features, labels = next(self.batches(0, 0))
+            features, labels = next(iter(self.batches(0, 0)))
             if not self.model.built:
                 self.model(self._arrange(features))
             prepare_optimizer(self.model, job.train)
         with blame("in the model's first step"):
             self._evaluate(features, labels)  # creates the metrics' variables, for `state`
 
-    def batches(self, epoch: int, start: int) -> Iterator[Any]:
+    def batches(self, epoch: int, start: int) -> tf.data.Dataset:
         device = "/GPU:0" if self.device != "CPU" else None
-        return iter(self.feed.to_tf(epoch, start, **self._columns, device=device))
+        return self.feed.to_tf(epoch, start, **self._columns, device=device)
+
+    def train(self, epoch: int, start: int, stop: int) -> Iterator[float]:
+        """Take these steps of an epoch, and after each give the seconds that it waited."""
+        return self._stepper.run(self.batches(epoch, start), stop - start)
+
+    def agree(self) -> None:
+        """Average the statistics of batch normalisation, which Keras keeps per worker."""
+        moving = [w for w in self.model.non_trainable_weights if w.name.startswith("moving_")]
+        if self._session.world_size == 1 or not moving:
+            return
+        own = [tf.constant(weight.numpy()) for weight in moving]
+        means = self._strategy.run(
+            lambda: tf.distribute.get_replica_context().all_reduce(tf.distribute.ReduceOp.MEAN, own)
+        )
+        for weight, mean in zip(moving, means, strict=True):
+            weight.assign(mean)
 
     def validate(self) -> dict[str, float]:
         """Metrics over every row exactly once: rows that only fill up a batch are left out."""
@@ -79,16 +96,9 @@ class Replica:
         session.steps_per_epoch = native.steps
         return native, validation
 
-    def _step(self, batches: Iterator[Any]) -> tf.Tensor:
-        """Take one step, and give the seconds that it waited for its batch."""
-        asked = tf.timestamp()
-        with tf.control_dependencies([asked]):
-            features, labels = next(batches)
-        with tf.control_dependencies(tf.nest.flatten((features, labels))):
-            waited = tf.timestamp() - asked
-        with tf.control_dependencies([waited]):
-            self._strategy.run(self.model.train_step, args=((self._arrange(features), labels),))
-        return waited
+    def _train_step(self, batch: tuple[dict[str, Any], Any]) -> None:
+        features, labels = batch
+        self._strategy.run(self.model.train_step, args=((self._arrange(features), labels),))
 
     def _test_step(self, features: dict[str, Any], labels: Any) -> None:
         self._strategy.run(self.model.test_step, args=((self._arrange(features), labels),))
