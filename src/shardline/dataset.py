@@ -11,6 +11,7 @@ from shardline.errors import ConfigError, StoreError
 from shardline.feed import Feed, Shards
 from shardline.feed.tfrecord import TFRecordFeed, TFRecords
 from shardline.formats.arrow import read_arrow
+from shardline.formats.huggingface import mapped_table, tensors_as_lists
 from shardline.formats.schema import empty_table, schema_from_text
 from shardline.store import FEATURES, Manifest, Shard, Store, manifest_path
 
@@ -87,13 +88,16 @@ class Dataset:
         )
 
     def to_huggingface(self) -> "datasets.Dataset":
-        """All rows as a `datasets.Dataset` that maps the same files."""
+        """All rows as a `datasets.Dataset` that maps the same files. Tensors are nested lists."""
         import datasets
-        from datasets.table import ConcatenationTable, InMemoryTable, MemoryMappedTable
+        from datasets.table import ConcatenationTable, InMemoryTable
 
-        paths = [str(self.store.local(shard.blob)) for shard in self.manifest.shards]
-        tables = list(map(MemoryMappedTable.from_file, paths))
-        table = ConcatenationTable.from_blocks(tables) if tables else InMemoryTable(self.to_arrow())
+        if shards := self.manifest.shards:
+            tables = [mapped_table(self.store.local(shard.blob)) for shard in shards]
+            table = ConcatenationTable.from_blocks(tables)
+        else:
+            columns = list(map(tensors_as_lists, empty_table(self.schema).columns))
+            table = InMemoryTable(pa.table(columns, self.schema.names))
         return datasets.Dataset(table, fingerprint=self.digest)
 
     def set_aside(self) -> pa.Table:

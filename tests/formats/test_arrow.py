@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardline import DataError
+from shardline.errors import StoreError
 from shardline.formats.arrow import digest_table, read_arrow, row_sizes, write_arrow
 from shardline.formats.values import decode_value, encode_value
 
@@ -66,3 +67,12 @@ def test_fitted_values_come_back_as_they_went_in():
     assert (array.dtype, array.tolist()) == (np.float32, [[1, 0], [0, 1]])
     with pytest.raises(DataError, match="a object cannot be stored"):
         encode_value([object()])
+
+
+def test_a_damaged_header_names_the_shard_and_the_cure(tmp_path):
+    path = tmp_path / "s.arrow"
+    write_arrow(pa.table({"a": [1]}), path)
+    content = path.read_bytes()
+    path.write_bytes(content[:8] + b"X" * 8 + content[16:])
+    with pytest.raises(StoreError, match=r"s\.arrow is damaged.*--repair"):
+        read_arrow(path)

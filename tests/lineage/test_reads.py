@@ -1,4 +1,5 @@
 import contextlib
+import os
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -98,3 +99,30 @@ def test_an_import_by_computed_name_stops_the_stage(root, write):
         assert function("known") == 2
     with pytest.raises(StageError, match=r"plugin\.py was imported"), watch_reads(root, []):
         function("plugin")
+
+
+@pytest.mark.parametrize(
+    "look", [os.listdir, lambda path: list(path.glob("*")), lambda path: list(os.walk(path))]
+)
+def test_listing_an_undeclared_folder_stops_the_stage(root, look):
+    with watch_reads(root, [root / "folder"]):
+        assert look(root / "folder")
+        assert look(root / ".store")
+    with pytest.raises(StageError, match=r"listed assets.*`files:`"), watch_reads(root, []):
+        look(root / "assets")
+
+
+def test_what_the_code_created_may_be_read_back(root):
+    made = set()
+    with watch_reads(root, [], made):
+        (root / "a.tmp").write_text("a")
+        (root / "a.tmp").rename(root / "a.txt")
+        (root / "scratch").mkdir()
+        (root / "assets").mkdir(exist_ok=True)
+        with (root / "assets/words.txt").open("a") as file:
+            file.write("more")
+    with watch_reads(root, [], made):
+        assert (root / "a.txt").read_text() == "a"
+        assert not list((root / "scratch").iterdir())
+    with pytest.raises(StageError, match=r"words\.txt"), watch_reads(root, [], made):
+        (root / "assets/words.txt").read_text()

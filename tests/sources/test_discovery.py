@@ -98,13 +98,13 @@ def test_a_file_that_changes_after_discovery_is_refused(tmp_path):
 
 
 def test_a_declared_folder_is_known_by_names_and_contents(tmp_path):
-    write(tmp_path, "a/x", "b/x", "b/.hidden", "c/y")
+    write(tmp_path, "a/x", "b/x", "b/.DS_Store", "b/.git/HEAD", "c/y", "e/x", "e/.cfg")
     write(tmp_path, "d/x", content="other")
-    a, b, c, d = (resolve_declared(tmp_path, name).digest for name in "abcd")
+    a, b, c, d, e = (resolve_declared(tmp_path, name).digest for name in "abcde")
     assert a == b
-    assert len({a, c, d}) == 3
+    assert len({a, c, d, e}) == 4
     with pytest.raises(ConfigError, match="does not exist"):
-        resolve_declared(tmp_path, "e")
+        resolve_declared(tmp_path, "f")
 
 
 def test_a_hub_file_comes_from_the_cache_when_offline(tmp_path):

@@ -1,6 +1,6 @@
 """Rows as user code sees them, and what it returns as Arrow again."""
 
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from numbers import Real
@@ -11,19 +11,42 @@ import pyarrow as pa
 
 from shardline.config import BatchFormat
 from shardline.errors import DataError
-from shardline.formats.arrays import from_numpy
+from shardline.formats.arrays import from_numpy, selectable, selectable_table
 
 _ARROW_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 _KINDS = (bool | np.bool_, Real, str, bytes | bytearray, list | tuple | np.ndarray, dict, datetime)
 
 
 class Batch(dict[str, Any]):
-    """A dict of columns, as lists or NumPy arrays. A column is converted when it is first read."""
+    """A dict of a table's columns, or of one row's values. Each is converted when first read."""
 
-    def __init__(self, table: pa.Table, batch_format: BatchFormat) -> None:
-        self._arrow = dict(zip(table.schema.names, table.columns, strict=True))
-        self._convert = to_numpy if batch_format == "numpy" else to_python
-        super().__init__(self._arrow)
+    def __init__(self, arrow: Mapping[str, pa.ChunkedArray], read: Callable[[str], Any]) -> None:
+        self._arrow, self._read = arrow, read
+        super().__init__(arrow)
+
+    @classmethod
+    def of(cls, table: pa.Table, batch_format: BatchFormat) -> "Batch":
+        arrow = dict(zip(table.schema.names, table.columns, strict=True))
+        convert = to_numpy if batch_format == "numpy" else to_python
+        return cls(arrow, lambda name: convert(arrow[name]))
+
+    def row(self, index: int) -> "Batch":
+        return Batch(self._arrow, lambda name: self[name][index])
+
+    def rejoin(self, name: str, values: list[Any], origins: list[int]) -> Any:
+        """One column of rows made from those at `origins`: still Arrow, if no row changed it."""
+        if name not in self._arrow:
+            return values
+        column = self._arrow[name]
+        # A list or dict may have been changed in place, so it is compared with a new copy.
+        is_nested = getattr(column.type, "storage_type", column.type).num_fields
+        before = Batch(self._arrow, self._read) if is_nested else self
+        pairs = list(zip(values, origins, strict=True))
+        if not all(value is column or _is_same(value, before[name][at]) for value, at in pairs):
+            return [self[name][at] if value is column else value for value, at in pairs]
+        if origins == list(range(len(column))):
+            return column
+        return selectable_table(pa.table({name: column})).take(origins)[name]
 
     def as_they_are(self) -> dict[str, Any]:
         """The columns, with those that were never read still in Arrow."""
@@ -33,7 +56,7 @@ class Batch(dict[str, Any]):
         if name not in self:
             raise KeyError(f"{name} (the columns are: {', '.join(self)})")
         if name in self._arrow and super().__getitem__(name) is self._arrow[name]:
-            self[name] = self._convert(self._arrow[name])
+            self[name] = self._read(name)
         return super().__getitem__(name)
 
     # A dict's own methods would hand out Arrow columns. These read through `__getitem__`, and so
@@ -56,7 +79,7 @@ class Batch(dict[str, Any]):
 
 
 def as_batch(table: pa.Table, batch_format: BatchFormat) -> Batch | pa.Table:
-    return table if batch_format == "arrow" else Batch(table, batch_format)
+    return selectable_table(table) if batch_format == "arrow" else Batch.of(table, batch_format)
 
 
 def to_python(column: pa.ChunkedArray) -> list[Any]:
@@ -70,7 +93,7 @@ def to_numpy(column: pa.ChunkedArray) -> np.ndarray:
     """A read-only view where NumPy has the layout. Other columns, and nulls, come as objects."""
     array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if array.null_count:
-        rows = iter(to_numpy(pa.chunked_array([array.drop_null()])))
+        rows = iter(to_numpy(pa.chunked_array([selectable(array).drop_null()])))
         present = array.is_valid().to_pylist()
         return np.fromiter((next(rows) if valid else None for valid in present), object, len(array))
     if isinstance(array.type, pa.FixedShapeTensorType):
@@ -109,11 +132,29 @@ def to_arrow(name: str, values: Any, was: pa.DataType | None) -> pa.Array | pa.C
         ) from None
 
 
+def _is_same(value: Any, other: Any) -> bool:
+    """Equal, and of one type at every depth: 1.0 is not 1."""
+    if value is other or type(value) is not type(other):
+        return value is other
+    if isinstance(value, dict):
+        return _is_same(list(value.items()), list(other.items()))
+    if isinstance(value, np.ndarray):
+        alike = (value.dtype, value.shape) == (other.dtype, other.shape)
+        return alike and value.tobytes() == other.tobytes()
+    if isinstance(value, list | tuple):
+        return len(value) == len(other) and all(map(_is_same, value, other))
+    return repr(value) == repr(other)
+
+
 def _is_encoded(values: pa.Array | pa.ChunkedArray) -> bool:
     return pa.types.is_dictionary(values.type)
 
 
 def _from_objects(values: list[Any], was: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
+    if was is not None and pa.types.is_map(was):
+        with suppress(*_ARROW_ERRORS):
+            if (pairs := pa.array(values, was)).to_pylist() == values:
+                return pairs
     _refuse_mixed(values)
     first = next((value for value in values if value is not None), None)
     if isinstance(first, np.ndarray) and first.ndim > 1:
@@ -122,7 +163,7 @@ def _from_objects(values: list[Any], was: pa.DataType | None) -> pa.Array | pa.C
         with suppress(*_ARROW_ERRORS):
             if all(isinstance(value, int | None) for value in values):
                 return pa.array(values, was)  # Arrow would try int64, and overflow
-    array = pa.array(values)
+    array = _with_nanoseconds(pa.array(values), values)
     if was is not None and was != array.type and _family(was) == _family(array.type):
         with suppress(*_ARROW_ERRORS):
             kept = array.cast(was)
@@ -131,8 +172,20 @@ def _from_objects(values: list[Any], was: pa.DataType | None) -> pa.Array | pa.C
     return array
 
 
-def _refuse_mixed(values: list[Any]) -> None:
-    """Arrow would make True a number, text bytes and a time a date, and order a set by chance."""
+def _with_nanoseconds(array: pa.Array, values: list[Any]) -> pa.Array:
+    """Left to infer a type, Arrow cuts the times of pandas to microseconds."""
+    if pa.types.is_timestamp(array.type) and any(getattr(v, "nanosecond", 0) for v in values):
+        return pa.array(values, pa.timestamp("ns", array.type.tz))
+    if pa.types.is_duration(array.type) and any(getattr(v, "nanoseconds", 0) for v in values):
+        return pa.array(values, pa.duration("ns"))
+    return array
+
+
+def _refuse_mixed(values: Sequence[Any]) -> None:
+    """Arrow would make True a number, text bytes and a time a date, and order a set by chance.
+
+    Of lists and dicts, only the first that holds anything is looked into.
+    """
     types = set(map(type, values)) - {type(None)}
     kinds = {next((k for k in _KINDS if issubclass(each, k)), each) for each in types}
     if len(kinds) > 1:
@@ -141,6 +194,10 @@ def _refuse_mixed(values: list[Any]) -> None:
         raise TypeError("a set has no order: use sorted")
     if datetime in kinds and len({value.tzinfo is None for value in values if value}) > 1:
         raise TypeError("some have a time zone and some have none")
+    if any(issubclass(each, list | tuple | dict) for each in types):
+        first = next((v for v in values if isinstance(v, list | tuple | dict) and v), ())
+        for inner in ([v] for v in first.values()) if isinstance(first, dict) else [first]:
+            _refuse_mixed(inner)
 
 
 def _from_tensors(values: list[Any], shape: tuple[int, ...]) -> pa.Array:

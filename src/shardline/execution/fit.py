@@ -9,9 +9,9 @@ from typing import Any
 from shardline.config import FitStage
 from shardline.execution.batches import as_batch
 from shardline.execution.job import Site, name_rows
-from shardline.execution.user_code import UserCode, blame, retrying, seeded, with_rng
-from shardline.execution.writer import read_shard
-from shardline.formats.values import decode_value, encode_value
+from shardline.execution.user_code import UserCode, blame, retrying, with_rng
+from shardline.execution.writer import read_shard, read_value
+from shardline.formats.values import encode_value
 from shardline.store import VALUE, Blob, Record, Shard
 
 MERGED_AT_ONCE = 16
@@ -29,12 +29,13 @@ class PartialJob:
         def part(start: int) -> Any:
             rows = table.slice(start, stage.batch_size)
             seed = stage.seed, shard.digest, start
-            with seeded(*seed), blame(f"on {name_rows(shard, start, start + len(rows))}"):
+            where = f"on {name_rows(shard, start, start + len(rows))}"
+            with self.code.seeded(site, *seed), blame(where):
                 batch = as_batch(rows, stage.batch_format)
                 return fit.partial(batch, **with_rng(fit.partial, *seed))
 
         starts = range(0, len(table), stage.batch_size)
-        with self.code.running(site), seeded(stage.seed):
+        with self.code.running(site), self.code.seeded(site, stage.seed):
             value = _merge(fit, (retrying(partial(part, at), stage.retries) for at in starts))
         return _record(value, site)
 
@@ -46,8 +47,8 @@ class MergeJob:
 
     def __call__(self, partials: Sequence[Blob], site: Site) -> Record:
         fit, _ = self.code.build(site)
-        parts = (decode_value(site.store.local(blob).read_bytes()) for blob in partials)
-        with self.code.running(site), seeded(self.stage.seed):
+        parts = (read_value(site.store, blob) for blob in partials)
+        with self.code.running(site), self.code.seeded(site, self.stage.seed):
             value = _merge(fit, parts)
             if hasattr(fit, "finish"):
                 with blame("in finish"):

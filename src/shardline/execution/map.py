@@ -10,7 +10,7 @@ from shardline.config import MapStage
 from shardline.errors import DataError, StageError
 from shardline.execution.job import Site, name_rows
 from shardline.execution.results import map_batch, map_rows
-from shardline.execution.user_code import UserCode, blame, retrying, seeded, with_rng
+from shardline.execution.user_code import UserCode, blame, retrying, with_rng
 from shardline.execution.writer import ShardWriter, read_shard
 from shardline.store import Record, Shard
 
@@ -50,7 +50,7 @@ class MapJob:
         def apply(start: int, stop: int) -> pa.Table:
             seed = stage.seed, shard.digest, start, stop
             call = partial(function, **keywords, **with_rng(function, *seed))
-            with seeded(*seed), blame(f"on {name_rows(shard, start, stop)}"):
+            with self.code.seeded(site, *seed), blame(f"on {name_rows(shard, start, stop)}"):
                 return mapper(call, table[start:stop], stage.batch_format, stage.remove_columns)
 
         return lambda start, stop: retrying(partial(apply, start, stop), stage.retries)

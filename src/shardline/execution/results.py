@@ -40,15 +40,19 @@ def map_batch(
 def map_rows(
     function: Function, table: pa.Table, batch_format: BatchFormat, remove: Collection[str]
 ) -> pa.Table:
-    """The same for a function of one row. It returns a dict, or a list of none or more."""
-    batch = Batch(table, batch_format)
-    rows = []
-    for number, values in enumerate(zip(*batch.values(), strict=True), 1):
-        row = dict(zip(batch, values, strict=True))
+    """The same for a function of one row. It returns a dict, or a list of none or more.
+
+    A column that it leaves as it was stays in Arrow, so every type and value survives.
+    """
+    batch = Batch.of(table, batch_format)
+    rows: list[Mapping[str, Any]] = []
+    origins: list[int] = []
+    for index in range(len(table)):
+        row = batch.row(index)
         try:
             result = function(row)
         except Exception as error:
-            error.add_note(f"It failed on number {number} of these rows.")
+            error.add_note(f"It failed on number {index + 1} of these rows.")
             raise
         for made in result if isinstance(result, list) else [result]:
             if not isinstance(made, Mapping):
@@ -56,12 +60,14 @@ def map_rows(
                     f"the function returned {type(made).__name__}. Return a dict of the row's "
                     "new values, or a list of such dicts; an empty list drops the row."
                 )
-            kept = {name: value for name, value in row.items() if name not in remove}
+            kept = {name: value for name, value in row.as_they_are().items() if name not in remove}
             rows.append(kept if made is row else {**kept, **made})
+            origins.append(index)
     if not rows:
         return table.slice(0, 0).drop_columns(list(remove))
     names = dict.fromkeys(name for row in rows for name in row)
-    return _table(_typed({name: [row.get(name) for row in rows] for name in names}, table.schema))
+    columns = {name: batch.rejoin(name, [row.get(name) for row in rows], origins) for name in names}
+    return _table(_typed(columns, table.schema))
 
 
 def _columns(batch: Any) -> Mapping[str, Any]:

@@ -2,12 +2,13 @@
 
 import inspect
 import random
+import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import chdir, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from copy import deepcopy
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,8 +17,9 @@ import numpy as np
 from shardline.digests import digest_of
 from shardline.errors import ShardlineError, StageError
 from shardline.execution.job import Site
-from shardline.formats.values import decode_value
-from shardline.lineage import Fingerprint, ProjectCode, watch_reads
+from shardline.execution.own_generators import OwnGenerator, own_generators
+from shardline.execution.writer import read_value
+from shardline.lineage import Fingerprint, ProjectCode, watch_reads, working_in
 from shardline.sources import DeclaredFile, resolve_declared
 from shardline.store import Blob
 
@@ -30,7 +32,8 @@ class UserCode:
     """A function or class of the project, with all that it is called with.
 
     `fingerprint` is of the code alone. A stage that is pinned or never cached has none, and then
-    a worker neither compares its code nor watches what it reads.
+    a worker neither compares its code nor watches what it reads. Each has its own imports of the
+    project, so what one stage leaves in a module never reaches another.
     """
 
     target: str
@@ -41,7 +44,7 @@ class UserCode:
 
     def load(self, site: Site) -> tuple[Any, dict[str, Any]]:
         """The target and its keyword arguments. Refuses code that is not the driver's."""
-        project = _worker(site).project
+        project = self._state(site).project
         if self.fingerprint:
             mine = project.fingerprint(self.target, self.args)
             if differences := mine.changes_since(self.fingerprint):
@@ -50,24 +53,28 @@ class UserCode:
                     "edited it during the run, run again. Otherwise give all nodes the same "
                     "code, libraries and environment."
                 )
-        fitted = {
-            name: decode_value(site.store.local(blob).read_bytes())
-            for name, blob in self.uses.items()
-        }
-        paths = {name: str(file.path) for name, file in self.files.items()}
+        fitted = {name: read_value(site.store, blob) for name, blob in self.uses.items()}
+        paths = {name: str(site.declared(file).path) for name, file in self.files.items()}
         return project.load(self.target), {**deepcopy(dict(self.args)), **paths, **fitted}
 
     def build(self, site: Site) -> tuple[Any, dict[str, Any]]:
         """A function and its keywords, or a class's instance and none: once per worker and run."""
-        built = _worker(site).built
-        key = repr(self)
-        if key not in built:
-            target, keywords = self.load(site)
+        state = self._state(site)
+        if state.built is None:
+            with state.project.in_front():
+                target, keywords = self.load(site)
             if inspect.isclass(target):
                 with self.running(site), seeded(0), blame(f"building {self.target}"):
                     target, keywords = target(**keywords), {}
-            built[key] = target, keywords
-        return built[key]
+            state.generators = own_generators(target, state.project.imported)
+            state.built = target, keywords
+        return state.built
+
+    def seeded(self, site: Site, *seed: Any) -> AbstractContextManager[None]:
+        """`seeded`, for the generators that the built code keeps too."""
+        for generator in self._state(site).generators:
+            generator.reseed(*seed)
+        return seeded(*seed)
 
     @contextmanager
     def running(self, site: Site) -> Iterator[None]:
@@ -75,16 +82,28 @@ class UserCode:
 
         Keep nothing before the block ends: only then is it known that no declared file changed.
         """
+        state = self._state(site)
         watch: Any = nullcontext()
         if self.fingerprint:
-            declared = [file.path for file in self.files.values()]
+            declared = [site.declared(file).path for file in self.files.values()]
             named = map(Path, self.fingerprint.files)
-            watch = watch_reads(site.root, [*declared, *named, site.store.files.local("")])
-        with chdir(site.root), watch:
+            allowed = [*declared, *named, site.store.files.local("")]
+            watch = watch_reads(site.root, allowed, state.made)
+        with working_in(site.root), state.project.in_front(), watch:
             yield
         for name, file in self.files.items():
-            if resolve_declared(site.root, str(file.path)).digest != file.digest:
+            if resolve_declared(site.root, str(site.declared(file).path)).digest != file.digest:
                 raise StageError(f"the declared file {name} changed during the run. Run again.")
+
+    def _state(self, site: Site) -> "_State":
+        states = _states(site)
+        if self._key not in states:
+            states.setdefault(self._key, _State(ProjectCode(site.root)))
+        return states[self._key]
+
+    @cached_property
+    def _key(self) -> str:
+        return repr(self)
 
 
 def with_rng(function: Callable[..., Any], *seed: Any) -> dict[str, np.random.Generator]:
@@ -98,16 +117,19 @@ def with_rng(function: Callable[..., Any], *seed: Any) -> dict[str, np.random.Ge
 
 @contextmanager
 def seeded(*seed: Any) -> Iterator[None]:
-    """Seed Python's and NumPy's global generators inside, and put them back afterwards."""
-    python, numpy = random.getstate(), np.random.get_state()
+    """Seed the global generators of Python, NumPy and torch inside, and put them back after."""
     number = int(digest_of(*seed), 16)
-    random.seed(number)
-    np.random.seed(number % 2**32)
-    try:
+    with ExitStack() as afterwards:
+        afterwards.callback(random.setstate, random.getstate())
+        afterwards.callback(np.random.set_state, np.random.get_state())
+        random.seed(number)
+        np.random.seed(number % 2**32)
+        if "torch" in sys.modules:
+            import torch
+
+            afterwards.callback(torch.set_rng_state, torch.get_rng_state())
+            torch.manual_seed(number % 2**63)
         yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
 
 
 @contextmanager
@@ -134,13 +156,17 @@ def user_traceback(error: BaseException) -> str:
     return "".join(report.format()).rstrip()
 
 
-class _Worker:
-    def __init__(self, root: Path) -> None:
-        self.project = ProjectCode(root)
-        self.built: dict[str, tuple[Any, dict[str, Any]]] = {}
+@dataclass
+class _State:
+    """What a worker keeps of one `UserCode` from job to job. `made` holds the files it created."""
+
+    project: ProjectCode
+    built: tuple[Any, dict[str, Any]] | None = None
+    generators: list[OwnGenerator] = field(default_factory=list)
+    made: set[Path] = field(default_factory=set)
 
 
 @lru_cache(maxsize=1)
-def _worker(site: Site) -> _Worker:
+def _states(site: Site) -> dict[str, _State]:
     """A process outlives a run, and the next run must see the code as it is by then."""
-    return _Worker(site.root)
+    return {}

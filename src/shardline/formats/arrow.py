@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline import digests
+from shardline.errors import StoreError
+from shardline.formats.arrays import selectable
 from shardline.formats.schema import is_bytes, is_list, is_text
 
 
@@ -20,7 +22,16 @@ def write_arrow(table: pa.Table, path: Path) -> None:
 def read_arrow(path: Path) -> pa.Table:
     """The table in a shard, mapped and not copied. The mapping holds no descriptor open."""
     with pa.memory_map(str(path)) as file:
-        return pa.ipc.open_stream(file.read_buffer()).read_all()
+        try:
+            return pa.ipc.open_stream(file.read_buffer()).read_all()
+        except (OSError, pa.ArrowException):
+            raise damaged(path) from None
+
+
+def damaged(path: Path) -> StoreError:
+    return StoreError(
+        f"{path} is damaged. Run `shardline verify CONFIG --repair`, then the pipeline again."
+    )
 
 
 def digest_table(table: pa.Table) -> str:
@@ -50,7 +61,7 @@ def _content(array: pa.Array) -> Iterator[bytes | memoryview]:
     yield np.array([len(array), array.null_count], np.int64).tobytes()
     if array.null_count:
         yield np.packbits(array.is_valid().to_numpy(zero_copy_only=False)).tobytes()
-        array = array.drop_null()
+        array = selectable(array).drop_null()
     kind = array.type
     if len(array) == 0:
         return

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from shardline.errors import DataError
 
 _TAG = "$"
+_DEFAULTS = {kind.__name__: kind for kind in (int, float, str, list, set, dict, Counter)}
 MAX_DEPTH = 64
 
 
@@ -37,6 +38,14 @@ def _to_json(value: Any, depth: int) -> Any:
             return each(value)
         case Counter():
             return {_TAG: "counter", "keys": each(value), "values": each(value.values())}
+        case defaultdict(default_factory=factory) if factory is not None:
+            if factory not in _DEFAULTS.values():
+                raise DataError(
+                    "the fitted value holds a defaultdict whose default cannot be stored. Use "
+                    f"one of {', '.join(_DEFAULTS)}, or return a dict and read it with `get`."
+                )
+            items = _to_json(dict(value), depth)
+            return {_TAG: "defaultdict", "default": factory.__name__, "items": items}
         case dict() if _TAG not in value and all(isinstance(key, str) for key in value):
             return dict(zip(value, each(value.values()), strict=True))
         case dict():
@@ -60,6 +69,8 @@ def _from_json(data: dict[str, Any]) -> Any:
     match data.get(_TAG):
         case "counter":
             return Counter(dict(zip(data["keys"], data["values"], strict=True)))
+        case "defaultdict":
+            return defaultdict(_DEFAULTS[data["default"]], data["items"])
         case "dict":
             return dict(zip(data["keys"], data["values"], strict=True))
         case "tuple":

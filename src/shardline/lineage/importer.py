@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 from shardline.errors import ConfigError, ShardlineError
+from shardline.lineage.folder import working_in
 from shardline.lineage.modules import ProjectModules
 from shardline.lineage.reads import refuse
 
@@ -46,6 +47,19 @@ class Importer:
             raise
         except (Exception, SystemExit) as error:
             raise ConfigError(f"Importing {name} failed:\n{self._describe(error)}") from None
+
+    @contextmanager
+    def in_front(self) -> Iterator[None]:
+        """Inside, `sys.modules` shows this set, and afterwards the one that it showed before."""
+        with IMPORT_LOCK:
+            previous = Importer._current
+            self._show()
+        try:
+            yield
+        finally:
+            if previous:
+                with IMPORT_LOCK:
+                    previous._show()
 
     @contextmanager
     def briefly(self) -> Iterator[None]:
@@ -87,7 +101,8 @@ class Importer:
             )
         module.syntax  # noqa: B018 - reports a syntax error
         vars(target)["__builtins__"] = self._builtins
-        exec(compile(module.content, module.path, "exec", dont_inherit=True), vars(target))
+        with working_in(self._modules.root):
+            exec(compile(module.content, module.path, "exec", dont_inherit=True), vars(target))
         self.imported[module.name] = target
 
     def _import_statement(

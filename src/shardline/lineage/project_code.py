@@ -6,8 +6,10 @@ import inspect
 import pkgutil
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from shardline.errors import ConfigError
@@ -15,6 +17,7 @@ from shardline.lineage.fingerprint import Fingerprint
 from shardline.lineage.importer import IMPORT_LOCK, Importer
 from shardline.lineage.libraries import is_importable, versions
 from shardline.lineage.modules import Module, ProjectModules, check_imports
+from shardline.lineage.outputs import find_outputs
 from shardline.lineage.reach import WAY_OUT, Reach
 from shardline.lineage.surroundings import (
     environment,
@@ -32,6 +35,7 @@ _CHANCE = {"random", "time", "datetime", "uuid", "secrets", "tempfile", "urandom
 class _Walked:
     fingerprint: Fingerprint
     file_names: frozenset[str] | None  # None if watch_reads sees every file that it opens
+    written_parameters: frozenset[str] = frozenset()
 
 
 class ProjectCode:
@@ -57,6 +61,15 @@ class ProjectCode:
             self._find(module_name)
             return _attribute(self._importer.load(module_name), module_name, attributes)
 
+    @property
+    def imported(self) -> Mapping[str, ModuleType]:
+        """The project's modules that `load` has run, by name."""
+        return self._importer.imported
+
+    def in_front(self) -> AbstractContextManager[None]:
+        """Inside, what looks a project module up by name, as pickle does, finds this view's."""
+        return self._importer.in_front()
+
     def fingerprint(self, target: str, args: Mapping[str, Any] | None = None) -> Fingerprint:
         """All that the target reaches. `args` are only searched for names of project files."""
         with IMPORT_LOCK:
@@ -71,7 +84,8 @@ class ProjectCode:
             walked = self._walked[target]
             if walked.file_names is None:
                 return walked.fingerprint
-            names = walked.file_names | set(strings_in(args))
+            read = [v for key, v in (args or {}).items() if key not in walked.written_parameters]
+            names = walked.file_names | set(strings_in(read))
             if names not in self._files:
                 self._files[names] = named_files(self.root, names)
             return walked.fingerprint.with_files(self._files[names])
@@ -106,7 +120,12 @@ class ProjectCode:
         uses = reach.library_uses
         code = reach.code() | environment(environment_reads(uses), reach.strings)
         fingerprint = Fingerprint(dict(sorted(code.items())), versions(use.path for use in uses))
-        return _Walked(fingerprint, frozenset(reach.strings) if reads_natively(uses) else None)
+        if not reads_natively(uses):
+            return _Walked(fingerprint, None)
+        outputs = find_outputs(reach.syntax())
+        held = (texts for name, texts in reach.held_strings.items() if name not in outputs.names)
+        file_names = frozenset(reach.literals - outputs.strings).union(*held)
+        return _Walked(fingerprint, file_names, outputs.names)
 
     def _reach(self, module_name: str, attributes: list[str]) -> tuple[Reach, Importer]:
         """Walks over modules imported for this walk alone, which nothing else has altered."""

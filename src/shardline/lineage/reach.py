@@ -1,6 +1,7 @@
 """The walk from a target through all the project code and values that it can reach."""
 
 import ast
+import re
 import sys
 from collections import defaultdict, deque
 from types import FunctionType, ModuleType
@@ -21,6 +22,7 @@ _SEES_ALL_GLOBALS = {"builtins.globals", "builtins.eval", "builtins.exec", "sys.
 _IMPORTS_BY_NAME = {"importlib.import_module", "builtins.__import__"}
 _HARMLESS = ("builtins.", "logging.", "warnings.", "sys.path.")
 _ALTERING_BUILTINS = {"builtins.setattr", "builtins.globals", "builtins.exec"}
+_REMEMBERS = re.compile(r"(\w+_)?(cached?|cachedmethod|memoize)")
 
 _Global = tuple[Module, str]
 
@@ -37,7 +39,8 @@ class Reach:
     ) -> None:
         self.loaded: dict[Module, None] = {}  # every module that running the target may import
         self.library_uses: set[Reference] = set()
-        self.strings: set[str] = set()
+        self.literals: set[str] = set()
+        self.held_strings: dict[str, set[str]] = defaultdict(set)  # by the global that holds them
         self.values: dict[str, str] = {}
         self.has_effects = False
         self._modules, self._importer, self._resolver = modules, importer, Resolver(modules)
@@ -47,6 +50,7 @@ class Reach:
         self._computed: dict[_Global, None] = {}
         self._pending: deque[tuple[Module, str, Statement]] = deque()
         self._lists_subclasses = False
+        self._hashing = ""
         self._location = Location([], set())
         path = tuple(module.split("."))
         self._places = self._resolver.absolute(path + attributes)
@@ -54,6 +58,13 @@ class Reach:
         for place in self._places:
             self._reach(place)
         self._settle()
+
+    @property
+    def strings(self) -> set[str]:
+        return self.literals.union(*self.held_strings.values())
+
+    def syntax(self) -> set[ast.stmt]:
+        return {statement.node for counted in self._statements.values() for statement in counted}
 
     def code(self) -> dict[str, str]:
         """A digest for each label, such as `tasks/text.py: clean`."""
@@ -96,7 +107,7 @@ class Reach:
 
     def portable(self, text: str) -> str:
         text = self._location.remove_from(text)
-        self.strings.add(text)
+        self.held_strings[self._hashing].add(text)
         return text
 
     def _settle(self) -> None:
@@ -131,6 +142,7 @@ class Reach:
         bases = {self._modules.root, *(module.base for module in self.loaded)}
         self._location = Location([str(base) for base in bases], self.strings)
         for module, name in computed:
+            self._hashing = name
             try:
                 value = getattr(self._importer.load(module.name), name, NotImplemented)
                 self.values[_label(module, name)] = digest_value(value, self)
@@ -188,7 +200,7 @@ class Reach:
 
     def _read(self, module: Module, label: str, statement: Statement) -> None:
         """Digests a statement with the meaning of each name in it, and reaches for those."""
-        self.strings.update(statement.strings)
+        self.literals.update(statement.strings)
         self._lists_subclasses |= statement.lists_subclasses
         for _, _, loads in imports(ast.walk(statement.node), statement.package):
             self._load(loads)
@@ -238,10 +250,12 @@ class Reach:
         return matters
 
     def _is_inert(self, module: Module, statement: Statement) -> bool:
-        def is_library(path: Dotted) -> bool:
-            return not any(place.module for place in self._resolver.in_module(module, path))
+        def is_plain(decorator: Dotted) -> bool:
+            """A library's, and no cache: that may hold what a call at import read from a file."""
+            places = self._resolver.in_module(module, decorator)
+            return not any(place.module or _REMEMBERS.fullmatch(place.path[-1]) for place in places)
 
-        return is_inert(statement.node, is_library)
+        return is_inert(statement.node, is_plain)
 
 
 def _label(module: Module, name: str) -> str:

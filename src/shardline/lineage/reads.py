@@ -1,10 +1,10 @@
-"""Stops user code that reads a project file which its fingerprint does not hold."""
+"""Stops user code that reads a project file or folder which its fingerprint does not hold."""
 
 import os
 import sys
 import threading
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, wraps
@@ -17,14 +17,17 @@ from shardline.errors import StageError
 _CODE_READERS = {
     *("importlib._bootstrap", "importlib.metadata", "linecache"),
     *("shardline.lineage.libraries", "shardline.lineage.modules"),
+    "shardline.lineage.surroundings",
 }
-_NOT_READING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
+_CODE_LISTERS = {*_CODE_READERS, "importlib_metadata", "pkg_resources", "pkgutil"}
+_EVENTS = {"open", "os.listdir", "os.scandir", "os.mkdir", "os.rename"}
 
 
 @dataclass
 class _Watch:
     root: Path
     allowed: tuple[Path, ...]
+    made: set[Path]
     refusals: list[str] = field(default_factory=list)
 
 
@@ -33,8 +36,13 @@ _owners: WeakKeyDictionary[threading.Thread, int] = WeakKeyDictionary()  # of th
 
 
 @contextmanager
-def watch_reads(root: Path, allowed: Iterable[Path]) -> Iterator[None]:
+def watch_reads(
+    root: Path, allowed: Iterable[Path], made: set[Path] | None = None
+) -> Iterator[None]:
     """Raises StageError if the code inside reads a file under `root` that is not under `allowed`.
+
+    Listing a folder is a read. What the code itself creates may be read: it is added to `made`,
+    which a later watch of the same code can take over.
 
     It covers the calling thread and those that watched code starts. The error is raised at the
     read, and again on leaving in case the code swallowed it.
@@ -42,7 +50,7 @@ def watch_reads(root: Path, allowed: Iterable[Path]) -> Iterator[None]:
     _install_hooks()
     thread = threading.get_ident()
     outer = _watches.get(thread)
-    watch = _watches[thread] = _Watch(root, tuple(allowed))
+    watch = _watches[thread] = _Watch(root, tuple(allowed), set() if made is None else made)
     try:
         yield
     except Exception:
@@ -86,32 +94,51 @@ def _install_hooks() -> None:
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and _watches:
-        file, _, flags = arguments
-        if not isinstance(file, int) and not flags & _NOT_READING:
-            _on_read(Path(os.fsdecode(file)))
+    if not _watches or event not in _EVENTS or isinstance(arguments[0], int):
+        return
+    if (watch := _watches.get(_owner())) is None:
+        return
+    path = Path(os.fsdecode(arguments[0] or "."))
+    match event, arguments:
+        case "open", (_, _, flags) if flags & os.O_TRUNC:
+            watch.made.add(path.resolve())
+        case ("open", (_, _, flags)) if flags & os.O_EXCL:
+            _on_create(path, watch)
+        case "open", (_, _, flags) if not flags & (os.O_WRONLY | os.O_APPEND) and path.is_file():
+            _on_read(path, watch, "read", _CODE_READERS)
+        case "os.mkdir", _:
+            _on_create(path, watch)
+        case "os.rename", (_, destination, *_) if path.resolve() in watch.made:
+            watch.made.add(Path(os.fsdecode(destination)).resolve())
+        case "os.listdir" | "os.scandir", _ if path.is_dir():
+            _on_read(path, watch, "listed", _CODE_LISTERS)
 
 
-def _on_read(path: Path) -> None:
-    watch = _watches.get(_owner())
-    if watch and (name := _undeclared(path, watch)) and not _is_reading_code():
+def _on_create(path: Path, watch: _Watch) -> None:
+    if not path.exists():  # or else the call is about to fail
+        watch.made.add(path.resolve())
+
+
+def _on_read(path: Path, watch: _Watch, verb: str, excused: Collection[str]) -> None:
+    if (name := _undeclared(path, watch)) and not _is_called_by(excused):
         refuse(
-            f"The stage read {name}, so a change to that file would go unnoticed. Declare it "
-            f"under the stage's `files:`, as in `files: {{{name.stem}: {name}}}`, and open the "
-            "path that the function gets as that argument."
+            f"The stage {verb} {name}, so a change to that {'folder' if path.is_dir() else 'file'} "
+            "would go unnoticed. Declare it under the stage's `files:`, as in "
+            f"`files: {{{name.stem or 'project'}: {name}}}`, and use the path that the function "
+            "gets as that argument."
         )
 
 
 def _undeclared(path: Path, watch: _Watch) -> Path | None:
-    """The file's path within the project, unless it may be read."""
+    """The path within the project, unless it may be read."""
     root, real = watch.root.resolve(), path.resolve()
     # A link in the project to a file elsewhere is a project file too.
     spelt = Path(os.path.abspath(path))  # noqa: PTH100
     pairs = [(real, root), (spelt, root), (spelt, watch.root.absolute())]
     name = next((p.relative_to(base) for p, base in pairs if p.is_relative_to(base)), None)
-    if name is None or not real.is_file():
+    if name is None or not watch.made.isdisjoint([real, *real.parents]):
         return None
-    folders = list(name.parents)[:-1]
+    folders = ([name, *name.parents] if real.is_dir() else list(name.parents))[:-1]
     is_tooling = (
         (folders and name.parts[0].startswith("."))
         or "site-packages" in name.parts
@@ -121,7 +148,7 @@ def _undeclared(path: Path, watch: _Watch) -> Path | None:
     return None if is_tooling or is_allowed else name
 
 
-def _is_reading_code() -> bool:
+def _is_called_by(modules: Collection[str]) -> bool:
     """Whether an import or a traceback is the reader. What an import computes is fingerprinted."""
     frames = traceback.walk_stack(sys._getframe())
-    return any(frame.f_globals.get("__name__") in _CODE_READERS for frame, _ in frames)
+    return any(frame.f_globals.get("__name__") in modules for frame, _ in frames)

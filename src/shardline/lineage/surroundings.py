@@ -57,7 +57,7 @@ def named_files(root: Path, strings: Collection[str]) -> dict[str, str]:
         parts = (entry.name for entry in folder.iterdir() if not entry.name.startswith("."))
         for path in {folder / name for part in parts for name in by_first_part.get(part, [])}:
             # Unlike Path's methods, these answer no for text that is too long to be a file name.
-            if os.path.isfile(path) and path.suffix != ".py":  # noqa: PTH113
+            if os.path.isfile(path) and path.suffix not in (".py", ".log"):  # noqa: PTH113
                 found[path.relative_to(root).as_posix()] = digest_file(path)
             elif os.path.isdir(path) and not path.is_symlink():  # noqa: PTH112
                 folders.append(path)

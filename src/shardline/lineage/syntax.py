@@ -118,20 +118,20 @@ class ModuleSyntax:
         return inspect.signature(eval(compile(stub, name, "eval")))
 
 
-def is_inert(node: ast.AST | None, is_library: Callable[[Dotted], bool]) -> bool:
+def is_inert(node: ast.AST | None, is_plain: Callable[[Dotted], bool]) -> bool:
     """Whether the syntax, with all that it names, settles what a statement or expression gives."""
 
     def inert(*nodes: ast.AST | None) -> bool:
-        return all(is_inert(node, is_library) for node in nodes)
+        return all(is_inert(node, is_plain) for node in nodes)
 
     def named(*nodes: ast.expr | None) -> bool:
         return all(node is None or dotted(node) or inert(node) for node in nodes)
 
-    def from_library(decorator: ast.expr) -> bool:
+    def plain(decorator: ast.expr) -> bool:
         if isinstance(decorator, ast.Call):
             arguments = [*decorator.args, *(keyword.value for keyword in decorator.keywords)]
-            return from_library(decorator.func) and named(*arguments)
-        return bool(path := dotted(decorator)) and is_library(path)
+            return plain(decorator.func) and named(*arguments)
+        return bool(path := dotted(decorator)) and is_plain(path)
 
     match node:
         case None | ast.Constant() | ast.Name() | ast.Pass() | ast.Import() | ast.ImportFrom():
@@ -148,9 +148,9 @@ def is_inert(node: ast.AST | None, is_library: Callable[[Dotted], bool]) -> bool
             return inert(*body, *otherwise, *finally_, *(s for h in handlers for s in h.body))
         case ast.FunctionDef() | ast.AsyncFunctionDef():
             defaults = [*node.args.defaults, *node.args.kw_defaults]
-            return named(*defaults) and all(map(from_library, node.decorator_list))
+            return named(*defaults) and all(map(plain, node.decorator_list))
         case ast.ClassDef(_, bases, _, body, decorators):
-            return named(*bases) and inert(*body) and all(map(from_library, decorators))
+            return named(*bases) and inert(*body) and all(map(plain, decorators))
     return False
 
 

@@ -1,6 +1,7 @@
 """Digests of run-time values that are equal in every process, or an error where none can be."""
 
 import copyreg
+import gc
 import logging
 import os
 import re
@@ -160,7 +161,7 @@ class _Encoder:
             if function.__name__ == "<lambda>":  # its name does not tell it from its neighbours
                 yield function.__code__
         elif "__wrapped__" in vars(function):
-            yield from (vars(function)["__wrapped__"], vars(function).get("registry"))
+            yield from map(vars(function).get, ("__wrapped__", "registry", "cache"))
         elif function.__code__.co_filename != "<string>":  # generated, as by @dataclass
             yield function.__closure__
 
@@ -168,7 +169,7 @@ class _Encoder:
         """What pickle would store, which is all that a library promises about its objects."""
         kind = type(value)
         if not self._follower.follow(kind) and "__wrapped__" in getattr(value, "__dict__", {}):
-            return [kind, value.__wrapped__]
+            return [kind, value.__wrapped__, *_remembered(value)]
         if value is os.environ:
             raise UnhashableError("holds the whole environment")
         try:
@@ -180,6 +181,16 @@ class _Encoder:
             home = sys.modules.get(getattr(value, "__module__", None) or "builtins")
             return [reduced, home if home and not self._follower.follow(kind) else None]
         return [list(part) if isinstance(part, Iterator) else part for part in reduced]
+
+
+def _remembered(wrapper: Any) -> Iterator[Any]:
+    """The arguments and results in a `functools` cache, which only the garbage collector lists."""
+    if hasattr(wrapper, "cache_info") and wrapper.cache_info().currsize:
+        for held in gc.get_referents(wrapper):
+            # A bounded cache lists its entries one by one, beside a dict of opaque links to them.
+            first = next(iter(held.values()), None) if type(held) is dict else None
+            if held is not vars(wrapper) and type(first).__name__ != "_lru_list_elem":
+                yield held
 
 
 def _is_ambient(value: Any) -> bool:

@@ -23,21 +23,34 @@ class DeclaredFile:
 def resolve_declared(root: Path, uri: str) -> DeclaredFile:
     """Find a file, a folder or `hf://org/repo[@revision]/file`, and digest its content.
 
-    A folder's digest covers the names and contents of all below it that is not hidden.
+    A folder's digest covers the names and contents of all below it, hidden files too, but for
+    what tools leave there.
     """
     local = root.absolute() / os.path.expanduser(uri)  # noqa: PTH111
     path = _download(uri) if uri.startswith("hf://") else local
     try:
         if not path.exists():
             raise ConfigError(f"the file {uri} does not exist. Relative paths start at {root}.")
-        found = files_under(path, lambda name: name[0] == "." or name == "__pycache__")
-        files = sorted(map(Path, found))
+        files = files_of(root, path)
         digests = content_digests(list(map(str, files)))
     except OSError as error:
         raise ConfigError(f"cannot read {error.filename}: {error.strerror}.") from None
     if path.is_file():
         return DeclaredFile(path, digests[0])
     return DeclaredFile(path, digest_of([f.relative_to(path).as_posix() for f in files], digests))
+
+
+def files_of(root: Path, path: Path) -> list[Path]:
+    """The files that the digest of a declared file or folder covers."""
+    return sorted(map(Path, files_under(path, _left_by_tools(root, path).__contains__)))
+
+
+def _left_by_tools(root: Path, path: Path) -> set[str]:
+    """The names to leave out. In the project's root, hidden folders hold the store and the like."""
+    names = {".git", "__pycache__", ".DS_Store"}
+    if path.resolve() == root.resolve():
+        names.update(hidden.name for hidden in root.glob(".*") if hidden.is_dir())
+    return names
 
 
 def _download(uri: str) -> Path:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from shardline.formats.arrays import selectable
 from shardline.formats.schema import is_list
 
 Bytes = NDArray[np.uint8]
@@ -50,15 +51,15 @@ def flatten(array: pa.Array) -> Column:
     if is_list(array.type):
         offsets = offsets_of(array.value_lengths().fill_null(0).to_numpy())
         array = _plain(array.flatten())
-    else:
-        array = array.drop_null()
+    elif array.null_count:
+        array = selectable(array).drop_null()
     while pa.types.is_fixed_size_list(array.type):
         size = array.type.list_size
         offsets *= size
         inner = _plain(array.flatten())
         if array.null_count:  # which Arrow's flatten leaves out
             valid = np.repeat(array.is_valid().to_numpy(zero_copy_only=False), size)
-            inner = inner.take(pa.array(valid.cumsum() - 1, mask=~valid))
+            inner = selectable(inner).take(pa.array(valid.cumsum() - 1, mask=~valid))
         array = inner
     return Column(present, offsets, array)
 
@@ -78,7 +79,9 @@ def nest(column: Column, kind: pa.DataType, width: int) -> pa.Array:
     if column.present.all():
         return rows
     positions = pa.array(column.offsets[:-1] // width, mask=~column.present)
-    return rows.take(positions) if kind not in _VIEWS else _plain(rows).take(positions).cast(kind)
+    if kind in _VIEWS:
+        return _plain(rows).take(positions).cast(kind)
+    return selectable(rows).take(positions)
 
 
 def strings_of(values: pa.Array) -> tuple[Indices, Bytes]:

@@ -1,0 +1,76 @@
+"""The random generators that a stage's code keeps for itself, as in `R = random.Random(0)`."""
+
+import gc
+import random
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from shardline.digests import digest_of
+
+_HOLDERS = (dict, list, tuple, partial, CellType, MethodType, BuiltinMethodType)
+
+
+@dataclass(frozen=True)
+class OwnGenerator:
+    """`origin` stands for the state that its owner gave it, so the owner's seed still counts."""
+
+    generator: Any
+    origin: str
+
+    def reseed(self, *seed: Any) -> None:
+        number = int(digest_of(self.origin, *seed), 16)
+        match self.generator:
+            case random.Random():
+                self.generator.seed(number)
+            case np.random.RandomState():
+                self.generator.seed(number % 2**32)
+            case np.random.Generator(bit_generator=bits):
+                bits.state = type(bits)(number).state
+            case _:
+                self.generator.manual_seed(number % 2**63)
+
+
+def own_generators(built: Any, modules: Mapping[str, ModuleType]) -> list[OwnGenerator]:
+    """Those in `built` and in the modules' globals, within containers and the project's objects."""
+    kinds: tuple[type, ...] = (random.Random, np.random.RandomState, np.random.Generator)
+    shared = [random.choice.__self__, np.random.choice.__self__]  # type: ignore[attr-defined]
+    if "torch" in sys.modules:
+        import torch
+
+        kinds, shared = (*kinds, torch.Generator), [*shared, torch.default_generator]
+    found = {id(value): value for value in _held(built, modules) if issubclass(type(value), kinds)}
+    return [
+        OwnGenerator(generator, digest_of(repr(_state(generator))))
+        for generator in found.values()
+        if generator not in shared and not isinstance(generator, random.SystemRandom)
+    ]
+
+
+def _held(built: Any, modules: Mapping[str, ModuleType]) -> Iterator[Any]:
+    pending, opened = [built, *map(vars, modules.values())], set()
+    while pending:
+        kind = type(value := pending.pop())
+        if kind in (str, int, float) or id(value) in opened:
+            continue
+        yield value
+        definition = value if issubclass(kind, type | FunctionType) else kind
+        if issubclass(kind, _HOLDERS) or getattr(definition, "__module__", None) in modules:
+            opened.add(id(value))
+            pending += gc.get_referents(value)
+
+
+def _state(generator: Any) -> Any:
+    match generator:
+        case random.Random():
+            return generator.getstate()
+        case np.random.RandomState():
+            return generator.get_state(legacy=False)
+        case np.random.Generator():
+            return generator.bit_generator.state
+    return generator.get_state().tolist()
