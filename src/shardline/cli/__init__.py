@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from cyclopts import App, CycloptsError
 
-from shardline.cli import flows, gc, init, plan, preview, profile, show, up, verify
+from shardline.cli import flows, gc, init, plan, preview, profile, show, submit, up, verify
 from shardline.cli.terminal import errors
 from shardline.errors import ConfigError, ShardlineError
 
@@ -17,10 +17,11 @@ app = App(
 )
 _COMMANDS: tuple[Callable[..., int | None], ...] = (
     *(init.init, plan.plan, preview.preview, flows.run, flows.preprocess, flows.train),
-    *(show.show, profile.profile, verify.verify, gc.gc, up.up, up.deploy),
+    *(show.show, profile.profile, verify.verify, gc.gc, up.up, up.deploy, submit.submit),
 )
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
+app.command(submit.job)
 
 
 def main() -> None:

@@ -18,24 +18,24 @@ def run(
     config: ConfigFile, /, *, overrides: Set = (), force: Force = (), json: Json = False
 ) -> None:
     """Preprocess, then train, skipping all that is unchanged."""
-    print_report(_run_flow("pipeline", config, overrides, force), json)
+    print_report(run_flow("pipeline", config, overrides, force), json)
 
 
 def preprocess(
     config: ConfigFile, /, *, overrides: Set = (), force: Force = (), json: Json = False
 ) -> None:
     """Bring every stage and export up to date."""
-    print_report(_run_flow("preprocess", config, overrides, force), json)
+    print_report(run_flow("preprocess", config, overrides, force), json)
 
 
 def train(
     config: ConfigFile, /, *, overrides: Set = (), force: Force = (), json: Json = False
 ) -> None:
     """Train the model, after bringing the stages that it needs up to date."""
-    print_report(_run_flow("train", config, overrides, force), json)
+    print_report(run_flow("train", config, overrides, force), json)
 
 
-def _run_flow(
+def run_flow(
     name: Goal, config: Path, overrides: tuple[str, ...], force: tuple[str, ...]
 ) -> Report:
     from shardline.orchestration.server import prefect_server

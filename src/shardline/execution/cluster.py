@@ -9,11 +9,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from shardline.errors import ClusterError
+from shardline.errors import ClusterError, ShardlineError, StageError
 from shardline.execution.local_ray import import_ray, start_local
 from shardline.execution.services import find_services
 
 LOCAL, INLINE = "local", "inline"
+POLL_SECONDS = 0.25
+
+
+class NodeLostError(ClusterError):
+    """A task ended with its node, and Ray will not try it again."""
 
 
 class Cluster:
@@ -45,6 +50,17 @@ class Cluster:
         if self._started and not self._started.exception() and self._started.result():
             self._thread.submit(sys.modules["ray"].shutdown).result()
         self._thread.shutdown()
+
+    def working_nodes(self) -> frozenset[str]:
+        """The ids of the live nodes that can run a task. A head often has no CPUs to give."""
+        nodes = self.ray().nodes()
+        return frozenset(n["NodeID"] for n in nodes if n["Alive"] and n["Resources"].get("CPU"))
+
+    def own_node(self) -> str | None:
+        """The id of the node that this process is on. A Ray client is on none."""
+        ray = self.ray()
+        is_client = ray.util.client.ray.is_connected()
+        return None if is_client else ray.get_runtime_context().get_node_id()
 
     def capacity(self, needs: Mapping[str, float]) -> int:
         """How many tasks with these needs the live nodes hold at once."""
@@ -102,6 +118,39 @@ def open_cluster(address: str, root: Path) -> Iterator[Cluster]:
     finally:
         del _open[address]
         cluster.close()
+
+
+def result_of(ray: Any, reference: Any) -> Any:
+    """A task's result, or its error without Ray's wrapping."""
+    errors = ray.exceptions
+    try:
+        return ray.get(reference)
+    except errors.RayTaskError as error:
+        if isinstance(error.cause, ShardlineError):
+            raise error.cause from None
+        if isinstance(error.cause, ModuleNotFoundError):
+            raise ClusterError(
+                f"a node lacks a library: {error.cause}. Install Shardline's dependencies on all."
+            ) from None
+        raise
+    except (errors.WorkerCrashedError, errors.OutOfMemoryError) as error:
+        raise StageError(
+            f"its worker died on every try ({type(error).__name__}). If it ran out of memory, "
+            "lower `batch_size` or set `memory`."
+        ) from None
+    except (
+        errors.NodeDiedError,
+        errors.LocalRayletDiedError,
+        errors.ObjectLostError,
+        errors.TaskUnschedulableError,
+    ) as error:
+        raise NodeLostError(
+            f"its node was lost on every try ({type(error).__name__}). Finished shards are kept. "
+            "Run again once the cluster is steady, or raise the stage's `retries`."
+        ) from None
+    except errors.RuntimeEnvSetupError as error:
+        last_words = str(error).strip().rpartition("\n")[2]
+        raise ClusterError(f"a node could not unpack the project: {last_words}") from None
 
 
 def _fitting(needs: Mapping[str, float], node: Mapping[str, float]) -> int:

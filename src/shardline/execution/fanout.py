@@ -4,24 +4,26 @@ import math
 import os
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
 from shardline.config import Resources
-from shardline.errors import ShardlineError, StageError, StoppedError
-from shardline.execution.cluster import INLINE, Cluster
-from shardline.execution.job import Job, Site, Unit, perform
+from shardline.errors import StoppedError
+from shardline.execution.cluster import INLINE, POLL_SECONDS, Cluster, result_of
+from shardline.execution.job import Job, NewNodeError, Site, Unit, perform
+from shardline.execution.nodes import Nodes, Posting, require_sources
+from shardline.sources import DeclaredFile
 from shardline.store import Record
 
 TASK_BYTES = 8 << 20
 TASK_UNITS = 32
 TASKS_PER_SLOT = 4
 LOST_WORKER_RETRIES = 3
-POLL_SECONDS = 0.25
 
 _inline = threading.Lock()
 
@@ -32,7 +34,12 @@ class Executor:
 
     cluster: Cluster
     site: Site
+    declared: Collection[DeclaredFile] = ()
     stop: threading.Event = field(default_factory=threading.Event)
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        return Nodes(self.cluster, self.site, self.declared, self.check_running)
 
     def run(
         self, job: Job, units: Sequence[Unit], resources: Resources, force: bool
@@ -74,17 +81,29 @@ class Executor:
         )(_task)
         slots = max(1, self.cluster.capacity(needs))
         waiting = deque(group(units, slots, on_gpu=resources.gpus > 0))
-        running: dict[Any, list[Unit]] = {}
+        running: dict[Any, tuple[list[Unit], Posting]] = {}
+        posting = self.nodes.admit()
         try:
             while waiting or running:
                 self.check_running()
                 # More tasks than slots keep the workers busy, and tell an autoscaler to grow.
                 while waiting and len(running) < 2 * slots + 2:
                     some = waiting.popleft()
-                    running[task.remote(job, self.site, some, force, resources.cpus)] = some
+                    send = task.options(**posting.options).remote
+                    running[send(job, posting.site, some, force, resources.cpus)] = some, posting
                 done, _ = ray.wait(list(running), timeout=POLL_SECONDS)
                 for reference in done:
-                    yield from zip(running.pop(reference), result_of(ray, reference), strict=True)
+                    some, sent = running.pop(reference)
+                    try:
+                        records = result_of(ray, reference)
+                    except Exception as error:
+                        # A node that has joined since may not even have had the library.
+                        posting = self.nodes.admit()
+                        if posting is sent and not isinstance(error, NewNodeError):
+                            raise
+                        waiting.appendleft(some)
+                    else:
+                        yield from zip(some, records, strict=True)
                 if not done:
                     slots = max(1, self.cluster.capacity(needs))
         finally:
@@ -110,23 +129,10 @@ def group(units: Sequence[Unit], slots: int, *, on_gpu: bool = False) -> Iterato
         yield some
 
 
-def result_of(ray: Any, reference: Any) -> Any:
-    """A task's result, or its error without Ray's wrapping."""
-    try:
-        return ray.get(reference)
-    except ray.exceptions.RayTaskError as error:
-        if isinstance(error.cause, ShardlineError):
-            raise error.cause from None
-        raise
-    except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError) as error:
-        raise StageError(
-            f"its worker died on every try ({type(error).__name__}). If it ran out of memory, "
-            "lower `batch_size` or set `memory`."
-        ) from None
-
-
 def _task(job: Job, site: Site, units: list[Unit], force: bool, cpus: float) -> list[Record]:
-    site.enter()
+    site = site.enter()
+    if site.driver_root:
+        require_sources(site, [unit.input for unit in units])
     # Thread pools get the cores that the task reserved, and not all of the node's.
     threads = math.ceil(cpus)
     os.environ["RAYON_NUM_THREADS"] = str(threads)

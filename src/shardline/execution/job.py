@@ -1,23 +1,34 @@
 """The contract between the driver, which knows what is to be done, and a worker, which does it."""
 
 import os
+import socket
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Protocol
 
+from shardline.errors import ClusterError
+from shardline.execution.declared import fetch, find_here
+from shardline.execution.package import COPIED_ROOT
+from shardline.sources import DeclaredFile
 from shardline.store import Record, Shard, Store
 
 _SET_BY_RAY = ("RAY_", "CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")
+
+
+class NewNodeError(ClusterError):
+    """A task reached a node that joined after it was sent. It has done nothing."""
 
 
 @dataclass(frozen=True)
 class Site:
     """Where a run's project and store are, as a worker needs to know it.
 
-    In a preview, reading a file or a generator stops once it has given `source_rows`.
+    In a preview, reading a file or a generator stops once it has given `source_rows`. Only the
+    `nodes` that the driver has admitted may work. If the project `is_copied`, each has its own
+    root. `driver_root` is set on a worker that may not see the driver's files.
     """
 
     run_id: str
@@ -25,28 +36,69 @@ class Site:
     store_uri: str
     source_rows: int | None = None
     environment: Mapping[str, str] | None = field(default=None, repr=False, compare=False)
+    lease: str | None = None
+    is_copied: bool = False
+    nodes: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
+    driver_node: str | None = None
+    driver_root: Path | None = None
 
-    def enter(self) -> None:
-        """Called on a Ray worker, before any work.
-
-        The workers of `shardline up` began in another shell. They take the driver's `environment`,
-        as those of an embedded Ray inherit it.
-        """
-        if self.environment is None:
-            return
-        for name in {*os.environ, *self.environment}:
-            if name.startswith(_SET_BY_RAY):
-                continue
-            if name in self.environment:
-                os.environ[name] = self.environment[name]
-            else:
-                del os.environ[name]
-        folders = self.environment.get("PYTHONPATH", "").split(os.pathsep)
-        sys.path[:0] = [folder for folder in folders if folder and folder not in sys.path]
+    def enter(self) -> "Site":
+        """Called on a Ray worker, before any work. Gives the site as this node sees it."""
+        node = _node_id()
+        if node not in self.nodes:
+            raise NewNodeError(f"{this_node()} joined the cluster after its task was sent.")
+        if self.environment is not None:
+            _adopt(self.environment)
+        if node == self.driver_node and not self.is_copied:
+            return self
+        return replace(
+            self, root=COPIED_ROOT if self.is_copied else self.root, driver_root=self.root
+        )
 
     @cached_property
     def store(self) -> Store:
         return Store(self.store_uri)
+
+    def declared(self, file: DeclaredFile) -> DeclaredFile:
+        """Where a file that the driver found is on this node: the same place for a whole run."""
+        if self.driver_root is None:
+            return file
+        found = _found(self)
+        if file not in found:
+            found[file] = find_here(file, self.driver_root, self.root) or fetch(self.store, file)
+        return found[file]
+
+
+def this_node() -> str:
+    """The Ray node of this process, as a message names it."""
+    ray = sys.modules.get("ray")
+    where = f" ({_node_id()[:8]})" if ray and ray.is_initialized() else ""
+    return f"The node {socket.gethostname()}{where}"
+
+
+def _node_id() -> str:
+    return sys.modules["ray"].get_runtime_context().get_node_id()
+
+
+@lru_cache(maxsize=1)
+def _found(site: Site) -> dict[DeclaredFile, DeclaredFile]:
+    return {}
+
+
+def _adopt(environment: Mapping[str, str]) -> None:
+    """The workers of `shardline up` began in another shell, and take the driver's environment.
+
+    Those of an embedded Ray inherit it.
+    """
+    for name in {*os.environ, *environment}:
+        if name.startswith(_SET_BY_RAY):
+            continue
+        if name in environment:
+            os.environ[name] = environment[name]
+        else:
+            del os.environ[name]
+    folders = environment.get("PYTHONPATH", "").split(os.pathsep)
+    sys.path[:0] = [folder for folder in folders if folder and folder not in sys.path]
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from shardline.config import Call, FitStage, Hook, MapStage, Train, find_root, load_config
 from shardline.config.source import Generator, HubDataset
 from shardline.errors import ConfigError
+from shardline.execution.origin import Origin
 from shardline.lineage import Fingerprint, ProjectCode
 from shardline.pipeline.steps import Step, needed_for, steps_of
 from shardline.sources import DeclaredFile, Piece, discover, pinned, resolve_declared
@@ -39,6 +40,8 @@ class Pipeline:
     ) -> None:
         self.config = load_config(Path(config), overrides)
         self.root = find_root(Path(config))
+        self.origin = Origin.of(self.root)
+        self.declared: dict[str, DeclaredFile] = {}
         self.store = Store.at(self.config.store, self.root)
         self.steps = steps_of(self.config)
         self.forced = frozenset([force] if isinstance(force, str) else force)
@@ -74,6 +77,11 @@ class Pipeline:
             self._inspected[name] = self._inspect(stage)
         return self._inspected[name]
 
+    @property
+    def code_fingerprints(self) -> list[Fingerprint]:
+        """Those of the stages that have been inspected, as `declared` holds their files."""
+        return [found.code for found in self._inspected.values() if found.code]
+
     def check_call(self, stage: MapStage | FitStage | Train | Generator) -> None:
         """Refuse a stage's code now if it could not be called as configured."""
         if isinstance(stage, Train):  # importing it would load TensorFlow
@@ -99,10 +107,17 @@ class Pipeline:
         batches = 0 if isinstance(stage, Generator) else 1
         _check_arguments(stage, signature, *((0,) if is_class else (batches, "rng")))
 
+    def _declare(self, uri: str) -> DeclaredFile:
+        if uri not in self.declared:
+            origin = self.origin
+            file = origin.resolve(uri, self.store) if origin else resolve_declared(self.root, uri)
+            self.declared[uri] = file
+        return self.declared[uri]
+
     def _inspect(self, stage: Code) -> Inspected:
         by_hand = stage.version is not None or not stage.cache
         code = None if by_hand else self._code.fingerprint(stage.target, stage.args)
-        files = {name: resolve_declared(self.root, uri) for name, uri in stage.files.items()}
+        files = {name: self._declare(uri) for name, uri in stage.files.items()}
         settings = {f"args.{name}": value for name, value in stage.args.items()}
         fingerprint = (
             (code or Fingerprint())

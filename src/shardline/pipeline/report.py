@@ -48,3 +48,8 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Report":
+        stages = [StageReport(**stage) for stage in fields["stages"]]
+        return cls(stages, fields["train"] and TrainReport(**fields["train"]))

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from shardline.config import Train
@@ -47,6 +47,15 @@ class Run:
             self._executor.stop.set()
             raise
 
+    @property
+    def outcomes(self) -> Mapping[Step, Outcome]:
+        """Those of the steps that are built so far."""
+        return self._resolver.outcomes
+
+    def stop(self) -> None:
+        """Cancel the work in flight, from any thread. Every step then raises StoppedError."""
+        self._executor.stop.set()
+
     def report(self) -> Report:
         """What was done. If a step failed, its error is raised again."""
         if self._failures:
@@ -60,10 +69,19 @@ def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
     """A run, checked before any work. Ray starts only if a shard needs it; leaving cancels all."""
     plan_steps(pipeline, steps)
     pipeline.store.create()
-    with in_use(pipeline.store), open_cluster(pipeline.config.cluster, pipeline.root) as cluster:
-        environment = dict(os.environ) if cluster.services else None
-        site = Site(uuid.uuid4().hex, pipeline.root, pipeline.store.uri, environment=environment)
-        executor = Executor(cluster, site)
+    with (
+        in_use(pipeline.store) as lease,
+        open_cluster(pipeline.config.cluster, pipeline.root) as cluster,
+    ):
+        site = Site(
+            uuid.uuid4().hex,
+            pipeline.root,
+            pipeline.store.uri,
+            environment=dict(os.environ) if cluster.services else None,
+            lease=lease,
+            is_copied=pipeline.origin is not None,
+        )
+        executor = Executor(cluster, site, tuple(pipeline.declared.values()))
         try:
             yield Run(pipeline, steps, executor)
         finally:

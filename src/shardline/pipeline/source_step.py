@@ -125,7 +125,8 @@ class SourceSteps:
 
     def _name(self, path: str) -> str:
         """A file's name in a manifest, which holds no absolute path."""
-        return os.path.relpath(path, self._pipeline.root) if path.startswith("/") else path
+        root = (self._pipeline.origin or self._pipeline).root
+        return os.path.relpath(path, root) if path.startswith("/") else path
 
 
 def _joined(whole: Fingerprint, entry: Fingerprint, number: int) -> Fingerprint:

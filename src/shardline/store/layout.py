@@ -28,7 +28,7 @@ class Area:
         return match[group]
 
 
-BLOBS = Area("blobs", rf"{_FANNED_OUT}(\.arrow|\.tfrecord|\.json|\.ckpt|/model(\.\w*)?)")
+BLOBS = Area("blobs", rf"{_FANNED_OUT}(\.arrow|\.tfrecord|\.json|\.ckpt|\.zip|/model(\.\w*)?)")
 RECORDS = Area("records", rf"{_FANNED_OUT}\.json")
 MANIFESTS = Area("manifests", rf"(?P<name>{HASH})\.json")
 VERSIONS = Area("versions", r"(?P<name>[\w-]+/[\w-]+/[\w-]+)\.txt")

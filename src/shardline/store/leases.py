@@ -41,14 +41,17 @@ class Lease:
 
 
 @contextmanager
-def in_use(store: Store) -> Iterator[None]:
-    """Inside, `gc` removes nothing. One that is at work already is waited for."""
+def in_use(store: Store) -> Iterator[str]:
+    """Inside, `gc` removes nothing. One that is at work already is waited for.
+
+    Gives the path of the lease.
+    """
     with holding(store, "run") as own:
         if collectors := live(store, "gc", own):
             logging.getLogger(__name__).warning("Waiting for `shardline gc` (%s).", collectors[0])
             while live(store, "gc", own):
                 time.sleep(POLL_SECONDS)
-        yield
+        yield own
 
 
 @contextmanager

@@ -6,8 +6,9 @@ from typing import Any
 
 from shardline.config import Train
 from shardline.errors import ClusterError, StageError
-from shardline.execution.cluster import INLINE, Cluster
-from shardline.execution.fanout import POLL_SECONDS, Executor, result_of
+from shardline.execution.cluster import INLINE, POLL_SECONDS, result_of
+from shardline.execution.fanout import Executor
+from shardline.execution.job import Site
 from shardline.store import MODEL, Record
 from shardline.training.checkpoints import Checkpoints
 from shardline.training.job import Place, Tell, Trained, TrainJob
@@ -59,9 +60,9 @@ def _train_inline(job: TrainJob, executor: Executor, tell: Tell) -> Trained:
 def _train_on_ray(job: TrainJob, executor: Executor, tell: Tell) -> list[Trained]:
     ray = executor.cluster.ray()
     for left in reversed(range(job.train.restarts + 1)):
-        with _gang(executor.cluster, job.train) as workers:
+        with _gang(executor, job.train) as (workers, site):
             try:
-                return _attempt(workers, job, executor, tell)
+                return _attempt(workers, site, job, executor, tell)
             except ray.exceptions.RayActorError:
                 if left:
                     tell(0, 1, "A worker was lost. Starting again from the last checkpoint")
@@ -72,7 +73,8 @@ def _train_on_ray(job: TrainJob, executor: Executor, tell: Tell) -> list[Trained
 
 
 @contextmanager
-def _gang(cluster: Cluster, settings: Train) -> Iterator[list[Any]]:
+def _gang(executor: Executor, settings: Train) -> Iterator[tuple[list[Any], Site]]:
+    cluster = executor.cluster
     ray = cluster.ray()
     has_gpus = cluster.capacity({"GPU": 1}) or cluster.capacity_at_most({"GPU": 1})
     gpus = int(settings.device == "gpu" or (settings.device == "auto" and bool(has_gpus)))
@@ -86,16 +88,22 @@ def _gang(cluster: Cluster, settings: Train) -> Iterator[list[Any]]:
         max_concurrency=2,
         scheduling_strategy=ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(group),
     )(Worker)
-    workers = [actor.remote() for _ in range(settings.workers)]
+    workers = []
     try:
-        yield workers
+        while not group.wait(1):  # its nodes may have yet to join
+            executor.check_running()
+        posting = executor.nodes.admit()
+        workers = [actor.options(**posting.options).remote() for _ in range(settings.workers)]
+        yield workers, posting.site
     finally:
         for worker in workers:
             ray.kill(worker)
         ray.util.remove_placement_group(group)
 
 
-def _attempt(workers: list[Any], job: TrainJob, executor: Executor, tell: Tell) -> list[Trained]:
+def _attempt(
+    workers: list[Any], site: Site, job: TrainJob, executor: Executor, tell: Tell
+) -> list[Trained]:
     ray = executor.cluster.ray()
 
     def gather(references: list[Any], watched: list[Any]) -> list[Any]:
@@ -115,7 +123,7 @@ def _attempt(workers: list[Any], job: TrainJob, executor: Executor, tell: Tell) 
     peers = tuple(addresses) if len(workers) > 1 else ()
     checkpoint = _last_checkpoint(job, executor)
     runs = [
-        worker.run.remote(job, executor.site, Place(rank, peers, checkpoint))
+        worker.run.remote(job, site, Place(rank, peers, checkpoint))
         for rank, worker in enumerate(workers)
     ]
     return gather(runs, workers)

@@ -53,8 +53,7 @@ class Worker:
             return f"{host}:{free.getsockname()[1]}"
 
     def run(self, job: TrainJob, site: Site, place: Place) -> Trained:
-        site.enter()
-        return train_here(job, site, place, self._tell)
+        return train_here(job, site.enter(), place, self._tell)
 
     def news(self) -> list[tuple[int, int, str]]:
         return [self._notes.popleft() for _ in range(len(self._notes))] + self._latest

@@ -1,0 +1,171 @@
+"""The commands that run a flow as a job of a Ray cluster, and look after such jobs."""
+
+import json as jsonlib
+import os
+import shlex
+import sys
+import tempfile
+import uuid
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from shardline.cli.flows import run_flow
+from shardline.cli.options import ConfigFile, Force, Json, Set
+from shardline.cli.summary import print_report
+from shardline.cli.terminal import errors, results, results_only
+from shardline.config import find_root, load_config, parse_overrides
+from shardline.errors import ClusterError, ConfigError, StoppedError
+from shardline.execution.package import PROJECT_FOLDER
+from shardline.execution.services import Services, find_services
+from shardline.orchestration import submission
+from shardline.orchestration.jobs import Jobs, JobState, dashboard_url
+from shardline.orchestration.submission import Ticket
+from shardline.pipeline import Goal, Pipeline, Report, plan_steps
+from shardline.store import Store, in_use
+
+Address = Annotated[
+    str | None, Parameter(help="Ray's dashboard, by default that of `shardline up`.")
+]
+Flow = Annotated[Goal, Parameter(help="The flow to run.")]
+Detach = Annotated[
+    bool, Parameter(negative=(), show_default=False, help="Print the job's id, and do not wait.")
+]
+JobId = Annotated[str, Parameter(help="The id that `submit` printed.")]
+
+job = App(name="job", help="Report on a submitted job, or stop it.")
+
+
+def submit(
+    config: ConfigFile,
+    /,
+    *,
+    address: Address = None,
+    flow: Flow = "pipeline",
+    overrides: Set = (),
+    force: Force = (),
+    json: Json = False,
+    detach: Detach = False,
+) -> int:
+    """Send the project to a Ray cluster, and run a flow there. Ctrl-C stops the job."""
+    with results_only():
+        pipeline = Pipeline(config, parse_overrides(overrides), force)
+        plan_steps(pipeline, pipeline.steps_for(flow))
+    services = find_services(pipeline.root)
+    url = _url(address, services)
+    up = services if services and services.ray_dashboard == url else None
+    config = config.resolve()
+    id_ = f"{pipeline.config.name}-{uuid.uuid4().hex[:12]}".lstrip("-")
+    command = [
+        *(sys.executable if up else "python", "-P", "-m", "shardline", "job", "main", id_, flow),
+        f"{PROJECT_FOLDER}/{config.relative_to(pipeline.root)}",
+        *(f"--set={override}" for override in (*overrides, *submission.placement(pipeline, up))),
+        *(f"--force={stage}" for stage in force),
+        *["--detach"] * detach,
+    ]
+    ticket = Ticket(pipeline.store, id_)
+    with tempfile.TemporaryDirectory() as folder:
+        package = Path(folder, "package.zip")
+        packed = submission.pack(pipeline, [config, pipeline.root / f"flows/{flow}.py"], package)
+        jobs = Jobs(url)
+        environment = submission.environment(pipeline, _prefect_api(services, url))
+        pipeline.store.create()
+        with in_use(pipeline.store):
+            if not up:  # its only node is this machine
+                submission.stow_the_rest(pipeline, packed)
+            ticket.write()
+        try:
+            jobs.submit(id_, f"exec {shlex.join(command)}", package, environment)
+            errors.print(f"Submitted the job {id_} to {url}.")
+            if detach:
+                print(jsonlib.dumps({"id": id_, "address": url}) if json else id_)
+                return 0
+            state = jobs.follow(id_, sys.stderr.write)
+        except KeyboardInterrupt:
+            errors.print(f"Stopping the job {id_}.")
+            with suppress(ConfigError):  # it never arrived
+                jobs.stop(id_)
+            raise
+    if state.status == "succeeded":
+        print_report(Report.from_json(ticket.report()), json)
+    return _exit_status(state)
+
+
+@job.command
+def status(id_: JobId, /, *, address: Address = None, json: Json = False) -> None:
+    """Say whether a job is pending or running, or has succeeded, failed or been stopped."""
+    _print_state(_jobs(address).state(id_), json)
+
+
+@job.command
+def logs(id_: JobId, /, *, address: Address = None) -> None:
+    """Print what a job has written so far."""
+    sys.stdout.write(_jobs(address).logs(id_))
+
+
+@job.command
+def stop(id_: JobId, /, *, address: Address = None, json: Json = False) -> None:
+    """Stop a job. Its finished shards are kept."""
+    _print_state(_jobs(address).stop(id_), json)
+
+
+@job.command(show=False)
+def main(
+    id_: str,
+    flow: Goal,
+    config: Path,
+    /,
+    *,
+    overrides: Set = (),
+    force: Force = (),
+    detach: bool = False,
+) -> None:
+    """What a job runs on the cluster. The table goes to its log if nobody waits for it."""
+    store = Store.at(load_config(config, parse_overrides(overrides)).store, find_root(config))
+    ticket = Ticket(store, id_)
+    ticket.require()
+    report = run_flow(flow, config, overrides, force)
+    ticket.write(report.to_json())
+    if detach:
+        print_report(report, as_json=False)
+
+
+def _url(address: str | None, services: Services | None) -> str:
+    if address:
+        return dashboard_url(address)
+    if not services:
+        raise ConfigError("Give the cluster's dashboard with --address, or run `shardline up`.")
+    return services.ray_dashboard
+
+
+def _jobs(address: str | None) -> Jobs:
+    return Jobs(_url(address, find_services(find_root(Path("any.yaml")))))
+
+
+def _prefect_api(services: Services | None, url: str) -> str | None:
+    api = os.environ.get("PREFECT_API_URL") or (services.prefect_api if services else None)
+    if why := submission.why_unseen(api, url):
+        errors.print(f"{why}, so the run will not show in a UI, unless the cluster sets its own.")
+        return None
+    return api
+
+
+def _exit_status(state: JobState) -> int:
+    """A job that exits with an error has said why in its log."""
+    if state.status == "stopped":
+        raise StoppedError(f"The job {state.id} was stopped. Finished shards are kept.")
+    if state.status == "succeeded" or state.exit_code in (1, 2):
+        return state.exit_code or 0
+    cause = state.problem or f"its driver ended with status {state.exit_code}."
+    raise ClusterError(f"The job {state.id} failed: {cause}")
+
+
+def _print_state(state: JobState, as_json: bool) -> None:
+    if as_json:
+        print(jsonlib.dumps(asdict(state), indent=2))
+        return
+    detail = state.problem or (state.exit_code and f"exit status {state.exit_code}")
+    results.print(f"{state.status}: {detail}" if detail else state.status, soft_wrap=True)
