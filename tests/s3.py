@@ -8,6 +8,7 @@ import socket
 import subprocess
 import uuid
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
@@ -77,15 +78,20 @@ class S3Server:
             **self._ports,
         }
         command = [self._weed, "server", *(f"-{name}={value}" for name, value in options.items())]
+        # A new master holds back for 15 seconds before it makes a bucket's second volume.
+        settings = {"cwd": self._folder, "env": {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}}
         with (
             (self._folder / "weed.log").open("w") as log,
-            subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log) as process,
+            subprocess.Popen(command, stdout=log, stderr=log, **settings) as process,
         ):
             try:
                 wait_until(self._takes_writes, alive=process, every=0.2)
                 yield self
             finally:
                 process.kill()
+                for port in self._ports.values():  # its sockets, whose place is fixed
+                    for file in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                        file.unlink()
 
     def _takes_writes(self):
         with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):

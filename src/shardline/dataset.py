@@ -2,7 +2,9 @@
 
 import json
 import os
+from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import pyarrow as pa
@@ -13,10 +15,15 @@ from shardline.feed.tfrecord import TFRecordFeed, TFRecords
 from shardline.formats.arrow import read_arrow
 from shardline.formats.huggingface import mapped_table, tensors_as_lists
 from shardline.formats.schema import empty_table, schema_from_text
-from shardline.store import FEATURES, Manifest, Shard, Store, manifest_path
+from shardline.store import FEATURES, Blob, Manifest, Shard, Store, manifest_path
+from shardline.store.cache import LIMIT_VARIABLE
+from shardline.store.read_ahead import ReadAhead
 
 if TYPE_CHECKING:
     import datasets
+
+# tf.data opens these by name, and nothing tells when it is done. So they stay in the cache.
+_given_to_tensorflow: set[Path] = set()
 
 
 class Dataset:
@@ -82,7 +89,7 @@ class Dataset:
         return [self.store.files.uri(shard.blob.path) for shard in shards]
 
     def to_arrow(self) -> pa.Table:
-        """All rows, mapped and not copied."""
+        """All rows, mapped and not copied. From S3, the mappings may outgrow the cache."""
         return pa.concat_tables(
             [*map(self._read, self.manifest.shards)] or [empty_table(self.schema)]
         )
@@ -108,16 +115,54 @@ class Dataset:
         """Shuffled, padded, prefetched batches. `Feed` describes the options."""
         shards = self.manifest.shards
         rows = [shard.rows for shard in shards]
-        source = Shards(self.schema, rows, lambda index: self._read(shards[index]), self.digest)
-        return Feed(source, batch_size=batch_size, **options)
+        ahead = ReadAhead(self.store)
+
+        def expect(indices: Sequence[int]) -> None:
+            ahead.expect([shards[index].blob for index in indices])
+
+        source = Shards(
+            self.schema,
+            rows,
+            lambda index: self._read(shards[index]),
+            self.digest,
+            None if self.store.files.room() is None else expect,
+        )
+        feed = Feed(source, batch_size=batch_size, **options)
+        at_once = options.get("shards_at_once")
+        self._require_room(
+            _largest(shards, 2 * at_once if at_once else len(shards)),
+            "Lower `shards_at_once`" if at_once else "Set `shards_at_once` to take a few at a time",
+        )
+        return feed
 
     def tfrecord_feed(self, batch_size: int = 128, **options: Any) -> TFRecordFeed:
         """Batches from the TFRecord files, by native tf.data. `TFRecordFeed` has the options."""
         self._require_export()
         shards = self.manifest.tfrecords
         rows = [shard.rows for shard in shards]
-        files = TFRecords(self.schema, rows, lambda index: self.store.local(shards[index].blob))
-        return TFRecordFeed(files, batch_size=batch_size, **options)
+        blobs = [shard.blob for shard in shards]
+        self._require_room(
+            blobs, "TFRecord files are all needed at once: use the Arrow feed with `shards_at_once`"
+        )
+        ahead = ReadAhead(self.store)
+
+        def path(index: int) -> Path:
+            if self.store.files.room() is None:
+                return self.store.local(blobs[index])
+            if index == 0:
+                ahead.expect(blobs)
+            _given_to_tensorflow.add(copy := self.store.local(blobs[index]))
+            return copy
+
+        return TFRecordFeed(TFRecords(self.schema, rows, path), batch_size=batch_size, **options)
+
+    def _require_room(self, blobs: Sequence[Blob], remedy: str) -> None:
+        room, needed = self.store.files.room(), sum(blob.size for blob in set(blobs))
+        if room is not None and needed > room:
+            raise ConfigError(
+                f"A feed of {self!r} needs {needed:,} bytes on this machine, and the cache holds "
+                f"{room:,}. {remedy}, or raise {LIMIT_VARIABLE}."
+            )
 
     def _read(self, shard: Shard) -> pa.Table:
         return read_arrow(self.store.local(shard.blob))
@@ -128,3 +173,7 @@ class Dataset:
                 f"{self!r} has no TFRecord files. Add `export: [tfrecord]` to the config, run it, "
                 "and open its last stage."
             )
+
+
+def _largest(shards: Sequence[Shard], count: int) -> list[Blob]:
+    return sorted({shard.blob for shard in shards}, key=lambda blob: -blob.size)[:count]

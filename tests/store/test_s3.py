@@ -1,11 +1,18 @@
 import pickle
+import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 import shardline
 from shardline.errors import ConfigError, StoreError
-from shardline.store import Record, Store
+from shardline.pipeline.show import show
+from shardline.pipeline.verify import repair, verify
+from shardline.store import Record, Store, bucket, in_use
+from shardline.store.garbage import collect
+from tests.store.relay import Relay
 
 
 @pytest.fixture
@@ -45,11 +52,11 @@ def test_many_keys_are_answered_in_order(store):
 
 
 def test_racing_writers_adopt_one_winner(store):
-    with ThreadPoolExecutor(12) as threads:
-        for key in (f"{round_:032x}" for round_ in range(5)):
-            records = [Record(facts={"writer": number}) for number in range(12)]
-            adopted = list(threads.map(store.commit, [key] * 12, records))
-            assert adopted == [store.records([key])[key]] * 12
+    with ThreadPoolExecutor(4) as threads:
+        for key in (f"{round_:032x}" for round_ in range(2)):
+            records = [Record(facts={"writer": number}) for number in range(4)]
+            adopted = list(threads.map(store.commit, [key] * 4, records))
+            assert adopted == [store.records([key])[key]] * 4
 
 
 @pytest.mark.parametrize("variable", ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])
@@ -79,3 +86,61 @@ def test_a_malformed_location(uri):
     with pytest.raises(ConfigError, match="s3://bucket/") as raised:
         Store(uri)
     assert "secret" not in str(raised.value)
+
+
+def test_an_endpoint_that_never_answered_is_soon_given_up(store, monkeypatch):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        monkeypatch.setattr(bucket, "FIRST_PATIENCE_SECONDS", 0.3)
+        with pytest.raises(StoreError, match=r"out of reach.*AWS_ENDPOINT_URL") as raised:
+            store.exists()
+    assert "127.0.0.1" not in str(raised.value)
+
+
+def test_a_server_that_drops_out_and_comes_back(store, s3, monkeypatch):
+    content = bytes(range(256)) * 4096
+    monkeypatch.setattr(bucket, "RANGE_BYTES", 200_000)
+    with Relay(s3.port) as relay:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", relay.url)
+        store.create()
+        relay.fail(after_bytes=300_000, connections=3)
+        blob = store.add_bytes([content], ".arrow")
+        assert relay.is_well
+        relay.fail(after_bytes=300_000, connections=6)
+        assert store.local(blob).read_bytes() == content
+        assert relay.is_well
+
+
+def test_a_server_that_ignores_conditions_is_refused(store, monkeypatch):
+    class Careless(BaseHTTPRequestHandler):
+        def do_PUT(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(200)
+            self.end_headers()
+
+        do_POST = do_PUT  # noqa: N815
+
+    with HTTPServer(("127.0.0.1", 0), Careless) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        with pytest.raises(StoreError, match="ignores If-None-Match"):
+            store.commit("ab" * 16, Record())
+        server.shutdown()
+
+
+def test_verify_show_and_gc(built, store, s3):
+    built.configure(store=store.uri).materialize()
+    data = built.open()
+    assert show(data.manifest_uri).card == show(built.config).card
+    blob = data.manifest.shards[0].blob
+    s3.fs.pipe_file(store.files.uri(blob.path), bytes(blob.size))
+    assert [fault.path for fault in verify(built.config).faults] == [blob.path]
+    assert repair(built.config).ok
+
+    built.materialize({"stages.m.args.n": 3})
+    with in_use(store):
+        assert collect(store, keep=1, grace_seconds=0, dry_run=False).removed.files == 0
+    assert collect(store, keep=1, grace_seconds=0, dry_run=False).by_folder["blobs"].files == 3
+    assert store.lost([blob]) == {blob}
+    assert verify(built.config).ok

@@ -2,16 +2,20 @@
 
 import os
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 
 from shardline.config.source import Source
+from shardline.digests import digest_of
 from shardline.errors import ConfigError
 from shardline.sources.digest_cache import content_digests
 from shardline.sources.image_folders import IMAGES, group_images
 from shardline.sources.listing import expand, folder_of, locate
+from shardline.sources.objects import expand_objects, find_object, folder_of_objects
 from shardline.sources.pieces import COMPRESSIONS, UNHASHED, Piece, SourceFile, extension_of
 from shardline.sources.readers import READERS, format_of
 from shardline.sources.saved_datasets import saved_shards
+from shardline.store.bucket import SCHEME, Bucket, Object, is_s3
 
 
 def discover(root: Path, source: Source, split: str, *, only_start: bool = False) -> list[Piece]:
@@ -29,27 +33,46 @@ def discover(root: Path, source: Source, split: str, *, only_start: bool = False
 
 def _pieces(root: Path, source: Source, split: str, only_start: bool) -> list[Piece]:
     entries = source.paths(split)
-    features = [str(locate(root, source.features))] if source.features else []
+    features = [_where(root, source.features)] if source.features else []
     formats: dict[str, str] = {}
+    objects: dict[str, Object] = {}
+    folders = []
     for entry in entries:
-        if (shards := saved_shards(locate(root, entry), split)) is not None:
+        if (shards := saved_shards(_where(root, entry), split)) is not None:
             formats |= dict.fromkeys(shards, "arrow")
+            continue
+        if is_s3(entry):
+            objects |= (listed := expand_objects(entry))
+            paths = list(listed)
+            folders.append(folder_of_objects(entry, paths[0]))
         else:
-            paths = [path for path in expand(root, entry) if path not in features]
-            formats |= _formats(root, entry, paths, source.format)
-    files = _files(root, _once_each(list(formats)), only_start)
+            paths = expand(root, entry)
+            folders.append(str(folder_of(root, entry)))
+        formats |= _formats(root, entry, [p for p in paths if p not in features], source.format)
+    files = _files(root, _once_each(list(formats)), objects, only_start)
     kinds = {formats[path] for path in files}
     if IMAGES not in kinds:
-        beside = {"tfrecord": _files(root, features, only_start).values()}
+        beside = {"tfrecord": _files(root, features, objects, only_start).values()}
         return [
             Piece((file, *beside.get(formats[path], ())), formats[path])
             for path, file in files.items()
         ]
     if len(kinds) > 1:
         raise ConfigError(f"a split holds either images or {min(kinds - {IMAGES})}, and not both.")
-    folder = os.path.commonpath([folder_of(root, entry) for entry in entries])
+    folder = _common_folder(folders)
     within = {path.removeprefix(folder).lstrip("/"): file for path, file in files.items()}
     return group_images(_portable(root, folder), within)
+
+
+def _where(root: Path, entry: str) -> str:
+    return entry if is_s3(entry) else str(locate(root, entry))
+
+
+def _common_folder(folders: list[str]) -> str:
+    if len({is_s3(folder) and Bucket.split(folder)[0] for folder in folders}) > 1:
+        raise ConfigError("a split's images must all be local, or all in one bucket.")
+    common = os.path.commonpath([folder.removeprefix(SCHEME) for folder in folders])
+    return SCHEME + common if is_s3(folders[0]) else common
 
 
 def _formats(root: Path, entry: str, paths: list[str], given: str | None) -> dict[str, str]:
@@ -87,21 +110,33 @@ def _once_each(paths: list[str]) -> list[str]:
     for path in paths:
         folder, name = os.path.split(path)
         real = f"{folders[folder]}/{name}"
-        first.setdefault(os.path.realpath(real) if os.path.islink(real) else real, path)  # noqa: PTH114
+        if is_s3(path):
+            real = path
+        elif os.path.islink(real):  # noqa: PTH114
+            real = os.path.realpath(real)
+        first.setdefault(real, path)
     return list(first.values())
 
 
-def _files(root: Path, paths: list[str], only_start: bool) -> dict[str, SourceFile]:
-    digests = [UNHASHED + path for path in paths] if only_start else content_digests(paths)
-    return {
-        path: SourceFile(
-            _portable(root, path),
-            os.path.getsize(path),  # noqa: PTH202
-            digest,
-            COMPRESSIONS.get(extension_of(path)),
-        )
-        for path, digest in zip(paths, digests, strict=True)
-    }
+def _files(
+    root: Path, paths: list[str], listed: Mapping[str, Object], only_start: bool
+) -> dict[str, SourceFile]:
+    """A local file is known by its content, and an object by its ETag and size."""
+    hashed = [] if only_start else [path for path in paths if not is_s3(path)]
+    digests = dict(zip(hashed, content_digests(hashed), strict=True))
+
+    def describe(path: str) -> SourceFile:
+        if is_s3(path):
+            found = listed.get(path) or find_object(path)
+            size, etag = found.size, found.etag
+            digests[path] = digest_of("s3", etag, size)
+        else:
+            size, etag = os.path.getsize(path), None  # noqa: PTH202
+        digest = UNHASHED + path if only_start else digests[path]
+        compression = COMPRESSIONS.get(extension_of(path))
+        return SourceFile(_portable(root, path), size, digest, compression, etag)
+
+    return {path: describe(path) for path in paths}
 
 
 def _portable(root: Path, path: str) -> str:

@@ -16,20 +16,20 @@ from shardline.sources.readers import format_of
 def expand(root: Path, entry: str) -> list[str]:
     """The files of one entry, sorted by path and without clutter."""
     if "://" in entry:
-        raise ConfigError("only local files can be read. Download them first.")
+        raise ConfigError("only local files and s3:// can be read. Download them first.")
     pattern = _pattern(entry)
     if (root / pattern).exists():
         matches = [pattern]
-    elif _is_literal(pattern):
+    elif is_literal(pattern):
         raise ConfigError(f"{entry} does not exist. Relative paths start at {root}.")
     else:
         spelled_out = set(pattern.split("/"))
         matches = [
             match
             for match in glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
-            if not any(map(_is_clutter, set(match.split("/")) - spelled_out))
+            if not any(map(is_clutter, set(match.split("/")) - spelled_out))
         ]
-    files = [file for match in matches for file in files_under(root / match, _is_clutter)]
+    files = [file for match in matches for file in files_under(root / match, is_clutter)]
     if not files:
         raise ConfigError(f"{entry} matches no files. Relative paths start at {root}.")
     return sorted(set(files))
@@ -43,7 +43,7 @@ def folder_of(root: Path, entry: str) -> Path:
     """The deepest folder that an entry spells out."""
     path = locate(root, entry)
     if not path.exists():
-        return root.joinpath(*takewhile(_is_literal, PurePath(_pattern(entry)).parts))
+        return root.joinpath(*takewhile(is_literal, PurePath(_pattern(entry)).parts))
     return path if path.is_dir() else path.parent
 
 
@@ -69,11 +69,11 @@ def _pattern(entry: str) -> str:
     return os.path.expanduser(entry)  # noqa: PTH111 (Path raises on a name such as "~a.csv")
 
 
-def _is_literal(pattern: str) -> bool:
+def is_literal(pattern: str) -> bool:
     return glob.escape(pattern) == pattern
 
 
-def _is_clutter(name: str) -> bool:
+def is_clutter(name: str) -> bool:
     """Hidden files, and what Spark (_SUCCESS), Office, macOS and Windows leave beside data."""
     return (
         name.startswith((".", "~$"))

@@ -3,20 +3,22 @@
 import io
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
 
+from shardline.sources.object_reader import ObjectReader
 from shardline.sources.pieces import SourceFile
+from shardline.store.bucket import RANGE_BYTES, Bucket, Object
 
 
 @contextmanager
 def open_stream(root: Path, file: SourceFile) -> Iterator[io.BufferedReader]:
     """The file's bytes from the start, unpacked on the way."""
-    with (root / file.path).open("rb") as raw:
+    with _open(root, file) as raw:
         yield io.BufferedReader(pa.input_stream(raw, file.compression)) if file.compression else raw
 
 
@@ -31,3 +33,23 @@ def open_seekable(root: Path, file: SourceFile) -> Iterator[BinaryIO]:
             shutil.copyfileobj(stream, plain)
             plain.seek(0)
             yield plain
+
+
+def read_whole(root: Path, files: Sequence[SourceFile]) -> list[bytes]:
+    """The bytes of small files that lie in one place. Objects are fetched at once."""
+    if files[0].etag is None:
+        return [(root / file.path).read_bytes() for file in files]
+    buckets, objects = zip(*map(_object, files), strict=True)
+    return buckets[0].ranges((one, range(one.size)) for one in objects)
+
+
+def _open(root: Path, file: SourceFile) -> io.BufferedReader:
+    if file.etag is None:
+        return (root / file.path).open("rb")
+    return io.BufferedReader(ObjectReader(*_object(file)), RANGE_BYTES)
+
+
+def _object(file: SourceFile) -> tuple[Bucket, Object]:
+    assert file.etag is not None
+    bucket, key = Bucket.split(file.path)
+    return bucket, Object(key, file.size, file.etag)

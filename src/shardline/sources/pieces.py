@@ -16,12 +16,16 @@ _SHARD_NUMBER = re.compile(r"-\d+(-of-\d+)?$")
 
 @dataclass(frozen=True)
 class SourceFile:
-    """A file as it was found. `path` is relative to the project root if it lies under it."""
+    """A file as it was found. `path` is relative to the project root if it lies under it.
+
+    An object on S3 has its URI as `path`, and an `etag`.
+    """
 
     path: str
     size: int
     digest: str
     compression: str | None
+    etag: str | None = None
 
 
 @dataclass(frozen=True)

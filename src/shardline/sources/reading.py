@@ -12,6 +12,7 @@ from shardline.errors import DataError
 from shardline.sources.digest_cache import Stamp, content_digests
 from shardline.sources.pieces import Piece
 from shardline.sources.readers import reader_for
+from shardline.store.bucket import ChangedError
 
 # Raise this whenever the same file and settings could give other rows or another survey.
 READER_VERSION = 2
@@ -42,15 +43,15 @@ def read(root: Path, piece: Piece, source: Source, schema: pa.Schema) -> Iterato
 
 @contextmanager
 def _unchanged(root: Path, piece: Piece) -> Iterator[None]:
-    paths = [str(root.absolute() / file.path) for file in piece.files]
+    """Local files are checked before and after. Each request for an object names its version."""
+    local = [file for file in piece.files if file.etag is None]
+    paths = [str(root.absolute() / file.path) for file in local]
 
     def check() -> None:
-        same = piece.only_start or content_digests(paths) == [file.digest for file in piece.files]
+        same = piece.only_start or content_digests(paths) == [file.digest for file in local]
         # The stamps catch a file that was changed and then changed back.
         if not same or stamps != [Stamp.of(path) for path in paths]:
-            raise DataError(
-                f"{piece.name} changed during the run. Run again once nothing is writing to it."
-            )
+            raise _changed(piece)
 
     try:
         stamps = [Stamp.of(path) for path in paths]
@@ -60,8 +61,16 @@ def _unchanged(root: Path, piece: Piece) -> Iterator[None]:
             check()  # A half-written file is the likelier cause of any fault.
             raise
         check()
+    except ChangedError:
+        raise _changed(piece) from None
     except (OSError, pa.ArrowInvalid) as error:
         raise DataError(
             f"{piece.name} cannot be read as {piece.format}: {str(error).rstrip('. ')}. Check "
             "that the file is whole, and that its extension or `source.format` is right."
         ) from None
+
+
+def _changed(piece: Piece) -> DataError:
+    return DataError(
+        f"{piece.name} changed during the run. Run again once nothing is writing to it."
+    )

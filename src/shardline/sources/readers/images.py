@@ -8,7 +8,7 @@ import pyarrow as pa
 from shardline.config.source import Source
 from shardline.errors import DataError
 from shardline.sources.image_folders import ImagePiece
-from shardline.sources.opening import open_stream
+from shardline.sources.opening import read_whole
 from shardline.sources.readers.typed import conformed, survey_of
 from shardline.sources.surveys import Survey
 
@@ -21,10 +21,7 @@ def survey(root: Path, piece: ImagePiece, source: Source) -> Survey:
 
 def read(root: Path, piece: ImagePiece, source: Source, schema: pa.Schema) -> Iterator[pa.Table]:
     """One table, since a piece is small. An image that lies in no sub-folder has no label."""
-    images = []
-    for file in piece.files:
-        with open_stream(root, file) as stream:
-            images.append(stream.read())
+    images = read_whole(root, piece.files)
     labels = [PurePosixPath(path).parent.name or None for path in piece.paths]
     try:
         table = pa.table([images, labels, piece.paths], schema=SCHEMA)

@@ -1,0 +1,108 @@
+"""The objects that an `s3://` path, glob or folder stands for. Listing them reads no data."""
+
+import re
+import tempfile
+from contextlib import suppress
+from itertools import accumulate, takewhile
+from pathlib import Path
+
+from shardline.digests import digest_of
+from shardline.errors import ConfigError
+from shardline.sources.listing import is_clutter, is_literal
+from shardline.store.bucket import Bucket, Object
+from shardline.store.cache import Cache
+
+
+def expand_objects(entry: str) -> dict[str, Object]:
+    """An entry's objects by URI, sorted and without clutter, as if they were local files."""
+    bucket, key = Bucket.split(entry)
+    if named := _file(bucket, key):
+        return {entry: named}
+    below = _below(bucket, key)
+    if below or is_literal(key):
+        found = [one for name, one in below.items() if not any(map(is_clutter, name.split("/")))]
+    else:
+        found = _matching(bucket, key.rstrip("/"))
+    if not found:
+        raise ConfigError(f"{entry} matches no files.")
+    return {bucket.uri(one.key): one for one in sorted(found, key=lambda one: one.key)}
+
+
+def find_object(uri: str) -> Object:
+    if named := _file(*Bucket.split(uri)):
+        return named
+    raise ConfigError(f"{uri} does not exist.")
+
+
+def folder_of_objects(entry: str, one_match: str) -> str:
+    """The deepest folder that an entry spells out."""
+    if one_match == entry:
+        return entry.rpartition("/")[0]
+    if one_match.startswith(f"{entry.rstrip('/')}/"):
+        return entry.rstrip("/")
+    return "/".join(takewhile(is_literal, entry.split("/")))
+
+
+def fetch_objects(uri: str) -> Path:
+    """A copy of an object or a folder on this machine. Each version is downloaded once."""
+    bucket, key = Bucket.split(uri)
+    name = f"{bucket.name}/{key}".rstrip("/").rpartition("/")[2]
+    if named := _file(bucket, key):
+        wanted = {name: named}
+    else:
+        wanted = {f"{name}/{rest}": one for rest, one in _below(bucket, key).items()}
+    if not wanted:
+        raise ConfigError(f"the file {uri} does not exist.")
+    if odd := [path for path in wanted if {"", ".", ".."} & set(path.split("/"))]:
+        raise ConfigError(f"{bucket.uri(wanted[odd[0]].key)} cannot be a file's name. Rename it.")
+
+    version = digest_of({path: (one.etag, one.size) for path, one in wanted.items()})
+    folder = Cache.here().folder.with_name("declared") / version
+    if not folder.exists():
+        try:
+            _download(bucket, wanted, folder)
+        except OSError as error:
+            raise ConfigError(f"cannot fetch {uri} to {folder}: {error.strerror}.") from None
+    return folder / name
+
+
+def _download(bucket: Bucket, wanted: dict[str, Object], folder: Path) -> None:
+    """The folder appears whole or not at all."""
+    folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        for path, one in wanted.items():
+            target = Path(scratch, path)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with target.open("wb") as file:
+                file.writelines(bucket.stream(one))
+        with suppress(OSError):  # another process was quicker
+            Path(scratch).rename(folder)
+
+
+def _file(bucket: Bucket, key: str) -> Object | None:
+    if not key or key.endswith("/"):
+        return None
+    [found] = bucket.find([key])
+    # Servers that have real folders answer for one as for an empty object.
+    return None if found and not found.size and any(bucket.below(f"{key}/")) else found
+
+
+def _below(bucket: Bucket, key: str) -> dict[str, Object]:
+    prefix = key and f"{key.rstrip('/')}/"
+    return {one.key.removeprefix(prefix): one for one in bucket.below(prefix)}
+
+
+def _matching(bucket: Bucket, pattern: str) -> list[Object]:
+    """The objects that match, or lie in a folder that does."""
+    from fsspec.utils import glob_translate
+
+    regex, spelled_out = re.compile(glob_translate(pattern)), set(pattern.split("/"))
+
+    def matches(key: str) -> bool:
+        names = key.split("/")
+        paths = accumulate(names, "{}/{}".format)
+        return any(map(regex.match, paths)) and not any(map(is_clutter, set(names) - spelled_out))
+
+    return [
+        one for one in bucket.below("".join(takewhile(is_literal, pattern))) if matches(one.key)
+    ]

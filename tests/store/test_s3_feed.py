@@ -1,0 +1,64 @@
+import pytest
+
+from shardline.errors import ConfigError
+from shardline.store.cache import Cache
+from tests.waiting import wait_until
+
+SHARDS, ROWS = 12, 20
+
+
+@pytest.fixture
+def data(project, s3_prefix):
+    project.data([{"v": number} for number in range(SHARDS * ROWS)])
+    source = {**project.settings["source"], "shard_rows": ROWS}
+    project.configure(store=s3_prefix, source=source, export=["tfrecord"]).materialize()
+    return project.open()
+
+
+@pytest.fixture
+def room_for(data, monkeypatch, tmp_path):
+    def room_for(shards):
+        size = data.manifest.shards[0].blob.size
+        monkeypatch.setenv("SHARDLINE_CACHE_DIR", str(tmp_path / f"cache-{shards}"))
+        monkeypatch.setenv("SHARDLINE_CACHE_BYTES", str(shards * size))
+
+    return room_for
+
+
+def copies(pattern="*.arrow*"):
+    return len(list(Cache.here().folder.glob(pattern)))
+
+
+def test_a_feed_reads_more_than_the_cache_holds_and_fetches_ahead(data, room_for):
+    room_for(5)
+    batches = data.feed(10, shards_at_once=2, prefetch=0).epoch(0)
+    next(batches)
+    wait_until(lambda: copies("*.arrow") == 4)
+    del batches
+
+    for shuffle in (True, False):
+        seen, feed = [], data.feed(10, shards_at_once=2, shuffle=shuffle)
+        for batch in feed.repeat(2 * feed.steps):
+            seen += batch["v"].tolist()
+            assert copies() <= 5
+        assert sorted(seen) == sorted([*range(SHARDS * ROWS)] * 2)
+    assert seen == [*range(SHARDS * ROWS)] * 2
+    assert data.to_arrow()["v"].to_pylist() == list(range(SHARDS * ROWS))
+
+
+def test_a_feed_that_cannot_fit_is_refused(data, room_for):
+    room_for(5)
+    with pytest.raises(ConfigError, match="Set `shards_at_once`"):
+        data.feed(10)
+    with pytest.raises(ConfigError, match="Lower `shards_at_once`"):
+        data.feed(10, shards_at_once=3)
+    with pytest.raises(ConfigError, match=r"all needed at once.*`shards_at_once`"):
+        data.tfrecord_feed(10)
+    assert copies() == 0
+    room_for(SHARDS)
+    assert len(list(data.feed(10).epoch(0))) == SHARDS * ROWS // 10
+
+
+def test_the_tfrecord_feed_reads_from_the_cache(data):
+    batches = data.tfrecord_feed(10).to_tf().as_numpy_iterator()
+    assert sorted(v for batch in batches for v in batch["v"]) == list(range(SHARDS * ROWS))
