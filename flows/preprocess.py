@@ -2,12 +2,13 @@ from collections.abc import Sequence
 
 from prefect import flow
 
-from shardline.orchestration.steps import flow_run, run_name, submit_steps
+from shardline.orchestration.steps import flow_run, plain_errors, run_name, submit_steps
 from shardline.pipeline import Report
 from tasks.stages import build_stage
 
 
 @flow(flow_run_name=run_name, persist_result=False)
+@plain_errors
 def preprocess(config: str, overrides: Sequence[str] = (), force: Sequence[str] = ()) -> Report:
     """Bring every stage and export up to date.
 

@@ -2,12 +2,13 @@ from collections.abc import Sequence
 
 from prefect import flow
 
-from shardline.orchestration.steps import flow_run, run_name, submit_steps
+from shardline.orchestration.steps import flow_run, plain_errors, run_name, submit_steps
 from shardline.pipeline import Report
 from tasks.stages import build_stage, train_model
 
 
 @flow(flow_run_name=run_name, persist_result=False)
+@plain_errors
 def train(config: str, overrides: Sequence[str] = (), force: Sequence[str] = ()) -> Report:
     """Train the model, after bringing the stages that it needs up to date.
 

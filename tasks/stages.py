@@ -8,7 +8,7 @@ from typing import Any
 from prefect import State, task
 from prefect.cache_policies import NO_CACHE
 
-from shardline.orchestration.steps import final_state
+from shardline.orchestration.steps import build_step
 from shardline.pipeline import Run, Step
 
 
@@ -17,7 +17,7 @@ from shardline.pipeline import Run, Step
 )
 def build_stage(run: Run, step: Step) -> State[Any]:
     """Build the shards of one stage and split that are not in the store, as Ray tasks."""
-    return final_state(run.build(step))
+    return build_step(run, step)
 
 
 @task(
@@ -25,4 +25,4 @@ def build_stage(run: Run, step: Step) -> State[Any]:
 )
 def train_model(run: Run, step: Step) -> State[Any]:
     """Train on Ray workers, unless this model was already trained on this data."""
-    return final_state(run.build(step))
+    return build_step(run, step)

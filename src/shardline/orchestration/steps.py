@@ -1,18 +1,27 @@
-"""A run's steps as Prefect task runs."""
+"""A run's steps as Prefect task runs, and the states that they and their flow end in.
 
-from collections.abc import Sequence
+Shardline's errors become states and are not raised into Prefect, which would log its own frames.
+"""
+
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from functools import wraps
+from graphlib import TopologicalSorter
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec
 
 from prefect import State, Task, get_run_logger
-from prefect.futures import PrefectFuture, wait
+from prefect.futures import PrefectFuture, as_completed
 from prefect.runtime import flow_run as current_run
-from prefect.states import Completed
+from prefect.states import Cancelled, Completed, Failed
 
 from shardline.config import TRAIN, load_config, parse_overrides
-from shardline.errors import ConfigError
-from shardline.pipeline import Goal, Outcome, Pipeline, Report, Run, Step, open_run
+from shardline.errors import ConfigError, ShardlineError, StoppedError
+from shardline.orchestration.cancelling import cancellable
+from shardline.orchestration.display import displaying
+from shardline.pipeline import Goal, Pipeline, Report, Run, Step, open_run
+
+P = ParamSpec("P")
 
 
 def run_name() -> str:
@@ -25,6 +34,21 @@ def run_name() -> str:
         return config.stem  # the flow is about to fail with the reason
 
 
+def plain_errors(function: Callable[P, Report]) -> Callable[P, Any]:
+    """Ends a flow in Failed or Cancelled with the message alone. Its caller gets the error."""
+
+    @wraps(function)
+    def flow(*args: P.args, **kwargs: P.kwargs) -> Report | State[Any]:
+        try:
+            return function(*args, **kwargs)
+        except StoppedError as error:
+            return Cancelled(message=str(error), data=error)
+        except ShardlineError as error:
+            return Failed(message=str(error), data=error)
+
+    return flow
+
+
 def flow_run(
     goal: Goal, config: str, overrides: Sequence[str], force: Sequence[str]
 ) -> AbstractContextManager[Run]:
@@ -34,17 +58,39 @@ def flow_run(
 
 
 def submit_steps(run: Run, stage: Task[..., Any], train: Task[..., Any] | None = None) -> Report:
-    """Run a task for each step once its parents are done, side by side where the graph allows."""
+    """Run a task for each step once its parents are done, side by side where the graph allows.
+
+    A step after a failed one gets no task run, since Prefect would leave that pending for ever.
+    """
+    graph = TopologicalSorter({step: step.parents for step in run.steps})
+    graph.prepare()
     futures: dict[Step, PrefectFuture[Any]] = {}
-    for step in run.steps:
-        task = train if train and step.name == TRAIN else stage
-        futures[step] = task.submit(run, step, wait_for=[futures[p] for p in step.parents])
-    wait(list(futures.values()))
+    running: dict[PrefectFuture[Any], Step] = {}
+    with displaying(run) as display, cancellable(run.stop):
+        while (ready := graph.get_ready()) or running:
+            for step in ready:
+                task = train if train and step.name == TRAIN else stage
+                futures[step] = task.submit(run, step, wait_for=[futures[p] for p in step.parents])
+                running[futures[step]] = step
+                display.began(step)
+            future = next(as_completed(list(running)))
+            step = running.pop(future)
+            display.ended(step, future.state)
+            if future.state.is_completed():
+                graph.done(step)
     return run.report()
 
 
-def final_state(outcome: Outcome) -> State[Any]:
-    """The state that a step's task ends in: Cached if nothing had to be done."""
+def build_step(run: Run, step: Step) -> State[Any]:
+    """Build a step, and give the state that its task ends in: Cached if nothing had to be done."""
+    try:
+        outcome = run.build(step)
+    except StoppedError:
+        message = "Another step failed, or the run was cancelled. Finished shards are kept."
+        return Cancelled(name="Stopped", message=message)
+    except ShardlineError as error:
+        get_run_logger().error("%s", error)
+        return Failed(message=str(error).partition("\n")[0].rstrip(":"), data=error)
     if outcome.status == "cached":
         return Completed(name="Cached", message="Its lineage is unchanged.")
     message = "; ".join(outcome.reasons)

@@ -1,0 +1,103 @@
+"""Which artifacts a run shows, and when."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from prefect import State, get_run_logger
+from prefect.context import TaskRunContext
+from prefect.runtime import flow_run
+
+from shardline.config import TRAIN
+from shardline.orchestration import artifacts
+from shardline.orchestration.artifacts import Artifact, artifact_key
+from shardline.orchestration.poster import Make, Poster, posting
+from shardline.pipeline import Progress, Run, Step, watching
+from shardline.pipeline.card import card_of
+from shardline.store import Manifest
+
+
+class Display:
+    def __init__(self, run: Run, poster: Poster) -> None:
+        self._run, self._poster = run, poster
+        self._flow_run_id = flow_run.id
+        self._final = {step.split: step for step in run.steps if step.gives_rows}
+        self._percents: dict[Step, int] = {}
+        self._unfinished: dict[Step, str] = {}
+
+    def progressed(self, progress: Progress) -> None:
+        """Called in a task's thread, also by the other runs of this process."""
+        context = TaskRunContext.get()
+        if not context or str(context.task_run.flow_run_id) != self._flow_run_id:
+            return
+        if progress.note:
+            get_run_logger().info("%s", progress.note)
+        percent = 100 * progress.done // max(progress.total, 1)
+        self._show_percent(progress.step, percent, context.task_run.id)
+
+    def began(self, step: Step) -> None:
+        self._unfinished[step] = "stopped"
+
+    def ended(self, step: Step, state: State[None]) -> None:
+        task_run_id = state.state_details.task_run_id
+        if not state.is_completed():
+            self._unfinished[step] = "stopped" if state.is_cancelled() else "failed"
+            return
+        if step in self._percents:  # training may have stopped early
+            self._show_percent(step, 100, task_run_id)
+        if step == self._final.get(step.split):
+            self._post(("dataset", step.split), partial(self._card, step), task_run_id)
+        if step.name == TRAIN:
+            self._show_training(self._manifest(step).facts, task_run_id)
+
+    def show_steps(self) -> None:
+        table = partial(
+            artifacts.steps_table, self._run.steps, self._run.outcomes, self._unfinished
+        )
+        self._post(("steps",), table, None)
+
+    def _show_percent(self, step: Step, percent: int, task_run_id: UUID | None) -> None:
+        if self._percents.get(step) != percent:
+            self._percents[step] = percent
+            names = (step.name,) if step.name == TRAIN else (step.name, step.split)
+            bar = partial(artifacts.progress_bar, step, percent)
+            self._post(("progress", *names), bar, task_run_id)
+
+    def _show_training(self, facts: Mapping[str, Any], task_run_id: UUID | None) -> None:
+        """A user's own training function may have reported nothing."""
+        history, workers = facts["history"], facts["workers"]
+        if any(history):
+            self._post(("curves",), partial(artifacts.training_curves, history), task_run_id)
+        if any(worker["epochs"] for worker in workers):
+            self._post(("waiting",), partial(artifacts.input_waiting, workers), task_run_id)
+
+    def _card(self, last: Step) -> Artifact:
+        way = [last]
+        while way[0].inputs:
+            way.insert(0, way[0].inputs[0])
+        card = partial(card_of, self._run.pipeline.store)
+        manifests = list(map(self._manifest, way))
+        set_aside = [card(manifest) for manifest in manifests if manifest.set_aside]
+        return artifacts.dataset_card(card(manifests[-1]), set_aside)
+
+    def _manifest(self, step: Step) -> Manifest:
+        manifest = self._run.outcomes[step].manifest
+        assert manifest is not None
+        return manifest
+
+    def _post(self, names: tuple[str, ...], make: Make, task_run_id: UUID | None) -> None:
+        self._poster.post(artifact_key(self._run.pipeline.config.name, *names), make, task_run_id)
+
+
+@contextmanager
+def displaying(run: Run) -> Iterator[Display]:
+    """Shows live progress inside, and then the table of steps, however the block ends."""
+    with posting() as poster:
+        display = Display(run, poster)
+        try:
+            with watching(display.progressed):
+                yield display
+        finally:
+            display.show_steps()

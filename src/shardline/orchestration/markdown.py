@@ -1,0 +1,31 @@
+"""Markdown in which users' text stays text.
+
+Code spans hold it. Backslash escapes would not do: Prefect's UI still makes links of addresses.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+def literal(value: Any) -> str:
+    """A JSON value, for a table's cell."""
+    return _code(json.dumps(value, ensure_ascii=False))
+
+
+def name(text: str) -> str:
+    """A text without quotes around it, for a table's cell."""
+    return _code(json.dumps(text, ensure_ascii=False)[1:-1])
+
+
+def table(head: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
+    """The cells are Markdown."""
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (head, ["---"] * len(head), *rows))
+
+
+def _code(text: str) -> str:
+    """JSON has doubled each backslash of `text`, so none can undo the escape of a pipe."""
+    visible = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", visible)), default=0))
+    return f"{fence} {visible} {fence}".replace("|", "\\|")

@@ -1,0 +1,57 @@
+import json
+import math
+from xml.etree import ElementTree
+
+from hypothesis import example, given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from prefect.client.schemas.actions import ArtifactCreate
+
+from shardline.orchestration.artifacts import artifact_key, dataset_card
+from shardline.orchestration.curves import BOTTOM, LEFT, RIGHT, TOP, draw_curves
+from shardline.orchestration.markdown import literal, name, table
+from shardline.pipeline.show import show
+
+SVG = "{http://www.w3.org/2000/svg}"
+MARKUP = ["|", "`", "``", "\\", "\n", "\r", "<b>", "[a](b)", "*", " ", "&amp;", "\ud800", "\u202e"]
+
+
+@given(st.lists(st.sampled_from(MARKUP) | st.text(max_size=3)).map("".join))
+@example("a\\|b")
+def test_any_text_stays_one_cell_of_code(text):
+    tokens = MarkdownIt().enable("table").parse(table(["a", "b"], [[literal(text), name(text)]]))
+    _, _, [value], [label] = (token.children for token in tokens if token.type == "inline")
+    assert (value.type, label.type) == ("code_inline", "code_inline")
+    assert json.loads(value.content) == json.loads(json.dumps(text))
+    assert label.content.strip() == value.content[1:-1].strip()
+
+
+@given(st.lists(st.lists(st.text("aA_-é", min_size=1), min_size=1).map(tuple), unique=True))
+@example([("a-b", "c"), ("a", "b-c"), ("a", "b", "c"), ("a_b", "c"), ("A", "b", "c")])
+def test_keys_are_valid_and_distinct(names):
+    keys = {ArtifactCreate(key=artifact_key(*parts)).key for parts in names}
+    assert len(keys) == len(names)
+
+
+def test_a_card_of_many_columns_says_what_it_leaves_out(project):
+    project.data([{f"c{i}": i for i in range(230)}]).materialize()
+    text = dataset_card(show(project.config).card, []).data
+    assert "And 30 more columns" in text
+    assert "And 210 more columns" in text
+    assert "c200" not in text
+
+
+def test_curves_share_a_panel_with_their_validation():
+    history = [{"loss": 4, "validation_loss": 3}, {"loss": 2, "validation_loss": math.nan}]
+    [panel] = ElementTree.fromstring(draw_curves(history)).iter(f"{SVG}g")
+    curves = [
+        [tuple(map(float, point.split(","))) for point in line.get("points").split()]
+        for line in panel.iter(f"{SVG}polyline")
+    ]
+    assert curves == [[(LEFT, TOP), (RIGHT, BOTTOM)], [(LEFT, (TOP + BOTTOM) / 2)]]
+
+
+def test_one_epoch_of_odd_metrics_is_a_valid_picture():
+    picture = ElementTree.fromstring(draw_curves([{"<a>&\0": 1.0, "loss": math.inf}]))
+    assert {"<a>&", "loss"} <= {text.text for text in picture.iter(f"{SVG}text")}
+    assert len(list(picture.iter(f"{SVG}circle"))) == 1

@@ -1,0 +1,177 @@
+"""What runs leave in Prefect, read through its API."""
+
+import json
+import subprocess
+import sys
+
+import httpx
+import psutil
+import pytest
+
+from tests.processes import is_running
+from tests.projects import jsonl
+from tests.waiting import wait_until
+
+STEPS = """
+    import os, time
+
+    def fail(batch):
+        raise KeyError("no such thing")
+
+    def hold_last(batch, log):
+        if batch["v"] == [1]:
+            with open(log, "a") as file:
+                print(os.getpid(), file=file)
+            time.sleep(600)
+        return {}
+"""
+
+BROKEN_ARTIFACT = """
+from prefect import flow
+from shardline.orchestration.artifacts import Artifact
+from shardline.orchestration.poster import posting
+
+@flow(flow_run_name="unposted")
+def post():
+    with posting() as poster:
+        poster.post("Not a key", lambda: Artifact("markdown", "", "lost"))
+        poster.post("unmade", lambda: 1 / 0)
+        poster.post("fine", lambda: Artifact("markdown", "", "kept"))
+
+post()
+"""
+
+
+class Seen:
+    """The one flow run of a name."""
+
+    def __init__(self, api, name):
+        self.api = api
+        started = {"name": {"any_": [name]}, "start_time": {"is_null_": False}}
+        [run] = wait_until(lambda: self.post("flow_runs/filter", flow_runs=started), every=0.5)
+        self.id = run["id"]
+
+    def post(self, path, **body):
+        return httpx.post(f"{self.api}/{path}", json=body, timeout=60).raise_for_status().json()
+
+    def list(self, kind):
+        return self.post(f"{kind}/filter", flow_runs={"id": {"any_": [self.id]}})
+
+    def state(self):
+        return self.list("flow_runs")[0]["state"]
+
+    def tasks(self):
+        return {task["name"]: task["state_name"] for task in self.list("task_runs")}
+
+    def artifacts(self):
+        return {artifact["key"]: artifact["data"] for artifact in self.list("artifacts")}
+
+    def log(self):
+        lines = self.post("logs/filter", logs={"flow_run_id": {"any_": [self.id]}})
+        return "\n".join(line["message"] for line in lines)
+
+
+def statuses(table):
+    return [(row["stage"], row["status"]) for row in json.loads(table)]
+
+
+def configure(up, name, stage, **settings):
+    """Two shards, through `stage` and then one more."""
+    config = {
+        "name": name,
+        "store": f"{name}/store",
+        "source": {"splits": {"train": f"{name}/*.jsonl"}},
+        "stages": [{"name": "first", **stage}, {"name": "later", "map": "ui_steps:fail"}],
+    }
+    files = {f"{name}/{v}.jsonl": jsonl([{"v": v}]) for v in (0, 1)}
+    up.project.write({"ui_steps.py": STEPS, **files})
+    up.project.write({f"configs/{name}.yaml": json.dumps(config | settings)})
+    return up.project.root / f"configs/{name}.yaml"
+
+
+def test_a_workers_error_is_logged_with_the_users_frames_alone(up):
+    up.project.cli("preprocess", configure(up, "failing", {"map": "ui_steps:fail"}), status=1)
+    run = Seen(up.api, "failing")
+    assert run.state()["type"] == "FAILED"
+    assert statuses(run.artifacts()["failing-steps"]) == [
+        ("source", "ran"),
+        ("first", "failed"),
+        ("later", "not started"),
+    ]
+    tasks = {"failing: source (train)": "Completed", "failing: first (train)": "Failed"}
+    up.wait_until(lambda: run.tasks() == tasks)
+    log = run.log()
+    assert '\n    raise KeyError("no such thing")\n' in log
+    assert all("ui_steps.py" in line for line in log.splitlines() if 'File "' in line)
+
+
+def cancel_in_mid_stage(up, name, log):
+    run = Seen(up.api, name)
+    up.wait_until(lambda: run.artifacts().get(f"{name}-progress-first-train") == 50)
+    worker = psutil.Process(int(up.wait_until(lambda: log.exists() and log.read_text())))
+    run.post(f"flow_runs/{run.id}/set_state", state={"type": "CANCELLING"})
+    up.wait_until(lambda: not is_running(worker))
+    up.wait_until(lambda: run.state()["type"] == "CANCELLED")
+    return run
+
+
+@pytest.fixture
+def held(tmp_path):
+    log = tmp_path / "worker.pid"
+    return log, {"map": "ui_steps:hold_last", "args": {"log": str(log)}}
+
+
+def test_cancelling_stops_a_commands_ray_work(up, held):
+    log, stage = held
+    with up.project.start("preprocess", configure(up, "command", stage)) as process:
+        try:
+            run = cancel_in_mid_stage(up, "command", log)
+            _, errors = process.communicate(timeout=120)
+        finally:
+            process.kill()
+    assert process.returncode == 1
+    assert errors.endswith("Error: The run was cancelled in Prefect. Finished shards are kept.\n")
+    assert "Traceback" not in errors + run.log()
+    assert run.state()["type"] == "CANCELLED"
+    assert ("first", "stopped") in statuses(run.artifacts()["command-steps"])
+    up.wait_until(lambda: run.tasks()["command: first (train)"] == "Stopped")
+
+
+def test_cancelling_stops_a_deployments_ray_work(up, held):
+    log, stage = held
+    config = configure(up, "deployed", stage, schedule={"cron": "0 0 29 2 *", "flow": "preprocess"})
+    named = {"name": {"any_": ["deployed"]}}
+    try:
+        [deployment] = up.wait_until(lambda: up.list("deployments", deployments=named))
+        start = f"{up.api}/deployments/{deployment['id']}/create_flow_run"
+        httpx.post(start, json={}).raise_for_status()
+        assert "Traceback" not in cancel_in_mid_stage(up, "deployed", log).log()
+    finally:
+        config.unlink()
+
+
+def test_an_artifact_that_cannot_be_posted_is_only_a_warning(up, monkeypatch):
+    monkeypatch.setenv("PREFECT_API_URL", up.api)
+    monkeypatch.setenv("DO_NOT_TRACK", "1")
+    subprocess.run([sys.executable, "-c", BROKEN_ARTIFACT], check=True, timeout=300)
+    run = Seen(up.api, "unposted")
+    assert run.state()["type"] == "COMPLETED"
+    assert run.artifacts() == {"fine": "kept"}
+    assert run.log().count("was not posted") == 2
+
+
+def test_a_run_with_the_embedded_server_is_whole_in_a_later_one(project, prefect_url):
+    """The two servers have one database, and `prefect_url` saw none of the run's events."""
+    project.init().data([{"v": 0}, {"v": 1}]).configure(name="earlier")
+    project.map("def f(b):\n    return {'w': [1 / v for v in b['v']]}", max_bad_rows=1)
+    project.cli("preprocess", project.config)
+    run = Seen(prefect_url, "earlier")
+    assert run.tasks() == {
+        "earlier: source (train)": "Completed",
+        "earlier: m (train)": "Completed",
+    }
+    artifacts = run.artifacts()
+    assert statuses(artifacts.pop("earlier-steps")) == [("source", "ran"), ("m", "ran")]
+    assert "ZeroDivisionError" in artifacts.pop("earlier-dataset-train").split("Set aside by")[1]
+    assert artifacts == {"earlier-progress-source-train": 100, "earlier-progress-m-train": 100}
+    assert run.log().count("never built") >= 2
