@@ -143,3 +143,11 @@ def test_a_declared_file_or_folder_is_fetched_once_for_each_version(upload, s3_p
     assert file.read_bytes() == b"one"
     with pytest.raises(ConfigError, match="does not exist"):
         fetch_objects(f"{s3_prefix}/mod")
+
+
+def test_a_stage_reruns_when_a_declared_object_changes(project, s3, s3_prefix):
+    code = "def f(batch, word): return {'w': [open(word).read()]}"
+    project.data([{"v": 1}]).map(code, files={"word": f"{s3_prefix}/word.txt"})
+    for word in ("old", "new"):
+        s3.fs.pipe_file(f"{s3_prefix}/word.txt", word.encode())
+        assert project.rows() == [{"v": 1, "w": word}]

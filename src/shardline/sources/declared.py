@@ -10,6 +10,8 @@ from shardline.digests import digest_of
 from shardline.errors import ConfigError
 from shardline.sources.digest_cache import content_digests
 from shardline.sources.listing import files_under
+from shardline.sources.objects import fetch_objects
+from shardline.store.bucket import is_s3
 
 _HUB_URI = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<file>.+)")
 
@@ -21,12 +23,12 @@ class DeclaredFile:
 
 
 def resolve_declared(root: Path, uri: str) -> DeclaredFile:
-    """Find a file, a folder or `hf://org/repo[@revision]/file`, and digest its content.
+    """Find a file, a folder, `s3://…` or `hf://org/repo[@revision]/file`, and digest its content.
 
     A folder's digest covers the names and contents of all below it, hidden files too, but for
     what tools leave there.
     """
-    local = root.absolute() / os.path.expanduser(uri)  # noqa: PTH111
+    local = fetch_objects(uri) if is_s3(uri) else root.absolute() / os.path.expanduser(uri)  # noqa: PTH111
     path = _download(uri) if uri.startswith("hf://") else local
     try:
         if not path.exists():

@@ -75,7 +75,7 @@ class Session:
         """
         settings = self.feed_settings()
         if split != "train":
-            for name in ("window", "shards_at_once", "bucket_by", "augment", "augment_tf"):
+            for name in ("window", "bucket_by", "augment", "augment_tf"):
                 settings.pop(name, None)
             settings |= {"shuffle": False, "drop_remainder": False}
         feed = self.data[split].feed(**(settings | options))
