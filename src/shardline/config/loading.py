@@ -57,6 +57,8 @@ def _explain(details: ErrorDetails, document: dict[str, Any]) -> str:
             near = difflib.get_close_matches(parts[-1], set(_keys(Section)) - {parts[-1]}, 1)
             advice = f"Did you mean {near[0]}? If not, remove it" if near else "Remove it"
             return f"unknown key {where}. {advice}"
+        case "string_type" if parts[-1] == "[key]":
+            return f"the key {details['input']!r} under {parts[0]} must be text. Put it in quotes"
         case "missing":
             return f"{where} is required"
         case "string_pattern_mismatch" if details["ctx"]["pattern"] in _PATTERNS:
