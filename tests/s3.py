@@ -60,6 +60,7 @@ class S3Server:
 
     @contextmanager
     def running(self):
+        """In its first 15 seconds, the server can keep a write waiting."""
         options = {
             "dir": ".",
             "ip": "127.0.0.1",
@@ -78,11 +79,9 @@ class S3Server:
             **self._ports,
         }
         command = [self._weed, "server", *(f"-{name}={value}" for name, value in options.items())]
-        # A new master holds back for 15 seconds before it makes a bucket's second volume.
-        settings = {"cwd": self._folder, "env": {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}}
         with (
             (self._folder / "weed.log").open("w") as log,
-            subprocess.Popen(command, stdout=log, stderr=log, **settings) as process,
+            subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log) as process,
         ):
             try:
                 wait_until(self._takes_writes, alive=process, every=0.2)
