@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
@@ -15,8 +15,9 @@ import pyarrow as pa
 from shardline.config import Resources
 from shardline.errors import StoppedError
 from shardline.execution.cluster import INLINE, POLL_SECONDS, Cluster, result_of
-from shardline.execution.job import Job, NewNodeError, Site, Unit, perform
-from shardline.execution.nodes import Nodes, Posting, require_sources
+from shardline.execution.job import Job, Site, Unit, perform
+from shardline.execution.nodes import Nodes, require_sources
+from shardline.execution.probe import if_admitted
 from shardline.sources import DeclaredFile
 from shardline.store import Record
 
@@ -73,34 +74,31 @@ class Executor:
         ray = self.cluster.ray()
         needs = {"CPU": resources.cpus, "GPU": resources.gpus, "memory": resources.memory or 0}
         self.cluster.require(needs, 1, "a task")
+        posting = self.nodes.admit()
         task = ray.remote(
+            name=type(job).__name__,
             num_cpus=resources.cpus,
             num_gpus=resources.gpus,
             memory=resources.memory and int(resources.memory),
             max_retries=LOST_WORKER_RETRIES + resources.retries,
-        )(_task)
+        )(if_admitted)
         slots = max(1, self.cluster.capacity(needs))
         waiting = deque(group(units, slots, on_gpu=resources.gpus > 0))
-        running: dict[Any, tuple[list[Unit], Posting]] = {}
-        posting = self.nodes.admit()
+        running: dict[Any, list[Unit]] = {}
         try:
             while waiting or running:
                 self.check_running()
                 # More tasks than slots keep the workers busy, and tell an autoscaler to grow.
                 while waiting and len(running) < 2 * slots + 2:
                     some = waiting.popleft()
+                    call = partial(_task, job, posting.site, some, force, resources.cpus)
                     send = task.options(**posting.options).remote
-                    running[send(job, posting.site, some, force, resources.cpus)] = some, posting
+                    running[send(posting.nodes, ray.cloudpickle.dumps(call))] = some
                 done, _ = ray.wait(list(running), timeout=POLL_SECONDS)
                 for reference in done:
-                    some, sent = running.pop(reference)
-                    try:
-                        records = result_of(ray, reference)
-                    except Exception as error:
-                        # A node that has joined since may not even have had the library.
+                    some = running.pop(reference)
+                    if (records := result_of(ray, reference)) is None:  # a node has joined
                         posting = self.nodes.admit()
-                        if posting is sent and not isinstance(error, NewNodeError):
-                            raise
                         waiting.appendleft(some)
                     else:
                         yield from zip(some, records, strict=True)

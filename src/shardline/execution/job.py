@@ -9,7 +9,6 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Protocol
 
-from shardline.errors import ClusterError
 from shardline.execution.declared import fetch, find_here
 from shardline.execution.package import COPIED_ROOT
 from shardline.sources import DeclaredFile
@@ -18,17 +17,13 @@ from shardline.store import Record, Shard, Store
 _SET_BY_RAY = ("RAY_", "CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")
 
 
-class NewNodeError(ClusterError):
-    """A task reached a node that joined after it was sent. It has done nothing."""
-
-
 @dataclass(frozen=True)
 class Site:
     """Where a run's project and store are, as a worker needs to know it.
 
-    In a preview, reading a file or a generator stops once it has given `source_rows`. Only the
-    `nodes` that the driver has admitted may work. If the project `is_copied`, each has its own
-    root. `driver_root` is set on a worker that may not see the driver's files.
+    In a preview, reading a file or a generator stops once it has given `source_rows`. If the
+    project `is_copied`, each node has its own root. `driver_root` is set on a worker that may not
+    see the driver's files.
     """
 
     run_id: str
@@ -38,18 +33,14 @@ class Site:
     environment: Mapping[str, str] | None = field(default=None, repr=False, compare=False)
     lease: str | None = None
     is_copied: bool = False
-    nodes: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
     driver_node: str | None = None
     driver_root: Path | None = None
 
     def enter(self) -> "Site":
         """Called on a Ray worker, before any work. Gives the site as this node sees it."""
-        node = _node_id()
-        if node not in self.nodes:
-            raise NewNodeError(f"{this_node()} joined the cluster after its task was sent.")
         if self.environment is not None:
             _adopt(self.environment)
-        if node == self.driver_node and not self.is_copied:
+        if _node_id() == self.driver_node and not self.is_copied:
             return self
         return replace(
             self, root=COPIED_ROOT if self.is_copied else self.root, driver_root=self.root

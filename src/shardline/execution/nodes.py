@@ -22,10 +22,14 @@ from shardline.sources import DeclaredFile, Piece
 
 @dataclass(frozen=True)
 class Posting:
-    """What a task or an actor is sent with. `package` is the URI of what Ray is to unpack."""
+    """What a task or an actor is sent with, and the `nodes` that this is enough for.
+
+    `package` is the URI of what Ray is to unpack.
+    """
 
     site: Site
     package: str | None = None
+    nodes: frozenset[str] = frozenset()
 
     @property
     def options(self) -> dict[str, Any]:
@@ -43,7 +47,8 @@ class Nodes:
         check_running: Callable[[], None],
     ) -> None:
         self._cluster = cluster
-        self._posting = Posting(site)
+        cluster.ray().cloudpickle.register_pickle_by_value(probe)
+        self._posting = Posting(replace(site, driver_node=cluster.own_node()))
         self._unstowed = set(declared)
         self._check_running = check_running
         self._lock = threading.Lock()
@@ -51,14 +56,11 @@ class Nodes:
     def admit(self) -> Posting:
         """Prepare each node that is new, and give the posting that holds for all of them."""
         with self._lock:
-            own = self._cluster.own_node()
-            if new := self._cluster.working_nodes() - self._posting.site.nodes:
-                if others := sorted(new - {own}):
+            if new := self._cluster.working_nodes() - self._posting.nodes:
+                if others := sorted(new - {self._posting.site.driver_node}):
                     self._send_what_lacks(others)
                     self._stow_what_lacks(others)
-                admitted = self._posting.site.nodes | new
-                site = replace(self._posting.site, nodes=admitted, driver_node=own)
-                self._posting = replace(self._posting, site=site)
+                self._posting = replace(self._posting, nodes=self._posting.nodes | new)
             return self._posting
 
     def _send_what_lacks(self, nodes: list[str]) -> None:
@@ -66,17 +68,16 @@ class Nodes:
         site = self._posting.site
         if site.is_copied:
             return
-        self._cluster.ray().cloudpickle.register_pickle_by_value(probe)
         folder, library = probe.probe(str(site.root))
         found = self._ask(nodes, {}, probe.probe, str(site.root))
         if any(theirs != folder for theirs, _ in found):
             package = _upload(project_files(site.root))
-            self._posting = Posting(replace(site, is_copied=True), package)
+            self._posting = Posting(replace(site, is_copied=True), package, self._posting.nodes)
         elif any(theirs != library for _, theirs in found) and not self._posting.package:
-            self._posting = Posting(site, _upload({}))
+            self._posting = replace(self._posting, package=_upload({}))
 
     def _stow_what_lacks(self, nodes: list[str]) -> None:
-        site = replace(self._posting.site, nodes=frozenset(nodes))
+        site = self._posting.site
         found = self._ask(nodes, self._posting.options, _lacking, site, self._unstowed)
         for file in set().union(*found):
             stow(site.store, site.root, file)

@@ -1,14 +1,24 @@
-"""What a node has. This module is sent by value, so it imports only the standard library."""
+"""What runs on a node that may lack Shardline. It is sent by value, and imports none of it."""
 
 import hashlib
 import os
+import pickle
+from collections.abc import Collection
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 
 def probe(root: str) -> tuple[tuple[int, int] | None, str]:
     """What tells the folder at `root` from a copy of it, and a digest of the library's code."""
     return _identity(root), _library_digest()
+
+
+def if_admitted(nodes: Collection[str], call: bytes) -> Any:
+    """The result of a pickled call. None on any other node, which may not be able to load it."""
+    import ray
+
+    return pickle.loads(call)() if ray.get_runtime_context().get_node_id() in nodes else None
 
 
 def _identity(folder: str) -> tuple[int, int] | None:
