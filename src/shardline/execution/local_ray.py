@@ -1,7 +1,9 @@
 """Starts a Ray on this machine that keeps to loopback and contacts nothing outside."""
 
+import atexit
 import logging
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -58,6 +60,7 @@ def start_local(dashboard_port: int | None = None, **options: Any) -> Any:
 @contextmanager
 def _home_of_a_configured_cluster() -> Iterator[None]:
     home = Path(tempfile.mkdtemp(prefix="shardline-ray-"))
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     (home / ".ray").symlink_to(Path.home() / ".ray")  # where the authentication token is
     real = Path.home()

@@ -152,7 +152,11 @@ def retrying(attempt: Callable[[], T], retries: int) -> T:
 
 def user_traceback(error: BaseException) -> str:
     report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_LIBRARY)]
+    report.stack[:] = [
+        frame
+        for frame in report.stack
+        if not frame.filename.startswith(_LIBRARY) and "/tensorflow/python/" not in frame.filename
+    ]
     return "".join(report.format()).rstrip()
 
 
