@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 
 import httpx
 import psutil
@@ -101,6 +102,7 @@ def test_a_workers_error_is_logged_with_the_users_frames_alone(up):
     tasks = {"failing: source (train)": "Completed", "failing: first (train)": "Failed"}
     up.wait_until(lambda: run.tasks() == tasks)
     log = run.log()
+    assert "StageError" not in log
     assert '\n    raise KeyError("no such thing")\n' in log
     assert all("ui_steps.py" in line for line in log.splitlines() if 'File "' in line)
 
@@ -160,18 +162,19 @@ def test_an_artifact_that_cannot_be_posted_is_only_a_warning(up, monkeypatch):
     assert run.log().count("was not posted") == 2
 
 
-def test_a_run_with_the_embedded_server_is_whole_in_a_later_one(project, prefect_url):
-    """The two servers have one database, and `prefect_url` saw none of the run's events."""
-    project.init().data([{"v": 0}, {"v": 1}]).configure(name="earlier")
-    project.map("def f(b):\n    return {'w': [1 / v for v in b['v']]}", max_bad_rows=1)
-    project.cli("preprocess", project.config)
+def test_a_run_with_the_embedded_server_is_whole_in_another(project, prefect_url):
+    """The servers share only their database. Cached steps end in a burst, just before the stop."""
+    copies = [{"name": f"copy{i}", "map": "steps:copy"} for i in range(15)]
+    invert = {"name": "invert", "map": "steps:invert", "max_bad_rows": 1}
+    code = "def copy(b): return b\ndef invert(b): return {'w': [1 / v for v in b['v']]}"
+    project.init().data([{"v": 0}, {"v": 1}]).write({"steps.py": code})
+    project.configure(name="earlier", stages=[invert, *copies]).materialize()
+    project.cli("preprocess", project.config, "--force", "source")
+
     run = Seen(prefect_url, "earlier")
-    assert run.tasks() == {
-        "earlier: source (train)": "Completed",
-        "earlier: m (train)": "Completed",
-    }
+    assert Counter(run.tasks().values()) == {"Completed": 1, "Cached": 16}
     artifacts = run.artifacts()
-    assert statuses(artifacts.pop("earlier-steps")) == [("source", "ran"), ("m", "ran")]
+    assert statuses(artifacts.pop("earlier-steps"))[:2] == [("source", "ran"), ("invert", "cached")]
     assert "ZeroDivisionError" in artifacts.pop("earlier-dataset-train").split("Set aside by")[1]
-    assert artifacts == {"earlier-progress-source-train": 100, "earlier-progress-m-train": 100}
-    assert run.log().count("never built") >= 2
+    assert artifacts == {"earlier-progress-source-train": 100}
+    assert run.log().count("Its lineage is unchanged.") == 16

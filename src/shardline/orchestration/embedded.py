@@ -28,6 +28,9 @@ def main() -> None:
         : -len("/api")
     ]
     os.environ["PREFECT_SERVER_UI_API_URL"] = "/api"
+    # Written one by one, task runs fall behind and are lost at the end. A last batch is written.
+    os.environ["PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE"] = "1000"
+    os.environ["PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL"] = "1"
     from prefect.server.api.server import create_app
 
     app = create_app(ephemeral=not full, final=True)

@@ -90,7 +90,7 @@ def build_step(run: Run, step: Step) -> State[Any]:
         return Cancelled(name="Stopped", message=message)
     except ShardlineError as error:
         get_run_logger().error("%s", error)
-        return Failed(message=str(error).partition("\n")[0].rstrip(":"), data=error)
+        return Failed(message=str(error).partition("\n")[0].rstrip(":"))
     if outcome.status == "cached":
         return Completed(name="Cached", message="Its lineage is unchanged.")
     message = "; ".join(outcome.reasons)
