@@ -5,6 +5,8 @@ import socket
 import httpx
 import pytest
 
+from tests.waiting import wait_until
+
 CONFIG = "configs/quickstart.yaml"
 HEAVY = {"ray", "prefect", "tensorflow", "keras", "datasets", "numba"}
 
@@ -39,9 +41,12 @@ def test_run_builds_trains_and_then_skips(project, ray_address, prefect_url):
     assert "shardline" in imported(planned)
     assert not imported(planned) & HEAVY
 
-    tasks = httpx.post(f"{prefect_url}/task_runs/filter", json={}).json()
-    states = {task["state_name"] for task in tasks if task["name"] == "quickstart: clean (train)"}
-    assert states == {"Completed", "Cached"}
+    def states():
+        name = {"task_runs": {"name": {"any_": ["quickstart: clean (train)"]}}}
+        tasks = httpx.post(f"{prefect_url}/task_runs/filter", json=name).json()
+        return sorted(task["state_name"] for task in tasks)
+
+    wait_until(lambda: states() == ["Cached", "Cached", "Completed"], seconds=30, every=0.5)
 
 
 def test_a_failing_function_gives_its_own_traceback_and_no_more(project, prefect_url):
