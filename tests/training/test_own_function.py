@@ -14,12 +14,13 @@ LOOP = """
     def add_up(session, fail_in=None):
         feed, total = session.feed(), 0
         if session.resume:
+            assert session.resume.path.suffix == ".txt"
             total = int(session.resume.path.read_text())
         for epoch in range(session.resume.epoch if session.resume else 0, session.epochs):
             assert epoch != fail_in, "no luck"
             total += sum(int(batch["v"].sum()) for batch in feed.epoch(epoch))
             session.report({"total": total})
-            session.checkpoint(lambda path: path.write_text(str(total)), epoch + 1)
+            session.checkpoint(lambda path: path.write_text(str(total)), epoch + 1, suffix=".txt")
         with tempfile.NamedTemporaryFile("w", suffix=".json", delete=False) as file:
             json.dump({"total": total, "world_size": os.environ.get("WORLD_SIZE")}, file)
         return file.name

@@ -28,6 +28,25 @@ MODEL = """
         x = keras.Input((2,), name="x")
         return compiled(x, keras.layers.Dropout(0.25)(keras.layers.BatchNormalization()(x)))
 
+    def sequential(**optimizer):
+        model = keras.Sequential([keras.Input((2,), name="x"), keras.layers.Dense(1)])
+        model.compile(keras.optimizers.Adam(0.05, **optimizer), "mse")
+        return model
+
+    def averaged():
+        return sequential(use_ema=True)
+
+    def two_optimizers():
+        model = linear()
+        model.other = keras.optimizers.Adam()
+        return model
+
+    def two_outputs():
+        x = keras.Input((2,), name="x")
+        model = keras.Model(x, [keras.layers.Dense(1)(x), keras.layers.Dense(1)(x)])
+        model.compile("adam", "mse")
+        return model
+
     def two_inputs():
         x, id_ = keras.Input((2,), name="x"), keras.Input((), name="id")
         return compiled([id_, x], keras.layers.Concatenate()([x, id_[:, None] * 0]))
@@ -38,6 +57,7 @@ MODEL = """
             if max((int(path.stem) for path in checkpoints), default=0) >= 14:
                 os.mkdir(die_once)
                 os._exit(1)
+        assert "id" in batch  # a hook also sees the columns that the model does not take
         return {**batch, "x": batch["x"] + rng.normal(0, 0.1, batch["x"].shape)}
 
     def slow(batch, rng):
@@ -101,6 +121,8 @@ def test_training_reruns_for_its_settings_and_not_for_its_workers(project):
         ({"train.label": "y"}, ConfigError, "the columns are: x, id, label"),
         ({"train.args.name": "z"}, ConfigError, "train.inputs"),
         ({"feed.batch_size": 500}, ConfigError, "200 rows, fewer than one batch"),
+        ({"train.model": "models:two_outputs"}, ConfigError, "several outputs"),
+        ({"train.model": "models:two_optimizers"}, ConfigError, "a second optimizer"),
         ({"train.learning_rate": 1e38}, StageError, "the loss is (nan|inf) in epoch"),
     ],
 )
@@ -188,6 +210,14 @@ def test_early_stopping_keeps_the_best_epoch(project):
     np.testing.assert_array_equal(weights(stopped), weights(train(project, {"train.epochs": 1})))
 
 
+def test_averaged_weights_are_the_ones_that_are_saved(project):
+    plain, averaged = (
+        train(project, {"train.model": f"models:{name}"}) for name in ("sequential", "averaged")
+    )
+    assert plain.history == averaged.history
+    assert not np.allclose(weights(plain), weights(averaged))
+
+
 def test_a_schedule_sets_the_rate_of_each_step(project):
     args = {"boundaries": [11], "values": [0.05, 0.0]}  # nothing is learnt after the first epoch
     scheduled = train(
@@ -200,13 +230,16 @@ def test_a_schedule_sets_the_rate_of_each_step(project):
 def test_several_inputs_in_mixed_precision(project, precision):
     report = train(project, {"train.model": "models:two_inputs", "train.precision": precision})
     assert keras.saving.load_model(report.model).layers[-1].dtype_policy.name == precision
+    assert keras.mixed_precision.global_policy().name == "float32"
     assert report.metrics["validation_accuracy"] > 0.8
 
 
 def test_training_from_tfrecord_with_tensorflow_augmentation(project):
     project.map("def f(b): return {'x': __import__('numpy').float32(b['x'])}")
     project.configure(export=["tfrecord"])
-    report = train(project, {"train.epochs": 4, "feed.format": "tfrecord", "feed.augment_tf": "models:invert"})
+    report = train(
+        project, {"train.epochs": 4, "feed.format": "tfrecord", "feed.augment_tf": "models:invert"}
+    )
     # It learnt inverted inputs, and validation is not augmented.
     assert report.metrics["accuracy"] > 0.8
     assert report.metrics["validation_accuracy"] < 0.2

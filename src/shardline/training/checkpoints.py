@@ -30,7 +30,8 @@ class Checkpoints:
 
     def save(self, scratch: Path, facts: Mapping[str, Any]) -> None:
         """`facts` holds the `step` over all epochs, `epochs_begun`, and whether it is `final`."""
-        record = Record(files={STATE: self._store.add(scratch, ".ckpt")}, facts=facts)
+        name = f"/model{scratch.suffix}" if scratch.suffix else ".ckpt"
+        record = Record(files={STATE: self._store.add(scratch, name)}, facts=facts)
         self._store.files.write(f"{self._folder}/{facts['step']:012}.json", record.encode())
         records = self._all()
         earlier = [path for path, other in records.items() if other.facts["step"] <= facts["step"]]

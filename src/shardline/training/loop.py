@@ -29,6 +29,7 @@ class Loop:
             while self._steps_in(epoch) and not should_stop(session.history, self._rule):
                 self._epoch(epoch, step)
                 epoch, step = epoch + 1, 0
+            model.optimizer.finalize_variable_values(model.trainable_weights)  # as `fit` ends
             kept = len(session.history) - 1
             if self._rule and self._best:
                 kept = best_epoch(session.history, self._rule)

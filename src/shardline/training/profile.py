@@ -75,9 +75,11 @@ def _feed_parts(session: Session, steps: int, options: Mapping[str, Any]) -> dic
 def _with_model(
     job: TrainJob, site: Site, session: Session, steps: int
 ) -> tuple[dict[str, float], float, str]:
+    from shardline.training.model import precision
     from shardline.training.replica import Replica
 
-    replica = Replica(job, site, Place(), session)
+    with precision(job.train.precision):
+        replica = Replica(job, site, Place(), session)
     native = job.feed.format == "tfrecord"
     seconds = {} if native else _feed_parts(session, steps, replica.feed_options)
     if native or job.feed.augment_tf:  # TensorFlow's parts cannot be told apart

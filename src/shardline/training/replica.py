@@ -15,7 +15,7 @@ from shardline.execution.job import Site
 from shardline.execution.user_code import blame
 from shardline.feed.tf_steps import Stepper
 from shardline.training.job import Place, TrainJob
-from shardline.training.model import build_model, input_columns, prepare_optimizer
+from shardline.training.model import build_model, input_columns, optimizers, prepare_optimizer
 from shardline.training.session import Session
 from shardline.training.strategy import claim_device, join_peers
 
@@ -75,7 +75,8 @@ class Replica:
     def state(self) -> list[keras.Variable]:
         """All that the next step depends on: weights, random seeds, the optimizer and metrics."""
         model = self.model
-        return [*model.variables, *model.optimizer.variables, *model.metrics_variables]
+        optimizing = (variable for each in optimizers(model) for variable in each.variables)
+        return [*model.variables, *optimizing, *model.metrics_variables]
 
     def _feeds(self) -> tuple[Any, Any]:
         job, session = self._job, self._session
@@ -85,9 +86,7 @@ class Replica:
         self._columns: dict[str, Any] = {"inputs": names, "label": job.train.label}
         wanted = {*names, job.train.label}
         read = [name for name in schema.names if wanted & {name, f"{name}_mask"}]
-        options: dict[str, Any] = {
-            "columns": job.feed.columns or (None if "collate" in job.hooks else read)
-        }
+        options: dict[str, Any] = {"columns": job.feed.columns or (None if job.hooks else read)}
         self.feed_options = options
         validation = session.feed("validation", **options) if "validation" in session.data else None
         if job.feed.format == "arrow":

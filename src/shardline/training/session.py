@@ -121,9 +121,12 @@ class Session:
             path = f"tensorboard/{run}/events.out.tfevents.shardline"
             self._site.store.files.write(path, event_file(self._events))
 
-    def checkpoint(self, write: Write, epoch: int, step: int = 0, *, final: bool = False) -> None:
+    def checkpoint(
+        self, write: Write, epoch: int, step: int = 0, *, suffix: str = "", final: bool = False
+    ) -> None:
         """Keep the file that `write(path)` makes, to resume with `step` of `epoch`, both from 0.
 
+        `suffix` ends the path, for a writer that needs one such as ".keras".
         `final` says that the run ends here, though it has steps left.
         """
         done = epoch * self.steps_per_epoch + step
@@ -136,8 +139,13 @@ class Session:
             "history": self.history,
             "events": self._events,
         }
-        with self._scratch("") as path:
+        with self._scratch(suffix) as path:
             write(path)
+            if not path.is_file():
+                raise ConfigError(
+                    "a checkpoint's `write` made no file at the path that it got. If it adds an "
+                    "extension, as np.savez does, pass that as `suffix`."
+                )
             if self.rank == 0:
                 Checkpoints(self._site.store, self._job.course).save(path, facts)
 

@@ -33,9 +33,11 @@ def train_here(job: TrainJob, site: Site, place: Place, tell: Tell) -> Trained:
             return run_function(job, site, place, session)
 
         from shardline.training.loop import Loop
+        from shardline.training.model import precision
         from shardline.training.replica import Replica
 
-        return Loop(job.train, session, Replica(job, site, place, session)).run()
+        with precision(job.train.precision):
+            return Loop(job.train, session, Replica(job, site, place, session)).run()
 
 
 class Worker:
