@@ -35,6 +35,7 @@ def load(tmp_path, text, overrides=None):
         (BASE + "store: s3://me:hunter2@bucket/x", "holds a password"),
         (BASE.replace("p", "../p", 1), "use up to 64 letters"),
         (BASE + "feed: &a {x: *a}", "nests over 32 deep"),
+        (BASE + "[[1]]: 2", "not valid YAML"),
         ("name: p", "source is required"),
         ("", "must be a YAML mapping"),
     ],
@@ -73,7 +74,12 @@ def test_an_override_changes_one_place_though_yaml_shares_it(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("epochs", "key=value"), ("stages.x.seed=1", "names: t"), ("train.args.api_key=k", "secret")],
+    [
+        ("epochs", "key=value"),
+        ("stages.x.seed=1", "names: t"),
+        ("train.args.api_key=k", "secret"),
+        ("stages.t.args={db: [{password: p}]}", "secret"),
+    ],
 )
 def test_a_bad_override_is_refused(tmp_path, text, message):
     with pytest.raises(ConfigError, match=message):

@@ -117,11 +117,23 @@ def test_a_schedule_follows_its_config(up, pipeline):
     }
     pipeline.write(schedule={"cron": "0 25 * * *"})
     up.wait_until(lambda: "is not cron" in up.log.read_text())
+    pipeline.write(schedule={"cron": "0 3 LW * *"})  # only Prefect refuses this one
+    up.wait_until(lambda: "0 3 LW" in up.log.read_text())
     assert rule()["cron"] == "0 3 1 1 *"
     pipeline.write(schedule={"interval": "365d"})
     up.wait_until(lambda: rule() and rule().get("interval") == 365 * 86400)
     pipeline.write()
     up.wait_until(lambda: not pipeline.deployment())
+
+
+def test_another_project_with_the_same_name_gets_its_own_deployment(up, pipeline, project):
+    pipeline.write(schedule={"interval": "365d"})
+    ours = up.wait_until(pipeline.deployment)
+    project.init().write({"configs/twin.yaml": pipeline.config.read_text()})
+    project.cli("deploy", env={"PREFECT_API_URL": up.api})
+    [theirs] = [d for d in up.list("deployments") if d["name"].startswith(f"{pipeline.name}-")]
+    assert pipeline.deployment()["pull_steps"] == ours["pull_steps"]
+    assert theirs["work_queue_name"] != ours["work_queue_name"]
 
 
 def test_a_command_finds_it_and_brings_its_own_environment(up, pipeline):

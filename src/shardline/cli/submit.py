@@ -71,7 +71,9 @@ def submit(
         package = Path(folder, "package.zip")
         packed = submission.pack(pipeline, [config, pipeline.root / f"flows/{flow}.py"], package)
         jobs = Jobs(url)
-        environment = submission.environment(pipeline, _prefect_api(services, url))
+        environment, withheld = submission.environment(pipeline, _prefect_api(services, url))
+        if withheld:
+            errors.print(f"Not passed on, as they may be secrets: {', '.join(withheld)}.")
         pipeline.store.create()
         with in_use(pipeline.store):
             if not up:  # its only node is this machine

@@ -44,11 +44,12 @@ def deploy(project: Project = Path(), /) -> int:
     require_server()
     from prefect import get_client
 
-    from shardline.orchestration.schedules import Schedules, create_pool
+    from shardline.orchestration.schedules import Schedules
 
     with get_client(sync_client=True) as client:
-        create_pool(client)
-        news = list(Schedules(client, root).sync())
+        schedules = Schedules(client, root)
+        schedules.create_queue()
+        news = list(schedules.sync())
     for item in news or ["No config has a schedule."]:
         _tell(item)
     return 2 if any(isinstance(item, ConfigError) for item in news) else 0

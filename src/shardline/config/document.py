@@ -1,6 +1,6 @@
 """A config as plain data: read from YAML, then changed by overrides."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from shardline.secrets import holds_secret, is_secret_name
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000
 MAX_DEPTH = 32
+_BAD_YAML = (YAMLError, RecursionError, TypeError, ValueError)
 
 
 def read_document(path: Path) -> dict[str, Any]:
@@ -24,7 +25,7 @@ def read_document(path: Path) -> dict[str, Any]:
             document = YAML(typ="safe", pure=True).load(file)
     except OSError as error:
         raise ConfigError(f"Cannot read the config {path}: {error.strerror}.") from None
-    except (YAMLError, RecursionError, ValueError) as error:
+    except _BAD_YAML as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         line = f", line {mark.line + 1}" if mark else ""
         raise ConfigError(f"{path}{line} is not valid YAML: {problem}.") from None
@@ -40,15 +41,18 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = assignment.partition("=")
         if not (key and equals):
             raise ConfigError(f"--set takes key=value, as in train.epochs=3. Got {assignment!r}.")
-        if is_secret_name(key) or holds_secret(text):
+        try:
+            value = _expand(YAML(typ="safe", pure=True).load(text), key)
+        except ConfigError:
+            raise
+        except _BAD_YAML:
+            value = text
+        if holds_secret(text) or any(map(is_secret_name, [key, *_keys_in(value)])):
             raise ConfigError(
                 f"--set {key} looks like a secret, and Prefect stores a flow's parameters. "
                 "Read it from an environment variable."
             )
-        try:
-            overrides[key] = YAML(typ="safe", pure=True).load(text)
-        except (YAMLError, ValueError):
-            overrides[key] = text
+        overrides[key] = value
     return overrides
 
 
@@ -62,6 +66,14 @@ def apply_overrides(document: dict[str, Any], overrides: Mapping[str, Any]) -> N
         if not isinstance(node, dict):
             raise ConfigError(f"Cannot set {key}: {'.'.join(parents)} has no keys.")
         node[last] = _expand(value, key)
+
+
+def _keys_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from map(str, value)
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from _keys_in(item)
 
 
 def _child(node: Any, part: str, key: str) -> Any:

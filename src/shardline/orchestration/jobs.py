@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import httpx
-
 from shardline.errors import ClusterError, ConfigError
 from shardline.secrets import holds_secret
 
@@ -54,6 +52,7 @@ class Jobs:
         self.url = url
         for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
             os.environ.pop(name, None)  # Ray's client would prefer them to the address it is given
+        import httpx
         from ray.job_submission import JobSubmissionClient
 
         logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
@@ -103,6 +102,7 @@ class Jobs:
 
     @contextmanager
     def _calling(self, id_: str | None = None) -> Iterator[None]:
+        import httpx
         from aiohttp import ClientError
         from ray.exceptions import AuthenticationError
 

@@ -4,6 +4,7 @@ A parent holds the other end of the pipe, so the command ends even if the parent
 """
 
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -32,7 +33,7 @@ def main() -> None:
     def end_with_child() -> None:
         child.wait()
         if not stopping.is_set():
-            os._exit(1)
+            os.killpg(0, signal.SIGKILL)  # its orphans, and this process
 
     stopping = threading.Event()
     threading.Thread(target=end_with_child, daemon=True).start()

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from uuid import UUID
 
-from prefect import State
+from prefect import Flow, State
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas import filters
 from prefect.client.schemas.actions import (
@@ -16,26 +17,18 @@ from prefect.client.schemas.actions import (
 from prefect.client.schemas.objects import ConcurrencyLimitStrategy, ConcurrencyOptions, StateType
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
-from prefect.exceptions import ObjectAlreadyExists
+from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.states import Crashed
 from prefect.workers.process import ProcessWorker
 
 from shardline.config import Config, Timetable, load_config
 from shardline.digests import digest_of
-from shardline.errors import ConfigError
+from shardline.errors import ConfigError, ShardlineError
 from shardline.lineage import ProjectCode
 
 POOL = "shardline"
 PAGE = 200
 _ANCHOR = datetime(2020, 1, 1, tzinfo=UTC)  # fixed, so that deploying again moves no tick
-
-
-def create_pool(client: SyncPrefectClient) -> None:
-    template = ProcessWorker.get_default_base_job_template()
-    with suppress(ObjectAlreadyExists):
-        client.create_work_pool(
-            WorkPoolCreate(name=POOL, type="process", base_job_template=template)
-        )
 
 
 def config_files(root: Path) -> list[Path]:
@@ -48,29 +41,47 @@ class Schedules:
 
     def __init__(self, client: SyncPrefectClient, root: Path) -> None:
         self._client, self._root = client, root
-        self._tag = f"shardline-{digest_of(str(root))[:8]}"
+        self._id = digest_of(str(root))[:8]
+        self._tag = self.queue = f"shardline-{self._id}"
+
+    def create_queue(self) -> None:
+        """Its runs wait in a queue of their own, which another project's `up` leaves alone."""
+        template = ProcessWorker.get_default_base_job_template()
+        with suppress(ObjectAlreadyExists):
+            pool = WorkPoolCreate(name=POOL, type="process", base_job_template=template)
+            self._client.create_work_pool(pool)
+        with suppress(ObjectAlreadyExists):
+            self._client.create_work_queue(self.queue, work_pool_name=POOL)
 
     def sync(self) -> Iterator[str | ConfigError]:
         """Deploy, update and remove, and tell of each. A broken config keeps what it had."""
-        left = {deployment.parameters.get("config"): deployment for deployment in self._deployed()}
-        names: dict[str, str] = {}
+        scheduled: dict[str, tuple[Config, Timetable]] = {}
+        broken: set[str] = set()
         for file in config_files(self._root):
             path = file.relative_to(self._root).as_posix()
-            before = left.pop(path, None)
             try:
                 config = load_config(file)
-                if config.schedule and names.setdefault(config.name, path) != path:
-                    raise ConfigError(f"{names[config.name]} has the same name as {path}.")
-                if config.schedule:
-                    yield self._deploy(path, config, config.schedule, before)
-                elif before:
-                    left[path] = before
             except ConfigError as error:
+                broken.add(path)
                 yield error
-        current = {deployment.id: deployment for deployment in self._deployed()}
-        for was, deployment in left.items():
-            # A config that was moved has taken its deployment along.
-            if (now := current.get(deployment.id)) and now.parameters.get("config") == was:
+                continue
+            twin = next(
+                (p for p, (other, _) in scheduled.items() if other.name == config.name), None
+            )
+            if config.schedule and twin:
+                yield ConfigError(f"{path} has the same name as {twin}.")
+            elif config.schedule:
+                scheduled[path] = config, config.schedule
+        current = set()
+        for path, (config, timetable) in scheduled.items():
+            try:
+                current.add(self._deploy(path, config, timetable))
+                yield f"{config.name} runs {describe(timetable)}."
+            except (ShardlineError, ValueError) as error:  # Prefect's own checks raise the latter
+                broken.add(path)
+                yield ConfigError(f"{path}: {error}")
+        for deployment in self._deployed():
+            if deployment.id not in current and deployment.parameters.get("config") not in broken:
                 self._client.delete_deployment(deployment.id)
                 yield f"{deployment.name} is no longer scheduled."
 
@@ -88,24 +99,23 @@ class Schedules:
                 free = GlobalConcurrencyLimitUpdate(active_slots=0)
                 self._client.update_global_concurrency_limit(limit.name, free)
 
-    def _deploy(
-        self, path: str, config: Config, timetable: Timetable, before: DeploymentResponse | None
-    ) -> str:
-        kind = timetable.flow
-        flow_id = self._client.create_flow(
-            flow := ProjectCode(self._root).load(f"flows.{kind}:{kind}")
-        )
-        version = digest_of(
-            timetable.model_dump(mode="json"), flow.parameters.model_dump(mode="json")
-        )
-        said = f"{config.name} runs {describe(timetable)}."
-        if before and (before.name, before.flow_id) != (config.name, flow_id):
-            self._client.delete_deployment(before.id)
-        elif before and before.version == version:
-            return said  # a schedule that was paused in the UI stays so
-        self._client.create_deployment(
-            flow_id,
-            config.name,
+    def _deploy(self, path: str, config: Config, timetable: Timetable) -> UUID:
+        kind, name = timetable.flow, config.name
+        flow = ProjectCode(self._root).load(f"flows.{kind}:{kind}")
+        if not isinstance(flow, Flow):
+            raise ConfigError(f"{kind} in flows/{kind}.py is not a Prefect flow.")
+        form = flow.parameters.model_dump_for_openapi()
+        version = digest_of(path, timetable.model_dump(mode="json"), form)
+        with suppress(ObjectNotFound):
+            before = self._client.read_deployment_by_name(f"{flow.name}/{name}")
+            if self._tag not in before.tags:  # another project's, which is not ours to overwrite
+                name = f"{name}-{self._id}"
+                before = self._client.read_deployment_by_name(f"{flow.name}/{name}")
+            if before.version == version:
+                return before.id  # a schedule that was paused in the UI stays so
+        return self._client.create_deployment(
+            self._client.create_flow(flow),
+            name,
             version=version,
             schedules=[DeploymentScheduleCreate(schedule=_schedule(timetable))],
             # A tick during a run is dropped. Queueing it would build a backlog.
@@ -114,15 +124,15 @@ class Schedules:
                 collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW, grace_period_seconds=60
             ),
             parameters={"config": path},
-            parameter_openapi_schema=flow.parameters.model_dump_for_openapi(),
+            parameter_openapi_schema=form,
             work_pool_name=POOL,
+            work_queue_name=self.queue,
             tags=[self._tag],
             entrypoint=f"flows/{kind}.py:{kind}",
             pull_steps=[
                 {"prefect.deployments.steps.set_working_directory": {"directory": str(self._root)}}
             ],
         )
-        return said
 
     def _deployed(self) -> list[DeploymentResponse]:
         own = filters.DeploymentFilter(tags=filters.DeploymentFilterTags(all_=[self._tag]))

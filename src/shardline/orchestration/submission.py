@@ -16,7 +16,7 @@ from shardline.execution.origin import ORIGIN_FILE, Origin
 from shardline.execution.package import project_files, write_package
 from shardline.execution.services import Services
 from shardline.pipeline import Pipeline
-from shardline.secrets import holds_secret
+from shardline.secrets import holds_secret, may_be_secret_name
 from shardline.sources.declared import files_of
 from shardline.sources.listing import folder_of
 from shardline.store import Record, Store
@@ -65,15 +65,25 @@ def placement(pipeline: Pipeline, up: Services | None) -> list[str]:
     return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()]
 
 
-def environment(pipeline: Pipeline, prefect_api: str | None) -> dict[str, str]:
-    """The variables that the stages' fingerprints cover, and Prefect's address. None is secret."""
+def environment(pipeline: Pipeline, prefect_api: str | None) -> tuple[dict[str, str], list[str]]:
+    """The variables that the stages' fingerprints cover, and Prefect's address.
+
+    Ray shows a job's variables in its dashboard, so any that may be a secret is only named.
+    """
     labels = (label for code in pipeline.code_fingerprints for label in code.code)
     names = {label.removeprefix(_VARIABLE) for label in labels if label.startswith(_VARIABLE)}
     values = {name: os.environ[name] for name in names & os.environ.keys() - _OF_THE_MACHINE}
+    withheld = sorted(
+        n for n, value in values.items() if may_be_secret_name(n) or holds_secret(value)
+    )
+    values = {name: value for name, value in values.items() if name not in withheld}
+    for name, value in values.items():
+        if "$" in value:
+            raise ConfigError(f"Ray would expand the $ in {name}. Pass its value under `args`.")
     values["RAY_JOB_STOP_WAIT_TIME_S"] = str(STOP_SECONDS)  # to record the flow run's last state
     if prefect_api:
         values["PREFECT_API_URL"] = prefect_api
-    return {name: value for name, value in values.items() if not holds_secret(value)}
+    return values, withheld
 
 
 def why_unseen(prefect_api: str | None, cluster_url: str) -> str | None:

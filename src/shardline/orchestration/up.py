@@ -1,12 +1,15 @@
 """Everything that a project needs to run by itself, on loopback, until it is interrupted."""
 
+import math
 import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
+
+import httpx
 
 from shardline.errors import ClusterError, ConfigError
 from shardline.execution.local_ray import start_local
@@ -14,7 +17,11 @@ from shardline.execution.services import Services, advertise, sole_provider
 from shardline.orchestration.lifeline import on_a_lifeline
 from shardline.orchestration.server import listen, own_server
 
+if TYPE_CHECKING:
+    from shardline.orchestration.schedules import Schedules
+
 WATCH_SECONDS = 1
+RETRY_SECONDS = 10
 _WORKER_SETTINGS = {"PREFECT_WORKER_QUERY_SECONDS": "3", "PREFECT_WORKER_PREFETCH_SECONDS": "3"}
 
 Tell = Callable[[Services | str | ConfigError], None]
@@ -33,30 +40,46 @@ def serve(
     ):
         from prefect import get_client
 
-        from shardline.orchestration.schedules import POOL, Schedules, config_files, create_pool
+        from shardline.orchestration.schedules import POOL, Schedules
 
         wait_for_prefect()
         services = Services(os.environ["PREFECT_API_URL"], ray_address, dashboard)
         advertise(root, services)
         with get_client(sync_client=True) as client:
-            create_pool(client)
             schedules = Schedules(client, root)
+            schedules.create_queue()
             schedules.release_abandoned_runs()
             settings = {
                 name: os.environ.get(name, value) for name, value in _WORKER_SETTINGS.items()
             }
             command = [sys.executable, "-m", "prefect", "worker", "start", "--pool", POOL]
+            command += ["--work-queue", "default", "--work-queue", schedules.queue]
             with on_a_lifeline(command, settings) as worker:
                 tell(services)
-                seen, told = None, set[str]()
-                while worker.poll() is None:
-                    if seen != (seen := _stamps(config_files(root))):
-                        news = list(schedules.sync())
-                        for item in (item for item in news if str(item) not in told):
-                            tell(item)
-                        told = set(map(str, news))
-                    time.sleep(WATCH_SECONDS)
+                _follow_configs(root, schedules, lambda: worker.poll() is None, tell)
     raise ClusterError("The Prefect worker ended. Its last words are above.")
+
+
+def _follow_configs(
+    root: Path, schedules: "Schedules", alive: Callable[[], bool], tell: Tell
+) -> None:
+    """Sync after each change to a config, and now and then for as long as something fails."""
+    from shardline.orchestration.schedules import config_files
+
+    seen, told, retry_at = None, set[str](), math.inf
+    while alive():
+        if seen != (seen := _stamps(config_files(root))) or time.monotonic() > retry_at:
+            try:
+                news = list(schedules.sync())
+            except httpx.HTTPError as error:
+                news = [ConfigError(f"Prefect failed ({type(error).__name__}). Trying again.")]
+            for item in news:
+                if str(item) not in told:
+                    tell(item)
+            told = set(map(str, news))
+            failed = any(isinstance(item, ConfigError) for item in news)
+            retry_at = time.monotonic() + RETRY_SECONDS if failed else math.inf
+        time.sleep(WATCH_SECONDS)
 
 
 @contextmanager
