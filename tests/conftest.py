@@ -1,6 +1,7 @@
 """One Ray cluster and one Prefect server for all tests, and a throwaway project for each."""
 
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -19,6 +20,8 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     """Keeps tokens, caches and Prefect's database out of the real home folder."""
+    # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     home = tempfile.TemporaryDirectory(prefix="shardline-home-")
     config.add_cleanup(home.cleanup)
     (Path(home.name) / "ray_bootstrap_config.yaml").write_text("{}")  # no cloud metadata look-ups
@@ -32,6 +35,14 @@ def pytest_configure(config):
         RAY_USAGE_STATS_ENABLED="0",
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`make test` runs two groups side by side. The one for `shardline up` mostly waits."""
+    for item in items:
+        group = "orchestration" if item.path.parent.name == "orchestration" else "library"
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")

@@ -26,7 +26,10 @@ def test_it_keeps_to_loopback_and_leaves_no_process(project, tmp_path, ending):
         finally:
             # A terminal sends Ctrl-C to the whole group, and `kill -9` hits the one process.
             (os.killpg if ending == signal.SIGINT else os.kill)(run.pid, ending)
-        _, errors = run.communicate(timeout=120)
+        try:
+            _, errors = run.communicate(timeout=120)
+        finally:
+            run.kill()
 
     assert "raylet" in commands
     assert "dashboard.py" not in commands  # the process that would ask for cloud metadata
