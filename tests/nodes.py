@@ -93,6 +93,7 @@ def _be_a_node(address=None):
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     size = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 80 << 20}
+    size["dashboard_agent_listen_port"] = 0  # by default every Ray on a machine wants the same
     if address:
         ports = {"node_manager_port": 0, "min_worker_port": 0, "max_worker_port": 0}
         own = {"runtime_env_dir_name": f"packages-{os.getpid()}", "include_log_monitor": False}

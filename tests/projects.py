@@ -109,10 +109,11 @@ class Project:
         return self.table(split).to_pylist()
 
     def start(self, *arguments, env=None, output=subprocess.PIPE, **options):
+        """The command does not inherit the debugger that `ray.init` sets in this process."""
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "shardline", *map(str, arguments)],
             cwd=self.root,
-            env=os.environ | (env or {}),
+            env=os.environ | {"PYTHONBREAKPOINT": ""} | (env or {}),
             stdout=output,
             stderr=output,
             text=True,

@@ -41,10 +41,12 @@ def start_local(dashboard_port: int | None = None, **options: Any) -> Any:
 
     start = Node.start_api_server
 
-    def start_dashboard(*arguments: Any, **keywords: Any) -> None:
+    def start_dashboard(node: Any, **keywords: Any) -> None:
+        # The agent that takes jobs has one fixed port, which another Ray on this machine may hold.
+        node._ray_params.dashboard_agent_listen_port = 0
         if dashboard_port is not None:
             with _home_of_a_configured_cluster():
-                start(*arguments, **keywords)
+                start(node, **keywords)
 
     with _replaced(Node, "start_api_server", start_dashboard):
         return ray.init(
