@@ -23,6 +23,7 @@ $(INSTALLED): requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint requirements.txt uv
 	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode -r requirements.txt -e .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 # Rewrites requirements.txt from pyproject.toml, and keeps the pins that still fit.

@@ -148,7 +148,7 @@ def numpy_waiting(feed: Feed) -> float:
 
 def training_waiting(feed: Feed) -> float:
     """The same for `to_tf` in Shardline's training loop, which takes each batch a step ahead."""
-    stepper = Stepper(lambda _: tf.numpy_function(time.sleep, [STEP_SECONDS], []))
+    stepper = Stepper(lambda _: tf.numpy_function(lambda: time.sleep(STEP_SECONDS), [], []))
     dataset = feed.to_tf()
     sum(stepper.run(dataset, 1))  # traces it
     began = time.perf_counter()
