@@ -54,7 +54,7 @@ class Dataset:
 
     @property
     def manifest_uri(self) -> str:
-        return self.store.files.uri(manifest_path(self.manifest.id))
+        return self.store.uri_of(self.manifest)
 
     @property
     def digest(self) -> str:

@@ -9,7 +9,7 @@ from shardline.formats.schema import schema_from_text
 from shardline.formats.values import decode_value
 from shardline.lineage import Fingerprint
 from shardline.pipeline.samples import column_types, in_brief, sample_rows
-from shardline.store import VALUE, Manifest, Shard, Store, manifest_path
+from shardline.store import VALUE, Manifest, Shard, Store
 
 SAMPLE_ROWS = 5
 
@@ -61,13 +61,13 @@ def card_of(store: Store, manifest: Manifest, rows: int = SAMPLE_ROWS) -> Card:
         pipeline=manifest.pipeline,
         stage=manifest.stage,
         split=manifest.split,
-        manifest=store.files.uri(manifest_path(manifest.id)),
+        manifest=store.uri_of(manifest),
         rows=_rows(manifest),
         shards=len(manifest.shards),
         bytes={kind: size for kind, size in sizes.items() if size},
         schema=column_types(schema_from_text(manifest.schema)) if manifest.schema else {},
         samples=_first_rows(store, manifest.shards, rows),
-        rows_set_aside=sum(shard.rows for shard in manifest.set_aside),
+        rows_set_aside=manifest.rows_set_aside,
         samples_set_aside=_first_rows(store, manifest.set_aside, rows),
         value=in_brief(decode_value(store.local(value).read_bytes())) if value else None,
         metrics=manifest.facts.get("metrics", {}),

@@ -14,7 +14,7 @@ from shardline.pipeline.pipeline import Pipeline
 from shardline.pipeline.report import Report, StageReport, TrainReport
 from shardline.pipeline.resolver import Outcome, Resolver
 from shardline.pipeline.steps import Step
-from shardline.store import MODEL, Store, in_use, manifest_path
+from shardline.store import MODEL, Store, in_use
 
 
 def plan_steps(pipeline: Pipeline, steps: Iterable[Step]) -> Report:
@@ -104,10 +104,10 @@ def _stage_report(store: Store, outcome: Outcome) -> StageReport:
         shards_run=draft.shards_run,
         shards_reused=draft.shards_reused,
         rows=manifest.facts.get("rows", manifest.rows) if manifest else None,
-        rows_set_aside=sum(shard.rows for shard in draft.output.set_aside),
+        rows_set_aside=draft.output.rows_set_aside,
         reasons=outcome.reasons,
         seconds=round(outcome.seconds, 3),
-        manifest=store.files.uri(manifest_path(manifest.id)) if manifest else None,
+        manifest=store.uri_of(manifest) if manifest else None,
     )
 
 

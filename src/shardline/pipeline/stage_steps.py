@@ -42,7 +42,7 @@ def map_draft(
     budget = stage.bad_rows_allowed(rows.output.rows)
     fingerprint = _with_batching(fingerprint, stage)
     draft = _reshaped(work, rows, MapJob(stage, code, budget), fingerprint, _fitted(code))
-    if not draft.unknown and sum(shard.rows for shard in draft.output.set_aside) > budget:
+    if not draft.unknown and draft.output.rows_set_aside > budget:
         raise StageError(over_budget(budget))
     return draft
 

@@ -11,7 +11,7 @@ from shardline.pipeline.drafts import Draft
 from shardline.pipeline.progress import Progress, announce
 from shardline.pipeline.steps import Step
 from shardline.pipeline.work import Work
-from shardline.store import Manifest, Output, Store, manifest_path
+from shardline.store import Manifest, Output, Store
 from shardline.training.gang import train
 from shardline.training.job import TrainJob
 
@@ -56,7 +56,7 @@ def train_job(
     known = {parent: manifest for parent, manifest in parents.items() if manifest}
     if len(known) < len(parents):
         return None, fingerprint
-    data = {s.split: store.files.uri(manifest_path(known[s].id)) for s in step.inputs}
+    data = {s.split: store.uri_of(known[s]) for s in step.inputs}
     digest = digest_of(course.digest, [manifest.digest for manifest in known.values()])
     return TrainJob(config.name, digest, config.train, config.feed, code, hooks, data), fingerprint
 

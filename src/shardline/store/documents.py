@@ -59,6 +59,10 @@ class Output:
     def rows(self) -> int:
         return sum(shard.rows for shard in self.shards)
 
+    @property
+    def rows_set_aside(self) -> int:
+        return sum(shard.rows for shard in self.set_aside)
+
     def blobs(self) -> Iterator[Blob]:
         yield from (shard.blob for shard in (*self.shards, *self.tfrecords, *self.set_aside))
         yield from self.files.values()

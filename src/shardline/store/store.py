@@ -155,6 +155,10 @@ class Store:
         [text] = self.files.read([manifest_path(manifest_id)])
         return Manifest.decode(text) if text and digest_bytes(text) == manifest_id else None
 
+    def uri_of(self, manifest: Manifest) -> str:
+        """What `Dataset.open` takes."""
+        return self.files.uri(manifest_path(manifest.id))
+
     def versions(self, pipeline: str, stage: str, split: str) -> list[str]:
         """The ids of the manifests that a stage has had, the latest first."""
         [text] = self.files.read([versions_path(pipeline, stage, split)])
