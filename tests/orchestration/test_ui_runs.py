@@ -91,8 +91,8 @@ def configure(up, name, stage, **settings):
 
 
 def test_a_workers_error_is_logged_with_the_users_frames_alone(up):
-    up.project.cli("preprocess", configure(up, "failing", {"map": "ui_steps:fail"}), status=1)
-    run = Seen(up.api, "failing")
+    up.project.cli("preprocess", configure(up, "raising", {"map": "ui_steps:fail"}), status=1)
+    run = Seen(up.api, "raising")
     assert run.state()["type"] == "FAILED"
     assert statuses(run.artifacts()["failing-steps"]) == [
         ("source", "ran"),
