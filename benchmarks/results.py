@@ -1,8 +1,10 @@
 """What a benchmark reports: a ratio to a peer in the same run, or a figure that stands alone."""
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,12 @@ class Figure:
 
 
 Result = Comparison | Figure
+
+
+def results_of(name: str) -> list[Result]:
+    """Run the benchmark of this name. From here on, all that is printed goes to standard error."""
+    os.dup2(2, 1)
+    return list(import_module(f"benchmarks.{name}").measure())
 
 
 def seconds(job: Callable[[], object]) -> float:

@@ -1,13 +1,16 @@
-"""`write_tfrecord` beside `tf.train.Example` loops: python -m benchmarks.tfrecord
+"""`write_tfrecord` beside tfx-bsl's C++ encoder and beside `tf.train.Example` loops.
 
-Both write the same synthetic rows to a new file, on one thread. The loops are given Python lists
-ready made. One builds each Example from constructors, as TensorFlow's guide does, and the targets
-are set against it. The other fills each Example in place, which is several times faster.
+All work on one thread. We and the loops write a new file. tfx-bsl only encodes: it does no framing,
+checksums or writing. The loops are given Python lists ready made. One builds each Example from
+constructors, as TensorFlow's guide does, and the other fills each in place.
 """
 
 import itertools
-import sys
+import pickle
+import subprocess
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -15,79 +18,93 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from benchmarks.harness import Comparison, best_seconds, report
-from shardline.formats.tfrecord import write_tfrecord
+from benchmarks import corpus
+from benchmarks.results import Comparison, best_seconds
+from shardline import write_tfrecord
+from shardline.formats.arrow import write_arrow
 
-VOCABULARY = 30_522
-
-
-def token_rows(lengths: np.ndarray, random: np.random.Generator) -> pa.Table:
-    """Rows of ids, log-uniform like words, so that varints of 1, 2 and 3 bytes mix at random."""
-    offsets = np.concatenate([[0], lengths.cumsum()])
-    ids = (VOCABULARY ** random.random(offsets[-1])).astype(np.int64)
-    labels = random.integers(77, size=len(lengths))
-    return pa.table({"input_ids": pa.ListArray.from_arrays(offsets, ids), "label": labels})
+TFX_PYTHON = ".bench/tfx-bsl/bin/python"
+Rows = dict[str, list]
 
 
-def write_with_constructors(ids: list[list[int]], labels: list[int], path: Path) -> None:
+def measure() -> Iterator[Comparison]:
+    for work, ids in [
+        ("TFRecord, short rows", corpus.short_rows(200_000)),
+        ("TFRecord, 512-token rows", corpus.packed_rows(20_000)),
+    ]:
+        labels = np.arange(len(ids)) % 77
+        table = pa.table({"input_ids": ids.cast(pa.list_(pa.int64())), "label": labels})
+        with tempfile.TemporaryDirectory() as folder:
+            yield from compare(work, table, Path(folder))
+
+
+def compare(work: str, table: pa.Table, folder: Path) -> Iterator[Comparison]:
+    rows = table.to_pydict()
+    writers = {
+        "ours": partial(write_tfrecord, table),
+        "Example loop": partial(write_with_constructors, rows),
+        "Example loop, in place": partial(write_in_place, rows),
+    }
+    paths = (folder / f"{number}.tfrecord" for number in itertools.count())
+    for name, write in writers.items():
+        write(path := next(paths))
+        check(name, tf.data.TFRecordDataset(str(path)).batch(len(table)).get_single_element(), rows)
+    jobs = {name: lambda write=write: write(next(paths)) for name, write in writers.items()}
+    with tfx_encoder(table, folder) as encode:
+        close = best_seconds({"ours": jobs["ours"], "tfx-bsl": encode}, rounds=7)
+    check("tfx-bsl", pickle.loads((folder / "records").read_bytes()), rows)
+    yield Comparison(work, "tfx-bsl, encoding only", *close.values(), len(table), target=2)
+    times = best_seconds(jobs, rounds=2)
+    for peer in list(writers)[1:]:
+        yield Comparison(work, peer, times["ours"], times[peer], len(table))
+
+
+@contextmanager
+def tfx_encoder(table: pa.Table, folder: Path) -> Iterator[Callable[[], None]]:
+    """A function that has tfx-bsl encode `table`, in a process that has it in memory."""
+    as_lists = pa.ListArray.from_arrays(np.arange(len(table) + 1), table["label"].chunk(0))
+    write_arrow(table.set_column(1, "label", as_lists), folder / "rows")
+    script = Path(__file__).with_name("tfx_encoder.py")
+    command = [TFX_PYTHON, "-P", script, folder / "rows", folder / "records"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as peer:
+
+        def encode() -> None:
+            peer.stdin.write(b"\n")
+            peer.stdin.flush()
+            if not peer.stdout.readline():
+                raise RuntimeError("tfx-bsl's process has ended.")
+
+        encode()
+        yield encode
+
+
+def write_with_constructors(rows: Rows, path: Path) -> None:
     with tf.io.TFRecordWriter(str(path)) as writer:
-        for row, label in zip(ids, labels, strict=True):
+        for ids, label in zip(rows["input_ids"], rows["label"], strict=True):
             features = {
-                "input_ids": tf.train.Feature(int64_list=tf.train.Int64List(value=row)),
+                "input_ids": tf.train.Feature(int64_list=tf.train.Int64List(value=ids)),
                 "label": tf.train.Feature(int64_list=tf.train.Int64List(value=[label])),
             }
             example = tf.train.Example(features=tf.train.Features(feature=features))
             writer.write(example.SerializeToString())
 
 
-def write_in_place(ids: list[list[int]], labels: list[int], path: Path) -> None:
+def write_in_place(rows: Rows, path: Path) -> None:
     with tf.io.TFRecordWriter(str(path)) as writer:
-        for row, label in zip(ids, labels, strict=True):
+        for ids, label in zip(rows["input_ids"], rows["label"], strict=True):
             example = tf.train.Example()
             features = example.features.feature
-            features["input_ids"].int64_list.value.extend(row)
+            features["input_ids"].int64_list.value.extend(ids)
             features["label"].int64_list.value.append(label)
             writer.write(example.SerializeToString())
 
 
-def rows_in(path: Path) -> dict[str, list[object]]:
+def check(name: str, records: object, rows: Rows) -> None:
+    """Raise unless TensorFlow's own parser finds `rows` in the records."""
     spec = {
         "input_ids": tf.io.RaggedFeature(tf.int64),
         "label": tf.io.FixedLenFeature([], tf.int64),
     }
-    records = tf.data.TFRecordDataset(str(path)).batch(1 << 20).get_single_element()
-    parsed = tf.io.parse_example(records, spec)
-    return {"input_ids": parsed["input_ids"].to_list(), "label": parsed["label"].numpy().tolist()}
-
-
-def compare(work: str, table: pa.Table, target: float) -> list[Comparison]:
-    rows = table.to_pydict()
-    writers = [
-        partial(write_tfrecord, table),
-        partial(write_with_constructors, rows["input_ids"], rows["label"]),
-        partial(write_in_place, rows["input_ids"], rows["label"]),
-    ]
-    with tempfile.TemporaryDirectory() as folder:
-        paths = (Path(folder, f"{number}.tfrecord") for number in itertools.count())
-        for write, path in zip(writers, paths, strict=False):
-            write(path)
-            if rows_in(path) != rows:
-                raise AssertionError(f"{work}: {write.func.__name__} wrote other rows")
-        seconds = best_seconds(*(lambda write=write: write(next(paths)) for write in writers))
-    ours, constructors, in_place = (len(table) / each for each in seconds)
-    return [
-        Comparison(work, "Example loop", ours, constructors, target),
-        Comparison(work, "Example loop, in place", ours, in_place),
-    ]
-
-
-def comparisons() -> list[Comparison]:
-    random = np.random.default_rng(0)
-    return [
-        *compare("write short rows", token_rows(random.integers(4, 29, 100_000), random), 40),
-        *compare("write 512-token rows", token_rows(np.full(10_000, 512), random), 20),
-    ]
-
-
-if __name__ == "__main__":
-    sys.exit(report(comparisons()))
+    found = tf.io.parse_example(records, spec)
+    if [found["input_ids"].to_list(), found["label"].numpy().tolist()] != list(rows.values()):
+        raise AssertionError(f"{name} wrote other rows")

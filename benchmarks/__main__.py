@@ -1,0 +1,42 @@
+"""Runs the benchmarks, and writes a table and a plot: python -m benchmarks [NAME...]
+
+Each runs in a process of its own, so that none inherits another's threads, Ray or TensorFlow.
+The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import multiprocessing
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from benchmarks.report import draw, markdown
+from benchmarks.results import Result, results_of
+
+NAMES = ("tfrecord", "preprocess", "reruns", "commands", "feed", "ladder", "scale")
+OUTPUT = Path(".bench")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}")
+    names = parser.parse_args().names or NAMES
+    if unknown := set(names).difference(NAMES):
+        parser.error(f"there is no benchmark {min(unknown)!r}. There are {', '.join(NAMES)}.")
+
+    results: dict[str, list[Result]] = {}
+    OUTPUT.mkdir(exist_ok=True)
+    for name in names:
+        began = time.monotonic()
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            results[name] = process.submit(results_of, name).result()
+        print(f"{name} took {time.monotonic() - began:.0f} s.", file=sys.stderr)
+        (OUTPUT / "results.md").write_text(markdown(results))
+    draw(results, OUTPUT / "ratios.png")
+    print(markdown(results))
+    return int(any(result.missed for own in results.values() for result in own))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,106 @@
+"""The job that the preprocessing benchmarks share: queries in Parquet files, to BERT's ids.
+
+Every side runs the same `Tokenize` on batches of 1,000 rows, and keeps `id` and `input_ids`.
+"""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import datasets
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import shardline
+from benchmarks import corpus
+from shardline.execution.local_ray import start_local
+from shardline.pipeline import Report
+from shardline.project import init_project
+from tasks.transforms.text import Tokenize
+
+ROWS = 400_000
+BATCH_ROWS = 1000
+REMOVED = ["text", "category"]
+CORES = len(os.sched_getaffinity(0))
+
+
+@dataclass(frozen=True)
+class TextJob:
+    """A project with the job's config and files."""
+
+    root: Path
+
+    @property
+    def config(self) -> Path:
+        return self.root / "job.yaml"
+
+    @property
+    def files(self) -> list[str]:
+        return sorted(map(str, self.root.glob("in/*.parquet")))
+
+    def new_folder(self) -> str:
+        return tempfile.mkdtemp(dir=self.root)
+
+    def materialize(self, store: str, **overrides: Any) -> Report:
+        return shardline.materialize(self.config, {"store": store, **overrides})
+
+    def rows(self, store: str, **overrides: Any) -> pa.Table:
+        return shardline.open_dataset(
+            self.config, overrides={"store": store, **overrides}
+        ).to_arrow()
+
+    def with_datasets(
+        self, cache: str, processes: int | None, function: Callable | None = None
+    ) -> datasets.Dataset:
+        """In one process the tokenizer's own threads use every core. In several, each has one."""
+        os.environ["TOKENIZERS_PARALLELISM"] = str(processes is None).lower()
+        return datasets.Dataset.from_parquet(self.files, cache_dir=cache).map(
+            function or Tokenize(corpus.tokenizer_file()),
+            batched=True,
+            batch_size=BATCH_ROWS,
+            remove_columns=REMOVED,
+            num_proc=processes,
+        )
+
+
+@contextmanager
+def text_job(rows: int, files: int) -> Iterator[TextJob]:
+    datasets.disable_progress_bars()
+    with tempfile.TemporaryDirectory() as folder:
+        job = TextJob(Path(folder))
+        init_project(job.root)
+        (job.root / "in").mkdir()
+        table, size = corpus.queries(rows), rows // files
+        for number in range(files):
+            pq.write_table(table.slice(number * size, size), job.root / f"in/{number:05}.parquet")
+        stage = {
+            "name": "tokenize",
+            "map": "tasks.transforms.text:Tokenize",
+            "files": {"tokenizer": corpus.tokenizer_file()},
+            "batch_size": BATCH_ROWS,
+            "remove_columns": REMOVED,
+        }
+        source = {"splits": {"train": "in/*.parquet"}}
+        job.config.write_text(json.dumps({"name": "job", "source": source, "stages": [stage]}))
+        yield job
+
+
+@contextmanager
+def local_ray() -> Iterator[str]:
+    """The address of a Ray that this process is connected to. Shardline's runs use it as it is."""
+    cluster = start_local()
+    try:
+        yield cluster.address_info["gcs_address"]
+    finally:
+        cluster.disconnect()
+
+
+def check_same(name: str, theirs: pa.Table, ours: pa.Table) -> None:
+    """Raise unless both hold the same rows, in any order and any width of integer."""
+    if not theirs.select(ours.schema.names).cast(ours.schema).sort_by("id").equals(ours):
+        raise AssertionError(f"{name} gave other rows")
