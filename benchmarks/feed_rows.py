@@ -1,4 +1,7 @@
-"""Synthetic rows for the feed's benchmarks. It needs only NumPy and pyarrow."""
+"""What the feed's benchmarks share: shards of rows, and the check of an epoch.
+
+It needs only NumPy and pyarrow. In every table, `x` holds the values and `label` the row's number.
+"""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -12,22 +15,17 @@ from shardline.formats.arrow import read_arrow, write_arrow
 
 KINDS = ("short", "packed", "image")
 SHARDS = 64
+ROWS = SHARDS * 1024
 BATCH = 128
+BUFFER = 10_000  # rows, for a peer that shuffles through a buffer
 STEP_SECONDS = 0.005
 
 
-def make_rows(kind: str, count: int) -> pa.Table:
-    """`x` holds about 16 ids, 512 ids or 28 × 28 pixels, and `label` is the row's number."""
-    random = np.random.default_rng(0)
-    if kind == "image":
-        pixels = random.integers(256, size=(count, 28, 28), dtype=np.uint8)
-        x = pa.FixedShapeTensorArray.from_numpy_ndarray(pixels)
-    else:
-        lengths = random.integers(4, 29, count) if kind == "short" else np.full(count, 512)
-        offsets = np.concatenate([[0], lengths.cumsum()])
-        ids = 30_522 ** random.random(offsets[-1], np.float32)  # log-uniform, like words
-        x = pa.ListArray.from_arrays(offsets, ids.astype(np.int32))
-    return pa.table({"x": x, "label": np.arange(count)})
+def real_rows(kind: str) -> pa.Table:
+    from benchmarks import corpus  # it needs tokenizers, which the GPU benchmark does without
+
+    make = {"short": corpus.short_rows, "packed": corpus.packed_rows, "image": corpus.image_rows}
+    return pa.table({"x": make[kind](ROWS), "label": np.arange(ROWS)})
 
 
 def parts(table: pa.Table) -> list[pa.Table]:
@@ -40,7 +38,7 @@ def write_shards(table: pa.Table, folder: Path) -> Shards:
     paths = [folder / f"{index:02}.arrow" for index in range(len(tables))]
     for part, path in zip(tables, paths, strict=True):
         write_arrow(part, path)
-    return Shards(table.schema, list(map(len, tables)), lambda i: read_arrow(paths[i]), "synthetic")
+    return Shards(table.schema, list(map(len, tables)), lambda i: read_arrow(paths[i]), "benchmark")
 
 
 def flat_values(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
@@ -51,12 +49,19 @@ def flat_values(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     return x.values.to_numpy(), x.offsets.to_numpy()
 
 
+def drain(batches: Iterable[object]) -> None:
+    for _ in batches:
+        pass
+
+
 def check_epoch(name: str, batches: Iterable[Mapping[str, Any]], table: pa.Table) -> None:
     """Raise unless `batches` hold each row of `table` once, shuffled, padded with zeros."""
     values, offsets = flat_values(table)
     order = []
     for batch in batches:
         labels = np.asarray(batch["label"]).tolist()
+        if len(labels) != BATCH:
+            raise AssertionError(f"{name} gave a batch of {len(labels)} rows")
         for label, padded in zip(labels, np.asarray(batch["x"]), strict=True):
             row, flat = values[offsets[label] : offsets[label + 1]], padded.ravel()
             if not np.array_equal(flat[: len(row)], row) or flat[len(row) :].any():

@@ -28,13 +28,27 @@ from benchmarks.feed_rows import (
     KINDS,
     STEP_SECONDS,
     check_epoch,
+    drain,
     flat_values,
-    make_rows,
     write_shards,
 )
 from shardline.feed import Feed
 
 Batch = dict[str, torch.Tensor]
+
+
+def synthetic_rows(kind: str, count: int) -> pa.Table:
+    """About 16 ids, 512 ids or 28 × 28 pixels a row, so that the GPU's machine needs no data."""
+    random = np.random.default_rng(0)
+    if kind == "image":
+        pixels = random.integers(256, size=(count, 28, 28), dtype=np.uint8)
+        x = pa.FixedShapeTensorArray.from_numpy_ndarray(pixels)
+    else:
+        lengths = random.integers(4, 29, count) if kind == "short" else np.full(count, 512)
+        offsets = np.concatenate([[0], lengths.cumsum()])
+        ids = 30_522 ** random.random(offsets[-1], np.float32)  # log-uniform, like words
+        x = pa.ListArray.from_arrays(offsets, ids.astype(np.int32))
+    return pa.table({"x": x, "label": np.arange(count)})
 
 
 class Rows(Dataset):
@@ -104,11 +118,6 @@ def train(batches: Iterable[Batch], step: Step, read_result: bool) -> None:
             result.item()
 
 
-def drain(batches: Iterable[Batch]) -> None:
-    for _ in batches:
-        pass
-
-
 def seconds(device: torch.device, job: Callable[[], None]) -> float:
     """How long `job` takes, with all the work that it queues on the device."""
     if device.type != "cuda":
@@ -138,7 +147,7 @@ def check_arrival(feed: Feed, step: Step, device: torch.device) -> None:
 
 
 def compare(kind: str, steps: int, step: Step, device: torch.device, folder: Path) -> None:
-    table = make_rows(kind, steps * BATCH)
+    table = synthetic_rows(kind, steps * BATCH)
     peer = Peer(kind, table, device)
     check_epoch("DataLoader", ({k: v.cpu() for k, v in batch.items()} for batch in peer), table)
     feed = Feed(write_shards(table, folder), batch_size=BATCH)
