@@ -30,6 +30,12 @@ def through(stage, **others):
     return case(stage, HELPER, G_CHANGED, **others)
 
 
+def from_file(stage, **others):
+    """The edit is to tasks/n.txt, and READ in the stage stands for its text."""
+    stage = stage.replace("READ", "open('tasks/n.txt').read()")
+    return case(stage, files={"tasks/n.txt": "«0|1»"}, **others)
+
+
 def library(version):
     return {
         "site-packages/acme.py": f"V = '{version}'",
@@ -126,12 +132,42 @@ RERUN = {
         reason="tasks/s.py: A changed",
         files={"n.txt": "1 " * 2000 + "«1|2»"},
     ),
-    "lambda picked by a file": case(
-        "f = [lambda: 1, lambda: 2][int(open('n.txt').read())]", files={"n.txt": "«0|1»"}
+    "lambda picked by a file": from_file("f = [lambda: 1, lambda: 2][int(READ)]"),
+    "function picked by a file": from_file(
+        "if READ == '0':\n  def f(): return 1\nelse:\n  def f(): return 2"
     ),
-    "default read from a file": case(
-        "def f(n=open('n.txt').read()): return n", files={"n.txt": "«0|1»"}
+    "default read from a file": from_file("def f(n=READ): return n"),
+    "default of a dataclass with slots": from_file(
+        "from dataclasses import dataclass\n"
+        "@dataclass(slots=True)\nclass C: n: str = READ\ndef f(): return C()"
     ),
+    "default of a pydantic model": from_file(
+        "import pydantic\nclass C(pydantic.BaseModel): n: str = READ\ndef f(): return C()"
+    ),
+    "code compiled from a file": from_file("f = eval('lambda: ' + READ, {})"),
+    "read in a with block": from_file(
+        "import csv\nwith open('tasks/n.txt') as file:\n"
+        "  rows = csv.reader(file)\n  N = list(rows)\ndef f(): return N",
+        reason="tasks/s.py: N changed",
+    ),
+    "read from a file since closed": from_file(
+        "file = open('tasks/n.txt')\nN = file.read()\nfile.close()\ndef f(): return N"
+    ),
+    "library set up in a with block": from_file(
+        "import random\nwith open('tasks/n.txt') as file:\n  n = file.read()\n  random.seed(n)\n"
+        "def f(): return random.random()"
+    ),
+    "package resource": from_file(
+        "from importlib.resources import files\nN = (files('tasks') / 'n.txt').read_text()\n"
+        "def f(): return N"
+    ),
+    "package data": from_file(
+        "import pkgutil\nN = pkgutil.get_data('tasks', 'n.txt')\ndef f(): return N"
+    ),
+    "patched from a file by a call": from_file(
+        "from . import h\ndef load(): h.N = READ\nload()\ndef f(): return h.N", helper="N = 0"
+    ),
+    "patched from a file by name": from_file("N = 0\nglobals().update(N=READ)\ndef f(): return N"),
     "registry": case(f"{REGISTRY}@register\n{HELPER}\ndef f(): return R['g']()"),
     "registry filled elsewhere": through(
         "from . import h\nfrom .r import R\ndef f(): return R['g']()",
@@ -164,6 +200,13 @@ RERUN = {
         reason="acme-kit 1.0 → 1.1",
         files=library("«1.0|1.1»"),
     ),
+    "library with an empty namesake": case(
+        "import acme\ndef f(): return acme.V",
+        reason="acme-kit 1.0 → 1.1",
+        files=library("«1.0|1.1»")
+        | {"site-packages/acme-0.dist-info/METADATA": "Name: acme\nVersion: 0"}
+        | {"site-packages/acme-0.dist-info/RECORD": ""},
+    ),
     "code on PYTHONPATH": case(
         "import shared\ndef f(): return shared.g()",
         reason="shared.py: g changed",
@@ -174,6 +217,11 @@ RERUN = {
         "def f(): return sqlite3.paramstyle, (ROOT / 'assets' / 'a.db').read_text()",
         reason="file assets/a.db changed",
         files={"assets/a.db": "«1|2»"},
+    ),
+    "file beside a native reader's module": from_file(
+        "import pathlib, sqlite3\n"
+        "def f(): return sqlite3.paramstyle, pathlib.Path(__file__).with_name('n.txt').read_text()",
+        reason="file tasks/n.txt changed",
     ),
 }
 

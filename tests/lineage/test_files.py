@@ -64,6 +64,16 @@ def test_nor_does_an_argument_that_is_only_written(tmp_path, write, parameter, c
     assert changes(tmp_path, write, source, {parameter: "k.txt"}) == ["file k.txt changed"] * counts
 
 
+@pytest.mark.parametrize("path", ["Path('link') / 'k.txt'", "Path('tasks') / '../data/k.txt'"])
+def test_a_file_may_be_named_through_a_link_or_from_below(tmp_path, write, path):
+    source = f"import pyarrow as pa\nfrom pathlib import Path\ndef f(): pa.memory_map({path})"
+    write(tmp_path, {"s.py": source, "data/k.txt": "1"})
+    for link in ("link", "data/link"):  # the second is a circle
+        (tmp_path / link).symlink_to(tmp_path / "data")
+    [name] = ProjectCode(tmp_path).fingerprint("s:f").files
+    assert (tmp_path / name).samefile(tmp_path / "data/k.txt")
+
+
 def test_imports_run_in_the_projects_root(tmp_path, write, monkeypatch):
     source = "import pathlib\nK = pathlib.Path('k.txt').read_text()\ndef f(): return K"
     write(tmp_path, {"s.py": source, "k.txt": "root", "notes/k.txt": "notes"})

@@ -67,6 +67,15 @@ def test_a_path_spelt_in_the_source_is_the_same_in_a_shipped_copy(tmp_path, writ
     assert here.fingerprint("tasks.s:f") == there.fingerprint("tasks.s:f")
 
 
+def test_a_torch_tensor_counts_by_its_elements(tmp_path, write):
+    pytest.importorskip("torch")
+    source = "import torch\nX = torch.tensor([[int(open('n').read()), 0]]).T\ndef f(): return X"
+    first, same, other = (
+        ProjectCode(write(tmp_path, {"s.py": source, "n": n})).fingerprint("s:f") for n in "112"
+    )
+    assert first == same != other
+
+
 def test_a_model_is_fingerprinted_without_importing_its_libraries(tmp_path, write):
     source = """
         import os
@@ -142,6 +151,7 @@ def test_a_bad_target_gets_one_clear_message(tmp_path, write, method, target, so
     ("source", "problem"),
     [
         ("X = {'a': (n for n in [])}", "holds a builtins.generator"),
+        ("with open(__file__) as file: X = (n for n in file); Y = X", "holds a builtins.generator"),
         ("import os\nX = os.environ", "whole environment"),
         ("import random\nX = random.Random()", "differs each time"),
         ("import uuid\nX = uuid.uuid4().hex", "differs each time"),

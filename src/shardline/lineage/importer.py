@@ -4,20 +4,32 @@ import builtins
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
 from types import ModuleType
 from typing import Any, ClassVar
 
 from shardline.errors import ConfigError, ShardlineError
 from shardline.lineage.folder import working_in
-from shardline.lineage.modules import ProjectModules
+from shardline.lineage.modules import Module, ProjectModules
 from shardline.lineage.reads import refuse
 
 IMPORT_LOCK = threading.RLock()
+
+
+class _Loader(SourceFileLoader):
+    """Python's own loader, which serves `importlib.resources`, but for how it runs the module."""
+
+    def __init__(self, module: Module, run: Callable[[Module, ModuleType], None]) -> None:
+        path = module.folder / "__init__.py" if module.folder else module.path
+        super().__init__(module.name, str(path))
+        self._module, self._run = module, run
+
+    def exec_module(self, target: ModuleType) -> None:
+        self._run(self._module, target)
 
 
 class Importer:
@@ -63,7 +75,7 @@ class Importer:
 
     @contextmanager
     def briefly(self) -> Iterator[None]:
-        """Afterwards, `sys.modules` shows the set that it showed before."""
+        """Inside, no other thread imports. Afterwards, `sys.modules` shows the set that it did."""
         with IMPORT_LOCK:
             previous = Importer._current
             try:
@@ -83,17 +95,12 @@ class Importer:
         if module.is_compiled:
             return spec_from_file_location(name, module.path)
         self._shown.add(top)
-        spec = ModuleSpec(name, self, origin=str(module.path))  # type: ignore[arg-type]
+        spec = ModuleSpec(name, _Loader(module, self._run), origin=str(module.path))
         spec.has_location = module.path != module.folder
         spec.submodule_search_locations = [str(module.folder)] if module.folder else None
         return spec
 
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, target: ModuleType) -> None:
-        module = self._modules.find(target.__name__)
-        assert module is not None
+    def _run(self, module: Module, target: ModuleType) -> None:
         if not self._depth and self._fingerprinted and module.name not in self._fingerprinted:
             refuse(
                 f"{module.label} was imported by a computed name, so an edit to it would go "

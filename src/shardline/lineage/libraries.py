@@ -55,15 +55,21 @@ def versions(used: Iterable[Dotted]) -> dict[str, str]:
 
 
 def _distributions(location: Path, prefix: str) -> list[metadata.Distribution]:
-    """Those beside `location` that list files under `prefix`. Most are named after it."""
-    records = sorted(location.parent.glob("*.dist-info/RECORD"))
-    namesakes = [r for r in records if _normal(r.parent.name.split("-")[0]) == _normal(prefix)]
+    """Those beside `location` that list files under `prefix`.
+
+    Most are named after it, which spares reading the others. A namesake may hold no code, though:
+    `bs4` only requires `beautifulsoup4`.
+    """
     entry = re.compile(rb"\n" + re.escape(prefix.encode()) + rb"[/.]")
-    return [
-        metadata.Distribution.at(record.parent)
-        for record in namesakes or records
-        if entry.search(b"\n" + record.read_bytes())
-    ]
+
+    def holds_it(info: Path) -> bool:
+        record = info / "RECORD"
+        return record.is_file() and bool(entry.search(b"\n" + record.read_bytes()))
+
+    infos = list(location.parent.glob("*.dist-info"))
+    namesakes = (info for info in infos if _normal(info.name.split("-")[0]) == _normal(prefix))
+    holders = list(filter(holds_it, namesakes)) or filter(holds_it, infos)
+    return list(map(metadata.Distribution.at, sorted(holders)))
 
 
 def _normal(name: str) -> str:

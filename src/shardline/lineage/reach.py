@@ -4,6 +4,7 @@ import ast
 import re
 import sys
 from collections import defaultdict, deque
+from pathlib import PurePath
 from types import FunctionType, ModuleType
 
 from shardline.digests import digest_bytes, digest_of
@@ -17,7 +18,6 @@ from shardline.lineage.values import Location, UnhashableError, digest_value
 
 WAY_OUT = "Build it in the __init__ of the stage's class, or pin the stage with `version:`."
 
-_TOP_LEVEL = "top-level code"
 _SEES_ALL_GLOBALS = {"builtins.globals", "builtins.eval", "builtins.exec", "sys.modules"}
 _IMPORTS_BY_NAME = {"importlib.import_module", "builtins.__import__"}
 _HARMLESS = ("builtins.", "logging.", "warnings.", "sys.path.")
@@ -31,7 +31,8 @@ class Reach:
     """What a target depends on.
 
     Statements count by their syntax. A global whose syntax does not settle its value counts by
-    that value too, and only then is anything imported.
+    that value too, and only then is anything imported. Syntax settles no value once an import
+    calls a function of the project, which may alter any.
     """
 
     def __init__(
@@ -45,12 +46,14 @@ class Reach:
         self.has_effects = False
         self._modules, self._importer, self._resolver = modules, importer, Resolver(modules)
         self._statements: dict[str, dict[Statement, str]] = defaultdict(dict)
-        self._globals: set[_Global] = set()
+        self._globals: dict[_Global, None] = {}  # those reached, in order
+        self._computed: dict[_Global, None] = {}  # those that count by their value
+        self._temporaries: dict[_Global, None] = {}  # these count if their value has a digest
         self._whole: set[Module] = set()
-        self._computed: dict[_Global, None] = {}
         self._pending: deque[tuple[Module, str, Statement]] = deque()
         self._lists_subclasses = False
-        self._hashing = ""
+        self._may_alter_any = False
+        self._hashing = ""  # the name of the global whose value is being digested
         self._location = Location([], set())
         path = tuple(module.split("."))
         self._places = self._resolver.absolute(path + attributes)
@@ -90,7 +93,7 @@ class Reach:
                 self._load(tuple(module.name.split(".")))
                 for statement in module.syntax.statements:
                     if found.__code__.co_firstlineno in statement.lines:
-                        self._count(module, next(iter(statement.names), _TOP_LEVEL), statement)
+                        self._count(module, statement.title, statement)
                 return True
             home = found.__globals__.get("__name__", "")
         else:
@@ -104,6 +107,10 @@ class Reach:
         if home in sys.modules and not self._modules.find(home):
             self.library_uses.add(Reference(tuple(home.split("."))))
         return False
+
+    def variant(self, function: FunctionType) -> int:
+        module = self._modules.by_file.get(function.__code__.co_filename)
+        return module.syntax.variant(function.__code__) if module else 0
 
     def portable(self, text: str) -> str:
         text = self._location.remove_from(text)
@@ -119,7 +126,10 @@ class Reach:
                 self._reach_unnamed(module)
             if self._pending:
                 continue
-            unhashed = [(m, n) for m, n in self._computed if _label(m, n) not in self.values]
+            if self._may_alter_any:
+                self._computed |= self._globals
+            by_value = self._computed | self._temporaries
+            unhashed = [(m, n) for m, n in by_value if _label(m, n) not in self.values]
             if not unhashed:
                 return
             self._hash(unhashed)
@@ -129,10 +139,10 @@ class Reach:
         if self._modules.find(module.name.rpartition(".")[0]) in self._whole:
             self._reach(Place(module, ()))
         for statement in module.syntax.statements:
-            effects = [effect for effect in statement.effects if self._matters(module, effect)]
-            self.has_effects |= bool(effects)
-            if effects:
-                self._count(module, next(iter(statement.names), _TOP_LEVEL), statement)
+            mattering = [effect for effect in statement.effects if self._matters(module, effect)]
+            if mattering:
+                self.has_effects = True
+                self._count(module, statement.title, statement)
             node = statement.node
             if self._lists_subclasses and isinstance(node, ast.ClassDef) and node.bases:
                 self._reach(Place(module, (node.name,)))
@@ -147,9 +157,11 @@ class Reach:
                 value = getattr(self._importer.load(module.name), name, NotImplemented)
                 self.values[_label(module, name)] = digest_value(value, self)
             except UnhashableError as error:
-                raise ConfigError(
-                    f"{_label(module, name)} cannot be fingerprinted: it {error}. {WAY_OUT}"
-                ) from None
+                if (module, name) in self._globals:
+                    raise ConfigError(
+                        f"{_label(module, name)} cannot be fingerprinted: it {error}. {WAY_OUT}"
+                    ) from None
+                del self._temporaries[module, name]
 
     def _load(self, path: Dotted) -> None:
         """Notes the modules that importing `path` runs."""
@@ -173,7 +185,7 @@ class Reach:
                 self._whole.add(module)
                 self._reach_all(module)
         elif (module, name := place.path[0]) not in self._globals:
-            self._globals.add((module, name))
+            self._globals[module, name] = None
             statements = syntax.definitions.get(name, [])
             for statement in statements:
                 self._count(module, name, statement)
@@ -212,7 +224,9 @@ class Reach:
                 places = self._resolver.in_module(module, reference.path)
             meanings.append([str(place) for place in places])
             for place in places:
-                if place.module:
+                if place.module is module and place.path and statement.is_done_with(place.path[0]):
+                    self._temporaries[module, place.path[0]] = None
+                elif place.module:
                     self._reach(place)
                 else:
                     use = Reference(place.path, True, reference.literals, reference.written)
@@ -224,6 +238,8 @@ class Reach:
         name = ".".join(use.path)
         if name in _SEES_ALL_GLOBALS:
             self._reach(Place(module, ()))
+        elif use.path[:2] == ("builtins", "__file__"):  # a file may be named from any folder above
+            self.literals.update(map(str, PurePath(module.label).parents))
         elif name in _IMPORTS_BY_NAME and use.literals and use.literals[0]:
             anchor = use.literals[-1] if len(use.literals) == 2 else None
             path = absolute(use.literals[0], anchor or statement.package)
@@ -231,7 +247,7 @@ class Reach:
             self._reach(Place(imported, () if imported else path))
 
     def _matters(self, module: Module, effect: Effect) -> bool:
-        """Whether something done at import may alter what the target does."""
+        """Whether something done at import may alter what the target does. Notes what it alters."""
         kind, path = effect
         matters = False
         for place in self._resolver.in_module(module, path):
@@ -239,8 +255,10 @@ class Reach:
                 name = str(place)
                 is_harmless = name.startswith(_HARMLESS) and name not in _ALTERING_BUILTINS
                 matters |= kind != "decorate" and not is_harmless
+                self._may_alter_any |= name in _ALTERING_BUILTINS
             elif kind != "store" and len(place.path) < 2:
-                matters |= kind == "call"  # a function, which may do anything
+                matters |= kind == "call"
+                self._may_alter_any |= kind == "call"
             elif place.path and (subject := (place.module, place.path[0])) in self._globals:
                 self._computed[subject] = None
                 matters = True

@@ -77,6 +77,10 @@ def bound_names(statement: ast.AST) -> Iterator[str]:
             yield from filter(None, [node.name])
 
 
+def parameters(arguments: ast.arguments) -> list[ast.arg]:
+    return [node for node in ast.iter_child_nodes(arguments) if isinstance(node, ast.arg)]
+
+
 def imports(nodes: Iterable[ast.AST], package: str) -> Iterator[tuple[str, Dotted, Dotted]]:
     """For each import among `nodes`: the name bound, what it is bound to, and what is loaded."""
     for node in nodes:
@@ -131,7 +135,7 @@ def _imported(body: Iterable[ast.AST], package: str) -> _Locals:
 def _function_locals(
     arguments: ast.arguments, body: Iterable[ast.AST], package: str, outer: _Locals
 ) -> _Locals:
-    names = [node.arg for node in ast.iter_child_nodes(arguments) if isinstance(node, ast.arg)]
+    names = [parameter.arg for parameter in parameters(arguments)]
     names += [name for part in body for name in bound_names(part)]
     imported = _imported(body, package)
     inner = {**outer, **{name: [] for name in names}, **imported}

@@ -2,12 +2,14 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from shardline.digests import digest_file, digest_of
 from shardline.lineage.references import Reference
+from shardline.lineage.values import ROOT
 from shardline.secrets import is_secret_name
 
 _READS_VARIABLE = {"os.environ", "os.environ.get", "os.getenv"}
@@ -44,24 +46,32 @@ def reads_natively(uses: Iterable[Reference]) -> bool:
 
 
 def named_files(root: Path, strings: Collection[str]) -> dict[str, str]:
-    """The project's files that the strings name, alone or joined as `ROOT / "assets" / "a.db"`."""
-    by_first_part: dict[str, list[str]] = {}
-    for name in strings:
-        if len(name) < _LONGEST_PATH:
-            if os.sep in name:
-                name = name.removeprefix("<root>").removeprefix(str(root))
-                name = os.path.normpath(name.lstrip(os.sep))
-            by_first_part.setdefault(name.partition(os.sep)[0], []).append(name)
-    found, folders = {}, [root]
+    """The project's files that the strings name, alone or joined as `ROOT / "assets" / "a.db"`.
+
+    Each string is tried in the root, and in every folder that a string names.
+    """
+    by_first_part: dict[str, set[str]] = defaultdict(set)
+    for text in strings:
+        if len(text) < _LONGEST_PATH:
+            name = _downwards(root, text) if os.sep in text else text
+            by_first_part[name.partition(os.sep)[0]].add(name)
+    found, folders, seen = {}, [root], {root}
     for folder in folders:
         parts = (entry.name for entry in folder.iterdir() if not entry.name.startswith("."))
-        for path in {folder / name for part in parts for name in by_first_part.get(part, [])}:
+        for path in sorted(folder / name for part in parts for name in by_first_part.get(part, ())):
             # Unlike Path's methods, these answer no for text that is too long to be a file name.
             if os.path.isfile(path) and path.suffix not in (".py", ".log"):  # noqa: PTH113
                 found[path.relative_to(root).as_posix()] = digest_file(path)
-            elif os.path.isdir(path) and not path.is_symlink():  # noqa: PTH112
+            elif os.path.isdir(path) and (real := path.resolve()) not in seen:  # noqa: PTH112
+                seen.add(real)
                 folders.append(path)
     return dict(sorted(found.items()))
+
+
+def _downwards(root: Path, path: str) -> str:
+    """A path without the root, or the steps up, that it starts with."""
+    below = path.removeprefix(ROOT).removeprefix(str(root))
+    return os.path.normpath(os.sep + below).lstrip(os.sep)
 
 
 def strings_in(value: Any) -> Iterator[str]:

@@ -3,9 +3,10 @@
 import ast
 import copy
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from types import CodeType
 from typing import Literal
 
 from shardline.digests import digest_of
@@ -16,6 +17,7 @@ from shardline.lineage.references import (
     bound_names,
     dotted,
     imports,
+    parameters,
     references,
     same_scope,
 )
@@ -51,6 +53,18 @@ class Statement:
         if isinstance(self.node, ast.Import | ast.ImportFrom):
             return []
         return [*bound_names(self.node), *(name for name, _, _ in self.imports if name != "*")]
+
+    @property
+    def title(self) -> str:
+        return self.names[0] if self.names else "top-level code"
+
+    @cached_property
+    def functions(self) -> list[Function | ast.Lambda]:
+        return [node for node in ast.walk(self.node) if isinstance(node, Function | ast.Lambda)]
+
+    def is_done_with(self, name: str) -> bool:
+        """Whether it binds a name and uses it at import only, as `with open(path) as file` does."""
+        return name in self.names and not self.functions
 
     @cached_property
     def strings(self) -> list[str]:
@@ -104,17 +118,26 @@ class ModuleSyntax:
             if name in self.rebound:  # as in `global torch; import torch`
                 self.aliases.setdefault(name, []).append(path)
 
+    def variant(self, code: CodeType) -> int:
+        """How many functions of its name come before one, as when `if` and `else` each have one."""
+        statements = self.definitions.get(code.co_qualname.partition(".")[0], [])
+        return sum(
+            getattr(node, "name", "") == code.co_name and node.lineno < code.co_firstlineno
+            for statement in statements
+            for node in statement.functions
+        )
+
     def signature(self, name: str) -> inspect.Signature | None:
         """The parameters of a function that is defined once and not decorated."""
         match [statement.node for statement in self.definitions.get(name, ())]:
             case [ast.FunctionDef(decorator_list=[]) as function]:
-                parameters = copy.deepcopy(function.args)
+                arguments = copy.deepcopy(function.args)
             case _:
                 return None
         nothing = ast.Constant(None)  # in place of each default, which is not ours to evaluate
-        parameters.defaults = [nothing] * len(parameters.defaults)
-        parameters.kw_defaults = [default and nothing for default in parameters.kw_defaults]
-        stub = ast.fix_missing_locations(ast.Expression(ast.Lambda(parameters, nothing)))
+        arguments.defaults = [nothing] * len(arguments.defaults)
+        arguments.kw_defaults = [default and nothing for default in arguments.kw_defaults]
+        stub = ast.fix_missing_locations(ast.Expression(ast.Lambda(arguments, nothing)))
         return inspect.signature(eval(compile(stub, name, "eval")))
 
 
@@ -187,10 +210,6 @@ class _Normaliser(ast.NodeTransformer):
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         if not node.decorator_list:  # a decorator may act on the hints
             node.returns = None
-            for argument in _parameters(node):
-                argument.annotation = None
+            for parameter in parameters(node.args):
+                parameter.annotation = None
         return self.generic_visit(node)
-
-
-def _parameters(function: ast.FunctionDef) -> Iterator[ast.arg]:
-    return (node for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg))

@@ -2,6 +2,7 @@
 
 import copyreg
 import gc
+import io
 import logging
 import os
 import re
@@ -25,6 +26,8 @@ from typing import Any, Protocol
 from shardline.digests import digest_bytes
 
 MAX_DEPTH = 100
+ROOT = "<root>"
+"""What stands for the project's location in a text."""
 
 _STATELESS = (
     logging.Logger,
@@ -40,6 +43,7 @@ _STATELESS = (
     MemberDescriptorType,
 )
 _GLOBAL_GENERATORS = ("random", "numpy.random")
+_GENERATED = re.compile("<(?!frozen )")  # the file name of code that a library compiled from text
 _DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
 
@@ -52,6 +56,9 @@ class Follower(Protocol):
 
     def follow(self, found: FunctionType | type | ModuleType) -> bool:
         """Counts its definition. True if it is project code, False if a library's."""
+
+    def variant(self, function: FunctionType) -> int:
+        """Which of the project's definitions of its name it comes from."""
 
     def portable(self, text: str) -> str:
         """The text without the project's location."""
@@ -69,7 +76,7 @@ class Location:
     def remove_from(self, text: str) -> str:
         if os.sep not in text or text.startswith(self._spelt):
             return text
-        return self._pattern.sub("<root>", text)
+        return self._pattern.sub(ROOT, text)
 
 
 def digest_value(value: Any, follower: Follower) -> str:
@@ -114,7 +121,7 @@ class _Encoder:
         if isinstance(value, set | frozenset):
             # A fresh encoder each, so that no item's digest depends on which came first.
             return [kind, getattr(value, "__dict__", None), *sorted(map(self._alone, value))]
-        if isinstance(value, _STATELESS) or _is_ambient(value):
+        if isinstance(value, _STATELESS) or _is_ambient(value) or _is_closed_file(value):
             return []
         if isinstance(value, PurePath):
             return [str(value)]
@@ -137,7 +144,7 @@ class _Encoder:
             return [value.func]
         if isinstance(value, staticmethod | classmethod):
             return [value.__func__]
-        return self._instance(value)
+        return _tensor_parts(value) or self._instance(value)
 
     def _alone(self, value: Any) -> str:
         encoder = _Encoder(self._follower)
@@ -152,18 +159,23 @@ class _Encoder:
                 is_machinery = name == "_abc_impl" or name[:1] == name[-1:] == "_"
                 if not is_machinery or isinstance(value, FunctionType):
                     yield from (name, value)
+            yield [field.default for field in vars(cls).get("__pydantic_fields__", {}).values()]
 
     def _function(self, function: FunctionType) -> Iterator[Any]:
         yield from (function.__module__, function.__qualname__)
+        defaults = function.__defaults__, function.__kwdefaults__
         if self._follower.follow(function):
-            yield from (function.__defaults__, function.__kwdefaults__, function.__closure__)
-            yield vars(function)
+            yield from (*defaults, function.__closure__, vars(function))
+            yield self._follower.variant(function)
             if function.__name__ == "<lambda>":  # its name does not tell it from its neighbours
                 yield function.__code__
         elif "__wrapped__" in vars(function):
             yield from map(vars(function).get, ("__wrapped__", "registry", "cache"))
-        elif function.__code__.co_filename != "<string>":  # generated, as by @dataclass
-            yield function.__closure__
+        else:
+            if _GENERATED.match(file := function.__code__.co_filename):  # a template, for one
+                yield from (*defaults, function.__code__)
+            if file != "<string>":  # where @dataclass keeps type hints
+                yield function.__closure__
 
     def _instance(self, value: Any) -> list[Any]:
         """What pickle would store, which is all that a library promises about its objects."""
@@ -191,6 +203,21 @@ def _remembered(wrapper: Any) -> Iterator[Any]:
             first = next(iter(held.values()), None) if type(held) is dict else None
             if held is not vars(wrapper) and type(first).__name__ != "_lru_list_elem":
                 yield held
+
+
+def _tensor_parts(value: Any) -> list[Any]:
+    """Those of a plain torch tensor, whose pickle holds a memory address. Else nothing."""
+    torch = sys.modules.get("torch")
+    if not torch or type(value) not in (torch.Tensor, torch.nn.Parameter):
+        return []
+    if value.layout != torch.strided or value.is_quantized or value.is_meta:
+        return []
+    flat = value.new_empty(value.numel(), device="cpu").copy_(value.detach().flatten())
+    return [str(value.dtype), list(value.shape), flat.view(torch.uint8).numpy().tobytes()]
+
+
+def _is_closed_file(value: Any) -> bool:
+    return isinstance(value, io.IOBase) and value.closed
 
 
 def _is_ambient(value: Any) -> bool:
