@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test lint install pins
+.PHONY: run test lint bench install pins
 
 run: $(INSTALLED)
 	$(BIN)/shardline run configs/quickstart.yaml

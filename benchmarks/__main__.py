@@ -5,14 +5,12 @@ The exit status is 1 if a target is missed.
 """
 
 import argparse
-import multiprocessing
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.report import draw, markdown
-from benchmarks.results import Result, results_of
+from benchmarks.results import Result, in_new_process, results_of
 
 NAMES = ("tfrecord", "preprocess", "reruns", "commands", "feed", "ladder", "scale")
 OUTPUT = Path(".bench")
@@ -29,8 +27,7 @@ def main() -> int:
     OUTPUT.mkdir(exist_ok=True)
     for name in names:
         began = time.monotonic()
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            results[name] = process.submit(results_of, name).result()
+        results[name] = in_new_process(results_of, name)
         print(f"{name} took {time.monotonic() - began:.0f} s.", file=sys.stderr)
         (OUTPUT / "results.md").write_text(markdown(results))
     draw(results, OUTPUT / "ratios.png")

@@ -1,96 +1,127 @@
-"""How time and memory grow with the job: `python -m benchmarks.scale [memory] [plan] [images]`."""
+"""How time and memory grow: with the rows, with the shards, and with the number of files.
 
-import io
+The stage is so light that what shows is Shardline's own cost.
+"""
+
 import json
+import resource
 import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import numpy as np
 import psutil
+import pyarrow as pa
 from PIL import Image
+from pyarrow import csv
 
+import shardline
+from benchmarks import corpus
+from benchmarks.results import Figure, in_new_process, seconds
+from shardline.execution import fanout
+from shardline.execution.local_ray import start_local
+
+ROWS = 2_000_000
 STEPS = """
 import pyarrow.compute as pc
+
 def upper(batch):
     return {"text": pc.utf8_upper(batch["text"])}
 """
 UPPER = {"name": "upper", "map": "steps:upper", "batch_format": "arrow"}
-MATERIALIZE = [sys.executable, "-c", "import shardline; shardline.materialize('c.yaml')"]
-PLAN = [sys.executable, "-m", "shardline", "plan", "c.yaml", "--json"]
+MATERIALIZE = "import shardline, sys; shardline.materialize(sys.argv[1])"
 
 
-def write_project(root, files, stages, **settings):
-    (root / "steps.py").write_text(STEPS)
-    config = {"name": "scale", "source": {"splits": {"train": files}}, "stages": stages}
-    (root / "c.yaml").write_text(json.dumps(config | settings))
+def measure() -> Iterator[Figure]:
+    for rows in (ROWS, 10 * ROWS):
+        yield from by_rows(rows)
+    for shards in (100, 1000, 10_000):
+        yield from in_new_process(by_shards, shards)
+    yield by_files(50_000)
 
 
-def write_csv(path, rows):
-    with path.open("w") as file:
-        file.write("id,text\n")
-        file.writelines(f"{path.stem}-{row},{'some words here ' * 60}\n" for row in range(rows))
+def by_rows(rows: int) -> Iterator[Figure]:
+    """One CSV file is read, mapped and exported, in a process that starts its own Ray."""
+    with project({"splits": {"train": "rows.csv"}}, [UPPER], export=["tfrecord"]) as config:
+        size = write_queries(config.with_name("rows.csv"), rows)
+        began = time.perf_counter()
+        peaks = peak_memory([sys.executable, "-c", MATERIALIZE, str(config)])
+        work = f"{rows:,} rows ({size / 1e9:.2g} GB)"
+        yield Figure(f"{work}: time", time.perf_counter() - began, "s")
+        for role in ("driver", "worker"):
+            yield Figure(f"{work}: {role}'s peak memory", peaks[role] / 1e6, "MB")
+        if len(shardline.open_dataset(config)) != rows:
+            raise AssertionError(f"{work}: rows were lost")
 
 
-def peak_memory(root):
-    """Runs the pipeline, and gives the largest resident size of the driver and of any worker."""
-    peaks = defaultdict(int)
-    driver = psutil.Popen(MATERIALIZE, cwd=root)
+def by_shards(shards: int) -> list[Figure]:
+    """The driver's cost of a map stage. Each shard gets a task to itself, as a full one does."""
+    fanout.TASK_UNITS = 1
+    start_local()
+    with project({"splits": {"train": "rows.csv"}, "shard_rows": 10}, [UPPER]) as config:
+        write_queries(config.with_name("rows.csv"), 100)
+        shardline.materialize(config, {"store": "warm-up"})
+        write_queries(config.with_name("rows.csv"), 10 * shards)
+        shardline.materialize(config, {"stages": []})
+        began = time.process_time()
+        report = shardline.materialize(config)
+        spent = time.process_time() - began
+        if report.stages[-1].shards_run != shards:
+            raise AssertionError(f"{report.stages[-1].shards_run} shards ran, and not {shards}")
+        planning = seconds(lambda: shardline.plan(config))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return [
+        Figure(f"{shards:,} shards: driver's CPU time a shard", 1000 * spent / shards, "ms"),
+        Figure(f"{shards:,} shards: driver's peak memory", peak / 1e6, "MB"),
+        Figure(f"{shards:,} shards: `plan`, less imports", planning, "s"),
+    ]
+
+
+def by_files(count: int) -> Figure:
+    with project({"splits": {"train": "images"}}, [], cluster="inline") as config:
+        for number, pixels in enumerate(corpus.image_rows(count).to_numpy_ndarray()):
+            (folder := config.parent / f"images/{number % 10}").mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(folder / f"{number}.png")
+        time.sleep(3)  # a file that was written just now is hashed each time
+        shardline.materialize(config)
+        planning = seconds(lambda: shardline.plan(config))
+    return Figure(f"{count:,} image files: `plan`, less imports", planning, "s")
+
+
+@contextmanager
+def project(source: dict, stages: list[dict], **settings: object) -> Iterator[Path]:
+    """The config of a new project."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "flows").mkdir()
+        Path(folder, "steps.py").write_text(STEPS)
+        config = Path(folder, "scale.yaml")
+        config.write_text(json.dumps({"name": "s", "source": source, "stages": stages, **settings}))
+        yield config
+
+
+def write_queries(path: Path, rows: int) -> int:
+    """Write a CSV file, a part at a time, and give its size."""
+    part = corpus.queries(min(rows, ROWS))
+    with csv.CSVWriter(path, part.schema) as writer:
+        for first in range(0, rows, len(part)):
+            writer.write(part.set_column(2, "id", pa.arange(first, first + len(part))))
+    return path.stat().st_size
+
+
+def peak_memory(command: list[str]) -> Counter[str]:
+    """Run a command, and give the largest resident size of it and of any Ray worker under it."""
+    peaks = Counter[str]()
+    driver = psutil.Popen(command)
     while driver.poll() is None:
         with suppress(psutil.NoSuchProcess):
             workers = [p for p in driver.children(recursive=True) if p.name().startswith("ray::")]
             for role, process in [("driver", driver), *(("worker", p) for p in workers)]:
                 peaks[role] = max(peaks[role], process.memory_info().rss)
-        time.sleep(0.05)
-    assert driver.returncode == 0
-    return {role: f"{size / 1e6:.0f} MB" for role, size in peaks.items()}
-
-
-def timed_plan(root):
-    time.sleep(3)  # a file that was written just now is hashed again
-    subprocess.run(PLAN, cwd=root, capture_output=True, check=True)
-    began = time.perf_counter()
-    stages = json.loads(subprocess.check_output(PLAN, cwd=root))["stages"]
-    assert all(stage["status"] == "cached" for stage in stages)
-    return f"{stages[0]['shards_reused']} shards, planned in {time.perf_counter() - began:.2f} s"
-
-
-def memory(root):
-    for gigabytes in (0.5, 5):
-        with tempfile.TemporaryDirectory(dir=root) as name:
-            write_project(Path(name), "one.csv", [UPPER], export=["tfrecord"])
-            write_csv(Path(name) / "one.csv", int(gigabytes * 1.03e6))
-            began = time.perf_counter()
-            peaks = peak_memory(name)
-            print(f"{gigabytes} GB in one CSV file: {peaks}, {time.perf_counter() - began:.0f} s")
-
-
-def plan(root):
-    write_project(root, "*.csv", [UPPER], export=["tfrecord"])
-    for number in range(1000):
-        write_csv(root / f"{number}.csv", 10)
-    subprocess.run(MATERIALIZE, cwd=root, check=True)
-    print(f"1,000 files, a map and an export: {timed_plan(root)}")
-
-
-def images(root):
-    write_project(root, "images", [])
-    rng = np.random.default_rng(0)
-    for number in range(50_000):
-        file = io.BytesIO()
-        Image.fromarray(rng.integers(0, 256, (28, 28), np.uint8)).save(file, "PNG")
-        (root / f"images/{number % 10}").mkdir(parents=True, exist_ok=True)
-        (root / f"images/{number % 10}/{number}.png").write_bytes(file.getvalue())
-    subprocess.run(MATERIALIZE, cwd=root, check=True)
-    print(f"50,000 image files: {timed_plan(root)}")
-
-
-if __name__ == "__main__":
-    for measure in (memory, plan, images):
-        if measure.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            with tempfile.TemporaryDirectory() as folder:
-                measure(Path(folder))
+        time.sleep(0.1)
+    if driver.returncode:
+        raise subprocess.CalledProcessError(driver.returncode, command)
+    return peaks

@@ -1,8 +1,10 @@
 """`write_tfrecord` beside tfx-bsl's C++ encoder and beside `tf.train.Example` loops.
 
-All work on one thread. We and the loops write a new file. tfx-bsl only encodes: it does no framing,
-checksums or writing. The loops are given Python lists ready made. One builds each Example from
-constructors, as TensorFlow's guide does, and the other fills each in place.
+All work on one thread. We and the loops write a new file. tfx-bsl has no writer, so it is timed
+without one, and with its records written end to end, with no frames or checksums.
+
+The loops are given Python lists ready made. One builds each Example from constructors, as
+TensorFlow's guide does, and the other fills each in place.
 """
 
 import itertools
@@ -51,25 +53,27 @@ def compare(work: str, table: pa.Table, folder: Path) -> Iterator[Comparison]:
         check(name, tf.data.TFRecordDataset(str(path)).batch(len(table)).get_single_element(), rows)
     jobs = {name: lambda write=write: write(next(paths)) for name, write in writers.items()}
     with tfx_encoder(table, folder) as encode:
-        close = best_seconds({"ours": jobs["ours"], "tfx-bsl": encode}, rounds=7)
+        sides = {"ours": jobs["ours"], "written": lambda: encode(next(paths)), "encoded": encode}
+        ours, written, encoded = best_seconds(sides, rounds=7).values()
     check("tfx-bsl", pickle.loads((folder / "records").read_bytes()), rows)
-    yield Comparison(work, "tfx-bsl, encoding only", *close.values(), len(table), target=2)
+    yield Comparison(work, "tfx-bsl, written unframed", ours, written, len(table), target=2)
+    yield Comparison(work, "tfx-bsl, not written", ours, encoded, len(table), target=2)
     times = best_seconds(jobs, rounds=2)
     for peer in list(writers)[1:]:
         yield Comparison(work, peer, times["ours"], times[peer], len(table))
 
 
 @contextmanager
-def tfx_encoder(table: pa.Table, folder: Path) -> Iterator[Callable[[], None]]:
-    """A function that has tfx-bsl encode `table`, in a process that has it in memory."""
+def tfx_encoder(table: pa.Table, folder: Path) -> Iterator[Callable[..., None]]:
+    """A function that has tfx-bsl encode `table`, and write the records if it is given a path."""
     as_lists = pa.ListArray.from_arrays(np.arange(len(table) + 1), table["label"].chunk(0))
     write_arrow(table.set_column(1, "label", as_lists), folder / "rows")
     script = Path(__file__).with_name("tfx_encoder.py")
     command = [TFX_PYTHON, "-P", script, folder / "rows", folder / "records"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as peer:
 
-        def encode() -> None:
-            peer.stdin.write(b"\n")
+        def encode(path: Path | str = "") -> None:
+            peer.stdin.write(f"{path}\n".encode())
             peer.stdin.flush()
             if not peer.stdout.readline():
                 raise RuntimeError("tfx-bsl's process has ended.")

@@ -30,7 +30,7 @@ class Up:
 
 
 @contextmanager
-def running_up(project):
+def running_up(project, ending=signal.SIGINT):
     """It has a Prefect database of its own, and free ports."""
     log = project.root.parent / "up.log"
     env = {"PREFECT_HOME": str(project.root.parent / "prefect")}
@@ -39,5 +39,5 @@ def running_up(project):
         try:
             yield Up(project, process, log)
         finally:
-            process.send_signal(signal.SIGINT)
+            process.send_signal(ending)
             process.wait(120)

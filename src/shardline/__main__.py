@@ -1,3 +1,12 @@
-from shardline.cli import main
+from shardline.startup import collect_garbage_rarely
 
-main()
+
+def main() -> None:
+    collect_garbage_rarely()
+    from shardline import cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -7,6 +7,8 @@ from typing import Any
 
 DIGEST_LENGTH = 32
 
+_to_json = json.JSONEncoder(sort_keys=True).encode
+
 
 def new_hash() -> "hashlib._Hash":
     return hashlib.sha256()
@@ -27,4 +29,4 @@ def digest_file(path: Path) -> str:
 
 def digest_of(*values: Any) -> str:
     """The digest of JSON values. The order of a mapping's keys does not count."""
-    return digest_bytes(json.dumps(values, sort_keys=True).encode())
+    return digest_bytes(_to_json(values).encode())

@@ -94,5 +94,7 @@ def test_small_units_share_tasks_but_leave_no_slot_idle():
         return [len(some) for some in group([Unit("", None, size)] * count, slots=2)]
 
     assert sizes(4, 10) == [1] * 4
-    assert sizes(640, 10) == [32] * 20
+    small = sizes(640, 10)
+    assert (small[:10], small[-8:], sum(small)) == ([32] * 10, [1] * 8, 640)
+    assert small == sorted(small, reverse=True)
     assert sizes(640, 64 << 20) == [1] * 640

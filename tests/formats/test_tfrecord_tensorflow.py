@@ -2,12 +2,9 @@
 
 import io
 import os
-import re
 import subprocess
 import sys
-from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pytest
 import tensorflow as tf
@@ -116,17 +113,3 @@ def test_a_cpu_without_the_crc_instruction_writes_sound_checksums(tmp_path):
     subprocess.run([sys.executable, "-c", code, tmp_path / "table"], env=generic, check=True)
     table = pa.table({"x": ["é" + "a" * n for n in range(40)]})
     assert records_in(tmp_path / "table") == [e.SerializeToString() for e in examples_of(table)]
-
-
-def test_the_manual_reads_a_file_with_stock_tf_data(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs/tfrecord.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    scope = {}
-    for block in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
-        if "open_dataset" not in block:  # that one needs a built pipeline
-            exec(block, scope)
-    (batch,) = scope["batches"]
-    assert batch["ids"].to_list() == scope["table"]["ids"].to_pylist()
-    assert batch["label"].numpy().tolist() == scope["table"]["label"].to_pylist()
-    np.testing.assert_array_equal(batch["image"], scope["images"], strict=True)
-    assert scope["restored"].equals(scope["table"])

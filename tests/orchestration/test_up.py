@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -186,5 +187,7 @@ def test_it_keeps_to_loopback_stops_what_it_started_and_frees_its_schedules(tmp_
     assert not (project.store / "up.json").exists()
 
     pipeline.hold.unlink()
-    with running_up(project) as up:
+    with running_up(project, ending=signal.SIGTERM) as up:
         up.wait_until(lambda: up.runs("held", "COMPLETED"))
+    assert up.process.returncode == 0
+    assert up.log.read_text().endswith("Stopped.\n")

@@ -10,6 +10,7 @@ from shardline.cli.terminal import errors, results_only
 from shardline.config import parse_overrides
 from shardline.errors import ConfigError
 from shardline.execution.cluster import INLINE, open_cluster
+from shardline.execution.services import find_services
 from shardline.lineage import ProjectCode
 from shardline.pipeline import Goal, Pipeline, Report, plan_steps
 
@@ -41,9 +42,11 @@ def run_flow(
     from shardline.orchestration.server import prefect_server
 
     with results_only():
-        # A plan first: it finds a bad config before any server starts, and says if Ray is needed.
         pipeline = Pipeline(config, parse_overrides(overrides), force)
-        planned = plan_steps(pipeline, pipeline.steps_for(name))
+        steps = pipeline.steps_for(name)
+        # Before any server starts, a plan finds a bad config, and says whether Ray is needed. With
+        # `shardline up` none has to start, and the flow's own plan is enough.
+        starts_ray = not find_services(pipeline.root) and not plan_steps(pipeline, steps).is_cached
         if not (pipeline.root / "flows" / f"{name}.py").is_file():
             raise ConfigError(
                 f"{pipeline.root} has no flows/{name}.py. `shardline init {pipeline.root}` adds "
@@ -55,7 +58,7 @@ def run_flow(
             prefect_server(pipeline.root) as wait,
             open_cluster(pipeline.config.cluster, pipeline.root) as cluster,
         ):
-            if not planned.is_cached and cluster.address != INLINE:
+            if starts_ray and cluster.address != INLINE:
                 cluster.start()
             with errors.status("Starting Prefect"):
                 flow = ProjectCode(pipeline.root).load(f"flows.{name}:{name}")

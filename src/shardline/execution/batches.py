@@ -109,7 +109,8 @@ def to_numpy(column: pa.ChunkedArray) -> np.ndarray:
 def to_arrow(name: str, values: Any, was: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
     """A returned column. Python values that fit the type it `was` exactly keep that type."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
-        return values.cast(values.type.value_type) if _is_encoded(values) else values
+        is_encoded = pa.types.is_dictionary(values.type)
+        return values.cast(values.type.value_type) if is_encoded else values
     if hasattr(values, "__array__") and not hasattr(values, "iloc"):
         values = np.asarray(values)
     is_column = isinstance(values, Sequence) or np.ndim(values) > 0
@@ -144,10 +145,6 @@ def _is_same(value: Any, other: Any) -> bool:
     if isinstance(value, list | tuple):
         return len(value) == len(other) and all(map(_is_same, value, other))
     return repr(value) == repr(other)
-
-
-def _is_encoded(values: pa.Array | pa.ChunkedArray) -> bool:
-    return pa.types.is_dictionary(values.type)
 
 
 def _from_objects(values: list[Any], was: pa.DataType | None) -> pa.Array | pa.ChunkedArray:

@@ -25,6 +25,7 @@ TASK_BYTES = 8 << 20
 TASK_UNITS = 32
 TASKS_PER_SLOT = 4
 LOST_WORKER_RETRIES = 3
+GRACE_SECONDS = 1
 
 _inline = threading.Lock()
 
@@ -94,7 +95,9 @@ class Executor:
                     call = partial(_task, job, posting.site, some, force, resources.cpus)
                     send = task.options(**posting.options).remote
                     running[send(posting.nodes, ray.cloudpickle.dumps(call))] = some
-                done, _ = ray.wait(list(running), timeout=POLL_SECONDS)
+                # A wait looks at every running task, so each takes all that are done by then.
+                ray.wait(list(running), timeout=POLL_SECONDS)
+                done, _ = ray.wait(list(running), num_returns=len(running), timeout=0)
                 for reference in done:
                     some = running.pop(reference)
                     if (records := result_of(ray, reference)) is None:  # a node has joined
@@ -105,26 +108,40 @@ class Executor:
                 if not done:
                     slots = max(1, self.cluster.capacity(needs))
         finally:
-            for reference in running:
-                ray.cancel(reference, force=True)
+            _cancel(ray, list(running))
 
 
 def group(units: Sequence[Unit], slots: int, *, on_gpu: bool = False) -> Iterator[list[Unit]]:
     """Units in the groups that tasks take: small ones together, while every slot still gets some.
 
-    Ray ends a worker after each GPU task, to free the device, so those take all that they can.
+    Groups shrink toward the end, so that the slots finish together. But Ray ends a worker after
+    each GPU task, to free the device, so those take all that they can.
     """
-    most = math.ceil(len(units) / (slots * TASKS_PER_SLOT))
+    shares = slots * TASKS_PER_SLOT
     some: list[Unit] = []
     size = 0
-    for unit in units:
+    for place, unit in enumerate(units):
         some.append(unit)
         size += unit.size
-        if len(some) >= most or (not on_gpu and (size >= TASK_BYTES or len(some) >= TASK_UNITS)):
+        if on_gpu:
+            is_full = len(some) >= len(units) / shares
+        else:
+            is_full = size >= TASK_BYTES or len(some) >= min(
+                TASK_UNITS, (len(units) - place) // shares
+            )
+        if is_full:
             yield some
             some, size = [], 0
     if some:
         yield some
+
+
+def _cancel(ray: Any, references: list[Any]) -> None:
+    """Quick tasks are let finish: Ray can abort a driver that cancels one just as it returns."""
+    if references:
+        _, slow = ray.wait(references, num_returns=len(references), timeout=GRACE_SECONDS)
+        for reference in slow:
+            ray.cancel(reference, force=True)
 
 
 def _task(job: Job, site: Site, units: list[Unit], force: bool, cpus: float) -> list[Record]:

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from shardline.config import FitStage
+from shardline.errors import StageError
 from shardline.execution.batches import as_batch
 from shardline.execution.job import Site, name_rows
 from shardline.execution.user_code import UserCode, blame, retrying, with_rng
@@ -52,7 +53,7 @@ class MergeJob:
             value = _merge(fit, parts)
             if hasattr(fit, "finish"):
                 with blame("in finish"):
-                    value = fit.finish(value)
+                    value = _returned(fit.finish(value))
         return _record(value, site)
 
 
@@ -64,6 +65,12 @@ def _merge(fit: Any, parts: Iterable[Any]) -> Any:
         with blame("in merge"):
             merged = [fit.merge(merged + some)]
     return merged[0]
+
+
+def _returned(value: Any) -> Any:
+    if value is None:
+        raise StageError("it returned None. Return the fitted value.")
+    return value
 
 
 def _record(value: Any, site: Site) -> Record:

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shardline import digests
 from shardline.errors import StoreError
@@ -101,8 +100,11 @@ def _sizes(array: pa.Array) -> npt.NDArray[np.int64]:
 
 
 def _lengths(array: pa.Array) -> npt.NDArray[np.int64]:
+    import pyarrow.compute as pc  # slow to import, and a plan measures nothing
+
     measure = pc.list_value_length if pa.types.is_nested(array.type) else pc.binary_length
-    return measure(array).fill_null(0).to_numpy().astype(np.int64)
+    lengths = measure(array)
+    return (lengths.fill_null(0) if array.null_count else lengths).to_numpy().astype(np.int64)
 
 
 def _storage(array: pa.Array) -> pa.Array:

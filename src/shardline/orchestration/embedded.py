@@ -11,6 +11,8 @@ import threading
 import uvicorn
 from filelock import FileLock
 
+from shardline.startup import collect_garbage_rarely
+
 
 class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -22,11 +24,11 @@ class _Server(uvicorn.Server):
 
 
 def main() -> None:
+    collect_garbage_rarely()
     full = "--full" in sys.argv
     # Any web page that the user opens could otherwise call this API, and so run commands.
-    os.environ["PREFECT_SERVER_CORS_ALLOWED_ORIGINS"] = os.environ["PREFECT_API_URL"][
-        : -len("/api")
-    ]
+    own_pages = os.environ["PREFECT_API_URL"].removesuffix("/api")
+    os.environ["PREFECT_SERVER_CORS_ALLOWED_ORIGINS"] = own_pages
     os.environ["PREFECT_SERVER_UI_API_URL"] = "/api"
     # Written one by one, task runs fall behind and are lost at the end. A last batch is written.
     os.environ["PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE"] = "1000"

@@ -1,6 +1,5 @@
 """A cluster's Jobs API, with errors that say what to do."""
 
-import asyncio
 import logging
 import os
 import re
@@ -78,6 +77,7 @@ class Jobs:
 
     def follow(self, id_: str, show: Callable[[str], object]) -> JobState:
         """Show the log from its start until the job ends."""
+        import asyncio
 
         async def tail() -> None:
             async for text in self._client.tail_job_logs(id_):

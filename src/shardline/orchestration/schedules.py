@@ -147,7 +147,11 @@ class Schedules:
 def describe(timetable: Timetable) -> str:
     if timetable.cron:
         return f"at {timetable.cron} ({timetable.timezone})"
-    return f"every {timetable.interval}"
+    seconds = timetable.interval.total_seconds() if timetable.interval else 0
+    for unit, length in {"d": 86_400, "h": 3_600, "m": 60}.items():
+        if seconds % length == 0:
+            return f"every {seconds // length:.0f}{unit}"
+    return f"every {seconds:g}s"
 
 
 def _schedule(timetable: Timetable) -> CronSchedule | IntervalSchedule:

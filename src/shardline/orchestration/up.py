@@ -2,6 +2,7 @@
 
 import math
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -97,8 +98,10 @@ def _reserved(port: int) -> Iterator[Callable[[], int]]:
 
 @contextmanager
 def _ray_head(dashboard_port: int, cpus: int | None) -> Iterator[tuple[str, str]]:
+    on_termination = signal.getsignal(signal.SIGTERM)
     try:
         head = start_local(dashboard_port, num_cpus=cpus, log_to_driver=False)
+        signal.signal(signal.SIGTERM, on_termination)  # Ray's own would abort the process
         yield head.address_info["gcs_address"], f"http://127.0.0.1:{dashboard_port}"
     finally:
         if ray := sys.modules.get("ray"):

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import TYPE_CHECKING
 
 from shardline.config import EXPORT
-from shardline.dataset import Dataset
 from shardline.errors import ConfigError, StaleError
 from shardline.execution.cluster import INLINE
 from shardline.pipeline.pipeline import ConfigPath, Overrides, Pipeline
@@ -12,6 +12,9 @@ from shardline.pipeline.report import Report
 from shardline.pipeline.resolver import Outcome, Resolver
 from shardline.pipeline.run import Run, open_run, plan_steps
 from shardline.pipeline.steps import Step, needed_for
+
+if TYPE_CHECKING:
+    from shardline.dataset import Dataset
 
 STEPS_AT_ONCE = 16
 
@@ -49,8 +52,10 @@ def build(pipeline: Pipeline, steps: list[Step]) -> Report:
 
 def open_dataset(
     config: ConfigPath, split: str = "train", stage: str | None = None, overrides: Overrides = None
-) -> Dataset:
+) -> "Dataset":
     """A split as `stage` leaves it, by default the last. StaleError unless it is up to date."""
+    from shardline.dataset import Dataset  # it brings the feed, which a plan does not need
+
     pipeline = Pipeline(config, overrides)
     own = [step for step in pipeline.steps if step.gives_rows and step.split == split]
     if not own:

@@ -62,7 +62,7 @@ def card_of(store: Store, manifest: Manifest, rows: int = SAMPLE_ROWS) -> Card:
         stage=manifest.stage,
         split=manifest.split,
         manifest=store.uri_of(manifest),
-        rows=_rows(manifest),
+        rows=manifest.rows_seen,
         shards=len(manifest.shards),
         bytes={kind: size for kind, size in sizes.items() if size},
         schema=column_types(schema_from_text(manifest.schema)) if manifest.schema else {},
@@ -73,11 +73,6 @@ def card_of(store: Store, manifest: Manifest, rows: int = SAMPLE_ROWS) -> Card:
         metrics=manifest.facts.get("metrics", {}),
         lineage=_lineage(store, manifest),
     )
-
-
-def _rows(manifest: Manifest) -> int:
-    """For a fit, the rows that it was fitted on."""
-    return manifest.facts.get("rows", manifest.rows)
 
 
 def _first_rows(store: Store, shards: Sequence[Shard], count: int) -> list[dict[str, Any]]:
@@ -98,9 +93,8 @@ def _lineage(store: Store, last: Manifest) -> list[Ancestor]:
                 visit(parent)
         made = Fingerprint.from_json(manifest.fingerprint)
         settings = {name: in_brief(value) for name, value in made.settings.items()}
-        found[manifest.id] = Ancestor(
-            manifest.stage, manifest.split, manifest.id, _rows(manifest), settings, dict(made.files)
-        )
+        place = manifest.stage, manifest.split, manifest.id
+        found[manifest.id] = Ancestor(*place, manifest.rows_seen, settings, dict(made.files))
 
     visit(last)
     return list(found.values())

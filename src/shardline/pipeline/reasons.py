@@ -41,12 +41,12 @@ def input_changes(
     old: Mapping[str, str], new: Mapping[str, str | None], causes: Mapping[str, list[str]]
 ) -> list[str]:
     """The inputs that differ, each by its cause. In a plan, one still to be built is None."""
-    reasons = [
-        f"input {'changed' if digest else 'may change'}: {listed(causes[name])}"
-        for name, digest in new.items()
-        if old.get(name) != digest
-    ]
-    return list(dict.fromkeys(reasons + [f"{name} is no longer used" for name in old.keys() - new]))
+    blamed: dict[str, list[str]] = {}
+    for name, digest in new.items():
+        if old.get(name) != digest:
+            blamed.setdefault("changed" if digest else "may change", []).extend(causes[name])
+    reasons = [f"input {how}: {listed(list(dict.fromkeys(by)))}" for how, by in blamed.items()]
+    return reasons + [f"{name} is no longer used" for name in old if name not in new]
 
 
 def listed(names: list[str]) -> str:

@@ -68,7 +68,7 @@ class Resolver:
         except ShardlineError as error:
             raise type(error)(f"Stage {step}: {error}") from error.__cause__
         manifest = self._manifest(work, draft)
-        reasons, cause = self._changes(step, draft)
+        reasons, cause = self._changes(step, draft, manifest)
         if manifest and not work.missed:
             status: Status = "cached"
             reasons = []
@@ -139,13 +139,17 @@ class Resolver:
             records=sorted(set(work.keys)),
         )
 
-    def _changes(self, step: Step, draft: Draft) -> tuple[list[str], list[str]]:
+    def _changes(
+        self, step: Step, draft: Draft, now: Manifest | None
+    ) -> tuple[list[str], list[str]]:
         """What differs from the step's last version, and what its children should blame."""
         itself = [f"stage {step.name}"]
         if forced := self._why_forced(step):
             return [forced], itself
-        last = self.pipeline.store.latest(self.pipeline.config.name, step.name, step.split)
-        if last is None:
+        store, place = self.pipeline.store, (self.pipeline.config.name, step.name, step.split)
+        if now and store.versions(*place)[:1] == [now.id]:
+            return [], itself
+        if (last := store.latest(*place)) is None:
             return ["never built"], itself
         fingerprint = draft.fingerprint
         before = Fingerprint.from_json(last.fingerprint)

@@ -103,7 +103,7 @@ def _stage_report(store: Store, outcome: Outcome) -> StageReport:
         status=outcome.status,
         shards_run=draft.shards_run,
         shards_reused=draft.shards_reused,
-        rows=manifest.facts.get("rows", manifest.rows) if manifest else None,
+        rows=manifest.rows_seen if manifest else None,
         rows_set_aside=draft.output.rows_set_aside,
         reasons=outcome.reasons,
         seconds=round(outcome.seconds, 3),

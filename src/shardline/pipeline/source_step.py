@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from importlib.metadata import version
 
 import pyarrow as pa
@@ -46,7 +47,7 @@ class SourceSteps:
         with self._lock:
             self._schemas = self._schemas or self._survey(work)
         schema = self._schemas[work.step.split] or pa.schema([])
-        surveys = [self._survey_key(piece) for piece in pieces]
+        surveys = self._survey_keys[work.step.split]
         work.keys += surveys
         work.missed.update(self._surveyed_now.intersection(surveys))
 
@@ -111,7 +112,8 @@ class SourceSteps:
         work = Work(like.step, like.store, like.executor, like.force)
         splits = self._pipeline.pieces
         pieces = [piece for split in splits.values() for piece in split]
-        units = [Unit(self._survey_key(piece), piece, piece.size) for piece in pieces]
+        keys = (key for split in self._survey_keys.values() for key in split)
+        units = [Unit(key, piece, piece.size) for key, piece in zip(keys, pieces, strict=True)]
         records = dict(zip(pieces, work.do(SurveyJob(self._source), units), strict=True))
         self._surveyed_now = work.missed
         surveys = {
@@ -120,8 +122,12 @@ class SourceSteps:
         }
         return agree(surveys, self._source, complete=all(records.values()))
 
-    def _survey_key(self, piece: Piece) -> str:
-        return digest_of("survey", self._settings, piece.digest)
+    @cached_property
+    def _survey_keys(self) -> dict[str, list[str]]:
+        return {
+            split: [digest_of("survey", self._settings, piece.digest) for piece in pieces]
+            for split, pieces in self._pipeline.pieces.items()
+        }
 
     def _name(self, path: str) -> str:
         """A file's name in a manifest, which holds no absolute path."""

@@ -1,6 +1,5 @@
 """Requests to S3, through s3fs. They are retried, never cached, and fail as a `StoreError`."""
 
-import asyncio
 import os
 import random
 import time
@@ -169,6 +168,8 @@ class Bucket:
 
     def _each(self, request: Callable[[T], Awaitable[R]], items: Sequence[T]) -> list[R]:
         """The answer for each item. The first failure cancels the rest."""
+        import asyncio
+
         from fsspec.asyn import sync
 
         answers: dict[int, R] = {}
@@ -191,6 +192,8 @@ class Bucket:
         return [answers[index] for index in range(len(items))]
 
     async def _patiently(self, request: Callable[[T], Awaitable[R]], item: T) -> R:
+        import asyncio
+
         from aiohttp import ClientError
         from botocore.exceptions import BotoCoreError
 

@@ -113,6 +113,11 @@ class Manifest(Output):
     parents: list[str]
     records: list[str]
 
+    @property
+    def rows_seen(self) -> int:
+        """Its rows, or for a fit the rows that it was fitted on."""
+        return self.facts.get("rows", self.rows)
+
     @cached_property
     def id(self) -> str:
         return digest_bytes(self.encode())

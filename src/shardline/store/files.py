@@ -146,15 +146,20 @@ class LocalFiles:
         target.parent.mkdir(parents=True, exist_ok=True)
         return target
 
+    # A plan calls these for every shard, and a `Path` costs more than the system call.
+
     def _read(self, path: str) -> bytes | None:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            return self.local(path).read_bytes()
-        return None
+        try:
+            with open(f"{self.root}/{path}", "rb", buffering=0) as file:  # noqa: PTH123
+                return file.readall()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
 
     def _size(self, path: str) -> int | None:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            return self.local(path).stat().st_size
-        return None
+        try:
+            return os.stat(f"{self.root}/{path}").st_size  # noqa: PTH116
+        except (FileNotFoundError, NotADirectoryError):
+            return None
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

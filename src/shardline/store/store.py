@@ -136,6 +136,8 @@ class Store:
         """The records of these keys whose blobs are all in place: work that need not be done."""
         records = self.records(keys)
         lost = self.lost(blob for record in records.values() for blob in record.blobs())
+        if not lost:
+            return records
         return {key: record for key, record in records.items() if lost.isdisjoint(record.blobs())}
 
     def commit(self, key: str, record: Record, *, replace: bool = False) -> Record:
@@ -152,8 +154,12 @@ class Store:
 
     def manifest(self, manifest_id: str) -> Manifest | None:
         """A manifest, unless it is missing or damaged."""
+        text = self._manifest_text(manifest_id)
+        return Manifest.decode(text) if text else None
+
+    def _manifest_text(self, manifest_id: str) -> bytes | None:
         [text] = self.files.read([manifest_path(manifest_id)])
-        return Manifest.decode(text) if text and digest_bytes(text) == manifest_id else None
+        return text if text and digest_bytes(text) == manifest_id else None
 
     def uri_of(self, manifest: Manifest) -> str:
         """What `Dataset.open` takes."""
@@ -170,9 +176,8 @@ class Store:
 
     def publish(self, manifest: Manifest) -> None:
         """Make a manifest the latest version of its stage. Nothing is written if it is."""
-        path, text = manifest_path(manifest.id), manifest.encode()
-        if self.files.read([path]) != [text]:
-            self.files.write(path, text)
+        if self._manifest_text(manifest.id) is None:
+            self.files.write(manifest_path(manifest.id), manifest.encode())
         place = manifest.pipeline, manifest.stage, manifest.split
         versions = self.versions(*place)
         if versions[:1] != [manifest.id]:

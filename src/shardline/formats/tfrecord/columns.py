@@ -49,7 +49,8 @@ def flatten(array: pa.Array) -> Column:
     else:
         present, offsets = np.ones(len(array), np.bool_), np.arange(len(array) + 1, dtype=np.int64)
     if is_list(array.type):
-        offsets = offsets_of(array.value_lengths().fill_null(0).to_numpy())
+        lengths = array.value_lengths()
+        offsets = offsets_of((lengths.fill_null(0) if array.null_count else lengths).to_numpy())
         array = _plain(array.flatten())
     elif array.null_count:
         array = selectable(array).drop_null()

@@ -1,0 +1,122 @@
+"""Whole commands, from the shell's point of view: with `shardline up`, and from a cold start."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from benchmarks import corpus
+from benchmarks.results import Comparison, Figure, Result, best_seconds, seconds
+from benchmarks.text_job import ROWS, TextJob, text_job
+from shardline.execution.services import find_services
+from shardline.orchestration.server import QUIET_PREFECT
+
+SETTLE_SECONDS = 5
+
+EMPTY_FLOW = """
+from prefect import flow, task
+
+@task
+def stage(): pass
+
+@flow
+def empty():
+    for _ in range(2):
+        stage.submit().wait()
+
+empty()
+"""
+ONE_RAY_TASK = """
+from shardline.execution.local_ray import import_ray, start_local
+
+start_local()
+ray = import_ray(loopback=True)
+ray.get(ray.remote(lambda: None).remote())
+"""
+WITH_DATASETS = """
+import sys, tempfile, datasets
+from tasks.transforms.text import Tokenize
+
+with tempfile.TemporaryDirectory() as cache:
+    rows = datasets.Dataset.from_parquet("in/*.parquet", cache_dir=cache)
+    rows.map(Tokenize(sys.argv[1]), batched=True)
+"""
+ONE_RECORD = "import pyarrow, shardline; shardline.write_tfrecord(pyarrow.table({'a': [1]}), 'a')"
+
+
+def measure() -> Iterator[Result]:
+    os.environ.pop("PREFECT_API_URL", None)
+    os.environ.update(QUIET_PREFECT, PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS="180")
+    with text_job(1000, files=1) as small, text_job(ROWS, files=1000) as large:
+        os.environ["PREFECT_HOME"] = small.new_folder()
+        yield from cold_start(small)
+        with up(large) as api:
+            yield from nothing_changed(large, api)
+
+
+def cold_start(job: TextJob) -> Iterator[Result]:
+    """So few rows that the time is all start-up."""
+    work = partial(shardline, job, "run", "--force", "tokenize", expect="ran")
+    yield Figure("cold `run`, the first ever, which makes Prefect's database", seconds(work), "s")
+    sides = {
+        "ours": work,
+        "Prefect's own server, then Ray": partial(python, job, EMPTY_FLOW + ONE_RAY_TASK),
+        "a datasets.map script": partial(python, job, WITH_DATASETS, corpus.tokenizer_file()),
+        "cached": partial(shardline, job, "run", expect="cached"),
+    }
+    times = best_seconds(sides, rounds=2)
+    for peer in list(sides)[1:-1]:
+        yield Comparison("cold start-up", peer, times["ours"], times[peer])
+    yield Figure("cold `run`, all cached", times["cached"], "s")
+
+    write = partial(python, job, ONE_RECORD, NUMBA_CACHE_DIR=job.new_folder())
+    compiling, cached = seconds(write), seconds(write)
+    yield Comparison("first TFRecord in a process", "ours, compiling kernels", cached, compiling)
+
+
+def nothing_changed(job: TextJob, api: str) -> Iterator[Result]:
+    first = seconds(partial(shardline, job, "run", expect="ran"))
+    sides = {
+        "plan": partial(shardline, job, "plan", expect="cached"),
+        "run": partial(shardline, job, "run", expect="cached"),
+        "empty": partial(python, job, EMPTY_FLOW, PREFECT_API_URL=api),
+    }
+    times = best_seconds(sides, rounds=5)
+    for command, limit in [("plan", 1), ("run", 3)]:
+        work = f"`{command}`, 1,000 unchanged files"
+        yield Comparison(work, "our first run", times[command], first)
+        yield Figure(work, times[command], "s", limit)
+    yield Comparison(work, "an empty Prefect flow", times["run"], times["empty"])
+
+
+@contextmanager
+def up(job: TextJob) -> Iterator[str]:
+    """The address of the Prefect API of a `shardline up` that has come to rest."""
+    command = [sys.executable, "-m", "shardline", "up", "--prefect-port=0", "--dashboard-port=0"]
+    with subprocess.Popen(command, cwd=job.root) as process:
+        try:
+            while not (services := find_services(job.root)):
+                if process.poll() is not None:
+                    raise RuntimeError("`shardline up` has ended.")
+                time.sleep(0.2)
+            time.sleep(SETTLE_SECONDS)
+            yield services.prefect_api
+        finally:
+            process.send_signal(signal.SIGTERM)
+
+
+def shardline(job: TextJob, command: str, *options: str, expect: str) -> None:
+    arguments = [sys.executable, "-m", "shardline", command, job.config, "--json", *options]
+    status = json.loads(subprocess.check_output(arguments))["stages"][-1]["status"]
+    if status != expect:
+        raise AssertionError(f"`shardline {command}` says {status}, and not {expect}")
+
+
+def python(job: TextJob, code: str, *arguments: str, **environment: str) -> None:
+    command = [sys.executable, "-c", code, *arguments]
+    subprocess.run(command, cwd=job.root, env=os.environ | environment, check=True)
