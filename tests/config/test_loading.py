@@ -36,6 +36,17 @@ def load(tmp_path, text, overrides=None):
         (BASE.replace("p", "../p", 1), "use up to 64 letters"),
         (BASE + "feed: &a {x: *a}", "nests over 32 deep"),
         (BASE + "[[1]]: 2", "not valid YAML"),
+        (BASE.replace("splits", "train"), "source.train. The keys there are columns, delimiter"),
+        (BASE + "stages: [{name: t, fit: 'm:F', remove_columns: a}]", "t.remove_columns. The keys"),
+        (BASE.replace("a.csv", "{generator: 'm:f', arg: 1}"), "source.splits.train.arg. Did you"),
+        (BASE + "train: {model: 'm:f', learning_rate: 0}", "train.learning_rate: Input should"),
+        (BASE + "stages: [{map: 'm:f'}]", "stages.0.name is required"),
+        (BASE + "stages: {name: t}", "stages: write a list"),
+        (BASE + "schedule: 0 3 * * *", "schedule: write a mapping here. Its keys are cron, flow"),
+        (BASE + "schedule: {interval: 1 min}", "schedule.interval: give seconds, or a time"),
+        (BASE + "store: *.csv", "starts with * in quotes"),
+        (BASE + "feed:\n\tseed: 1", "Indent with spaces"),
+        (BASE + "feed:\n  seed: 1\n masks: true", "Check its indentation"),
         ("name: p", "source is required"),
         ("", "must be a YAML mapping"),
     ],
@@ -51,6 +62,11 @@ def test_a_bad_config_gets_a_message_that_says_where(tmp_path, text, message):
 def test_values_mean_what_they_look_like(tmp_path):
     config = load(tmp_path, STAGE % "args: {rate: 1e-3, country: no}")
     assert config.stages[0].args == {"rate": 0.001, "country": "no"}
+
+
+def test_a_list_of_one_name_needs_no_brackets(tmp_path):
+    short = load(tmp_path, BASE, {"export": "tfrecord", "source.columns": "a"})
+    assert short == load(tmp_path, BASE, {"export": ["tfrecord"], "source.columns": ["a"]})
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -84,6 +100,11 @@ def test_an_override_changes_one_place_though_yaml_shares_it(tmp_path):
 def test_a_bad_override_is_refused(tmp_path, text, message):
     with pytest.raises(ConfigError, match=message):
         load(tmp_path, STAGE % "", parse_overrides([text]))
+
+
+def test_overrides_from_python_are_a_dict(tmp_path):
+    with pytest.raises(ConfigError, match="as a dict"):
+        load(tmp_path, BASE, ["feed.seed=1"])
 
 
 def test_the_root_is_the_nearest_folder_with_flows(tmp_path):

@@ -2,13 +2,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from shardline.cli.options import ConfigFile, Json, Set
+from shardline.cli.options import ConfigFile, Flag, Json, Set
 from shardline.cli.text import amount, print_json, say
 from shardline.config import parse_overrides
 from shardline.pipeline import gc as logic
 from shardline.store.garbage import Collection
 
-DryRun = Annotated[bool, Parameter(negative=(), show_default=False, help="Remove nothing.")]
+DryRun = Annotated[Flag, Parameter(help="Remove nothing.")]
 Keep = Annotated[int, Parameter(help="Versions to keep of each stage.")]
 Days = Annotated[float, Parameter(help="How long to keep the shards of interrupted runs.")]
 

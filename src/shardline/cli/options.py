@@ -5,6 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
+
 ConfigFile = Annotated[Path, Parameter(help="The pipeline's YAML file.")]
 Set = Annotated[
     tuple[str, ...],
@@ -20,8 +22,6 @@ Force = Annotated[
     tuple[str, ...],
     Parameter(negative=(), show_default=False, help="Redo this stage even if cached. Repeatable."),
 ]
-Json = Annotated[
-    bool, Parameter(negative=(), show_default=False, help="Print one JSON object instead.")
-]
+Json = Annotated[Flag, Parameter(help="Print one JSON object instead.")]
 Stage = Annotated[str | None, Parameter(help="The stage, by default the last that makes rows.")]
 Split = Annotated[str | None, Parameter(help="The split, by default train.")]

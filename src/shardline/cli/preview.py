@@ -1,22 +1,18 @@
 import sys
-from dataclasses import asdict
-from json import dumps
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from shardline.cli.options import ConfigFile, Json, Set, Split, Stage
+from shardline.cli.options import ConfigFile, Flag, Json, Set, Split, Stage
 from shardline.cli.terminal import errors, results_only
-from shardline.cli.text import counted, literal, say, say_rows
+from shardline.cli.text import counted, literal, print_json, say, say_rows
 from shardline.config import find_root, parse_overrides
 from shardline.errors import ShardlineError
 from shardline.pipeline import preview as logic
 
 Rows = Annotated[int, Parameter(help="How many of the source's rows to take.")]
-Pdb = Annotated[
-    bool, Parameter(negative=(), show_default=False, help="Open a debugger where a stage fails.")
-]
+Pdb = Annotated[Flag, Parameter(help="Open a debugger where a stage fails.")]
 
 
 def preview(
@@ -35,8 +31,8 @@ def preview(
     try:
         if json:
             with results_only():
-                done = list(map(asdict, stages))
-            print(dumps({"stages": done}, indent=2))
+                done = list(stages)
+            print_json({"stages": done})
         else:
             for previewed in stages:
                 _print(previewed)

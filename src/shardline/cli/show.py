@@ -1,3 +1,4 @@
+from dataclasses import asdict
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -29,7 +30,7 @@ def show(
         shown = logic.show(config, parse_overrides(overrides), stage, split)
     card = shown.card
     if json:
-        print_json(card, stale=shown.stale)
+        print_json(asdict(card) | {"stale": shown.stale})
         return
     say(f"{card.pipeline}: {card.stage} ({card.split})", "bold")
     if shown.stale:

@@ -1,23 +1,22 @@
 """The commands that run a flow as a job of a Ray cluster, and look after such jobs."""
 
-import json as jsonlib
 import os
 import shlex
 import sys
 import tempfile
 import uuid
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import App, Parameter
 
 from shardline.cli.flows import run_flow
-from shardline.cli.options import ConfigFile, Force, Json, Set
+from shardline.cli.options import ConfigFile, Flag, Force, Json, Set
 from shardline.cli.summary import print_report
 from shardline.cli.terminal import errors, results, results_only
-from shardline.config import find_root, load_config, parse_overrides
+from shardline.cli.text import print_json, say
+from shardline.config import find_root, load_config, parse_overrides, root_around
 from shardline.errors import ClusterError, ConfigError, StoppedError
 from shardline.execution.package import PROJECT_FOLDER
 from shardline.execution.services import Services, find_services
@@ -31,9 +30,7 @@ Address = Annotated[
     str | None, Parameter(help="Ray's dashboard, by default that of `shardline up`.")
 ]
 Flow = Annotated[Goal, Parameter(help="The flow to run.")]
-Detach = Annotated[
-    bool, Parameter(negative=(), show_default=False, help="Print the job's id, and do not wait.")
-]
+Detach = Annotated[Flag, Parameter(help="Print the job's id, and do not wait.")]
 JobId = Annotated[str, Parameter(help="The id that `submit` printed.")]
 
 job = App(name="job", help="Report on a submitted job, or stop it.")
@@ -83,7 +80,10 @@ def submit(
             jobs.submit(id_, f"exec {shlex.join(command)}", package, environment)
             errors.print(f"Submitted the job {id_} to {url}.")
             if detach:
-                print(jsonlib.dumps({"id": id_, "address": url}) if json else id_)
+                if json:
+                    print_json({"id": id_, "address": url})
+                else:
+                    say(id_)
                 return 0
             state = jobs.follow(id_, sys.stderr.write)
         except KeyboardInterrupt:
@@ -144,7 +144,7 @@ def _url(address: str | None, services: Services | None) -> str:
 
 
 def _jobs(address: str | None) -> Jobs:
-    return Jobs(_url(address, find_services(find_root(Path("any.yaml")))))
+    return Jobs(_url(address, find_services(root_around(Path()))))
 
 
 def _prefect_api(services: Services | None, url: str) -> str | None:
@@ -167,7 +167,7 @@ def _exit_status(state: JobState) -> int:
 
 def _print_state(state: JobState, as_json: bool) -> None:
     if as_json:
-        print(jsonlib.dumps(asdict(state), indent=2))
+        print_json(state)
         return
     detail = state.problem or (state.exit_code and f"exit status {state.exit_code}")
     results.print(f"{state.status}: {detail}" if detail else state.status, soft_wrap=True)

@@ -1,6 +1,5 @@
 """The closing table of a run or a plan."""
 
-import json
 from collections import Counter
 
 from rich import box
@@ -8,6 +7,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from shardline.cli.terminal import results
+from shardline.cli.text import counted, print_json
 from shardline.pipeline import Report
 from shardline.pipeline.report import StageReport, TrainReport
 
@@ -17,7 +17,7 @@ PIPED_WIDTH = 200
 
 def print_report(report: Report, as_json: bool) -> None:
     if as_json:
-        print(json.dumps(report.to_json(), indent=2))
+        print_json(report.to_json())
         return
     numbers = (Column(name, justify="right", no_wrap=True) for name in ("shards", "rows", "time"))
     names = (Column(name, no_wrap=True) for name in ("stage", "split", "status"))
@@ -45,7 +45,7 @@ def _time_and_why(part: StageReport | TrainReport) -> tuple[str, Text]:
 
 def _closing_lines(report: Report) -> list[str]:
     lines = [
-        f"Set aside by {stage.name} ({stage.split}): {stage.rows_set_aside:,} rows"
+        f"Set aside by {stage.name} ({stage.split}): {counted(stage.rows_set_aside, 'row')}"
         for stage in report.stages
         if stage.rows_set_aside
     ]

@@ -23,8 +23,9 @@ def say_rows(rows: Sequence[dict[str, Any]]) -> None:
             say(f"{'' if index else number:>4}  {name:{width}}  {literal(value)}")
 
 
-def print_json(result: Any, **more: Any) -> None:
-    print(json.dumps(asdict(result) | more, indent=2))
+def print_json(result: Any) -> None:
+    """Print JSON values, among which a dataclass is an object."""
+    print(json.dumps(result, indent=2, default=asdict))
 
 
 def literal(value: Any) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from shardline.cli.terminal import errors, results
-from shardline.config import find_root
+from shardline.config import root_around
 from shardline.errors import ConfigError
 from shardline.execution.services import Services
 
@@ -56,7 +56,7 @@ def deploy(project: Project = Path(), /) -> int:
 
 
 def _root(project: Path) -> Path:
-    root = find_root(project / "any.yaml")
+    root = root_around(project)
     if not (root / "flows").is_dir():
         raise ConfigError(f"{root} is not in a project: it has no flows/. See `shardline init`.")
     return root

@@ -3,7 +3,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from shardline.cli.bars import progress_bars
-from shardline.cli.options import ConfigFile, Json, Set
+from shardline.cli.options import ConfigFile, Flag, Json, Set
 from shardline.cli.summary import print_report
 from shardline.cli.terminal import results_only
 from shardline.cli.text import amount, counted, print_json, say
@@ -11,9 +11,7 @@ from shardline.config import parse_overrides
 from shardline.pipeline import verify as logic
 from shardline.store.faults import Fault, Use
 
-Repair = Annotated[
-    bool, Parameter(negative=(), show_default=False, help="Remove bad files and rebuild them.")
-]
+Repair = Annotated[Flag, Parameter(help="Remove bad files and rebuild them.")]
 
 
 def verify(

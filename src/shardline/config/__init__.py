@@ -2,7 +2,7 @@
 
 from shardline.config.base import Call
 from shardline.config.document import parse_overrides
-from shardline.config.loading import find_root, load_config
+from shardline.config.loading import find_root, load_config, root_around
 from shardline.config.pipeline import EXPORT, SOURCE, TRAIN, Config
 from shardline.config.schedule import Timetable
 from shardline.config.source import Source
@@ -50,4 +50,5 @@ __all__ = [
     "find_root",
     "load_config",
     "parse_overrides",
+    "root_around",
 ]

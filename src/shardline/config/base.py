@@ -2,7 +2,16 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, StringConstraints
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    StringConstraints,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
 
 
 class Section(BaseModel):
@@ -10,17 +19,28 @@ class Section(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, value: Any) -> Any:
+        """Pydantic would refuse the same, and not say which keys this section has."""
+        keys = sorted(cls.model_fields)
+        if not isinstance(value, dict):
+            raise ValueError(f"write a mapping here. Its keys are {', '.join(keys)}")
+        for key in value:
+            if key not in keys:
+                raise PydanticCustomError("unknown_key", "", {"key": str(key), "keys": keys})
+        return value
 
-def _one_or_many(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
 
+OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$"
 TARGET_PATTERN = r"^[\w.]+:[\w.]+$"
 
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 Target = Annotated[str, StringConstraints(pattern=TARGET_PATTERN)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
+Names = Annotated[tuple[str, ...], OneOrMany]
+SomeNames = Annotated[Names, Field(min_length=1)]
 
 
 class Call(Section):

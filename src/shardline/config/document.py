@@ -14,6 +14,11 @@ MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000
 MAX_DEPTH = 32
 _BAD_YAML = (YAMLError, RecursionError, TypeError, ValueError)
+_ADVICE = {
+    "undefined alias": " Put a value that starts with * in quotes.",
+    r"'\t'": " Indent with spaces.",
+    "<block ": " Check its indentation.",
+}
 
 
 def read_document(path: Path) -> dict[str, Any]:
@@ -28,7 +33,8 @@ def read_document(path: Path) -> dict[str, Any]:
     except _BAD_YAML as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         line = f", line {mark.line + 1}" if mark else ""
-        raise ConfigError(f"{path}{line} is not valid YAML: {problem}.") from None
+        advice = "".join(text for sign, text in _ADVICE.items() if sign in str(problem))
+        raise ConfigError(f"{path}{line} is not valid YAML: {problem}.{advice}") from None
     if not isinstance(document, dict):
         raise ConfigError(f"{path} must be a YAML mapping with at least `name` and `source`.")
     return _expand(document, str(path))
@@ -58,6 +64,8 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 
 def apply_overrides(document: dict[str, Any], overrides: Mapping[str, Any]) -> None:
     """Set each dotted key. Within a list, a part of the key is an item's `name`."""
+    if not isinstance(overrides, Mapping):
+        raise ConfigError('Give overrides as a dict, as in {"train.epochs": 3}.')
     for key, value in overrides.items():
         *parents, last = key.split(".")
         node: Any = document

@@ -1,14 +1,14 @@
 """From a config file to a checked `Config`, or to one message about what is wrong with it."""
 
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from shardline.config.base import NAME_PATTERN, TARGET_PATTERN, Section
+from shardline.config.base import NAME_PATTERN, TARGET_PATTERN
 from shardline.config.document import apply_overrides, read_document
 from shardline.config.pipeline import Config
 from shardline.config.stages import KINDS
@@ -23,8 +23,13 @@ _PATTERNS = {
 
 def find_root(config: Path) -> Path:
     """The nearest folder above `config` that holds `flows/`, or else the config's own."""
-    folders = config.resolve().parents
-    return next((folder for folder in folders if (folder / "flows").is_dir()), folders[0])
+    return root_around(config.resolve().parent)
+
+
+def root_around(folder: Path) -> Path:
+    """The nearest of `folder` and those above it that holds `flows/`, or else `folder`."""
+    folder = folder.resolve()
+    return next((each for each in (folder, *folder.parents) if (each / "flows").is_dir()), folder)
 
 
 def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:
@@ -33,7 +38,7 @@ def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
     try:
         config = Config.model_validate(document)
     except ValidationError as error:
-        problems = dict.fromkeys(_explain(details, document) for details in _causes(error))
+        problems = dict.fromkeys(_explain(details, document) for details in error.errors())
         raise ConfigError("\n".join(f"{path}: {problem}." for problem in problems)) from None
     patterns = (pattern for split in config.source.splits for pattern in config.source.paths(split))
     if any(map(holds_secret, (config.store, config.cluster, *patterns))):
@@ -44,43 +49,44 @@ def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
     return config
 
 
-def _causes(error: ValidationError) -> list[ErrorDetails]:
-    """The errors, with unknown keys first: a misspelt key also makes the real one missing."""
-    return sorted(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
-
-
 def _explain(details: ErrorDetails, document: dict[str, Any]) -> str:
-    parts = _location(details["loc"], document)
-    where = ".".join(parts)
+    parts, context = _location(details["loc"], document), details.get("ctx", {})
     match details["type"]:
-        case "extra_forbidden":
-            near = difflib.get_close_matches(parts[-1], set(_keys(Section)) - {parts[-1]}, 1)
-            advice = f"Did you mean {near[0]}? If not, remove it" if near else "Remove it"
-            return f"unknown key {where}. {advice}"
-        case "string_type" if parts[-1] == "[key]":
+        case "unknown_key":
+            key, keys = context["key"], context["keys"]
+            near = difflib.get_close_matches(key, keys, 1)
+            guess = f"Did you mean {near[0]}? " if near else ""
+            where = ".".join([*parts, key])
+            return f"unknown key {where}. {guess}The keys there are {', '.join(keys)}"
+        case "string_type" if details["loc"][-1] == "[key]":
             return f"the key {details['input']!r} under {parts[0]} must be text. Put it in quotes"
         case "missing":
-            return f"{where} is required"
-        case "string_pattern_mismatch" if details["ctx"]["pattern"] in _PATTERNS:
-            problem = f"{details['input']!r} is not valid: {_PATTERNS[details['ctx']['pattern']]}"
+            return f"{'.'.join([*parts, str(details['loc'][-1])])} is required"
+        case "string_pattern_mismatch" if context["pattern"] in _PATTERNS:
+            problem = f"{details['input']!r} is not valid: {_PATTERNS[context['pattern']]}"
         case "invalid-json-value":
             problem = f"{details['input']} is not a JSON value. Put it in quotes"
+        case "tuple_type":
+            problem = "write a list here, with a dash before each item"
+        case "time_delta_parsing":
+            problem = "give seconds, or a time such as 90s, 15m, 6h or 1d"
         case _:
             problem = details["msg"].removeprefix("Value error, ").rstrip(".")
-    return f"{where}: {problem}" if where else problem
+    return f"{'.'.join(parts)}: {problem}" if parts else problem
 
 
 def _location(location: tuple[int | str, ...], document: dict[str, Any]) -> list[str]:
-    """A location as `--set` spells it: a stage by its name, and without its kind."""
+    """A location as `--set` spells it: a stage by its name, and only parts that the file has."""
     match location:
-        case ("stages", int(index), *rest):
-            stage = document["stages"][index]
-            name = stage.get("name", index) if isinstance(stage, dict) else index
-            location = ("stages", name, *(rest[1:] if rest and rest[0] in KINDS else rest))
-    return [str(part) for part in location]
-
-
-def _keys(section: type[Section]) -> Iterator[str]:
-    yield from section.model_fields
-    for subclass in section.__subclasses__():
-        yield from _keys(subclass)
+        case ("stages", int(index), kind, *rest) if kind in KINDS:
+            location = ("stages", index, *rest)
+    parts: list[str] = []
+    node: Any = document
+    for part in location:
+        if isinstance(node, dict) and part in node:
+            node = node[part]
+            parts.append(str(part))
+        elif isinstance(node, list) and isinstance(part, int):
+            node = node[part]
+            parts.append(str(node.get("name", part) if isinstance(node, dict) else part))
+    return parts

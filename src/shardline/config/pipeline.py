@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from shardline.config.base import Call, Name, Section
+from shardline.config.base import Call, Name, OneOrMany, Section
 from shardline.config.schedule import Timetable
 from shardline.config.source import Source
 from shardline.config.stages import Export, FitStage, HoldoutStage, MapStage, Stage
@@ -22,7 +22,7 @@ class Config(Section):
     cluster: str = "local"
     source: Source
     stages: Annotated[tuple[Stage, ...], Field(max_length=MAX_STAGES)] = ()
-    export: Annotated[tuple[Export, ...], Field(max_length=1)] = ()
+    export: Annotated[tuple[Export, ...], Field(max_length=1), OneOrMany] = ()
     feed: FeedSettings = FeedSettings()
     train: Train | None = None
     schedule: Timetable | None = None

@@ -8,9 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import pyarrow as pa
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from shardline.config.base import Call, Section, Target
-
-Names = Annotated[tuple[str, ...], Field(min_length=1)]
+from shardline.config.base import Call, Section, SomeNames, Target
 
 
 class Generator(Call):
@@ -60,12 +58,12 @@ class Source(Section):
     splits: dict[str, Entries] = Field(min_length=1)
     format: Format | None = None
     types: dict[str, str] = Field(default_factory=dict)
-    columns: Names | None = None
+    columns: SomeNames | None = None
     delimiter: str | None = None
     quotes: bool = True
     encoding: str | None = None
     skip_rows: int = Field(default=0, ge=0)
-    names: Names | None = None
+    names: SomeNames | None = None
     row_per: Literal["line", "paragraph", "file"] = "line"
     features: str | None = None
     shard_rows: int = Field(default=50_000, gt=0)
@@ -113,7 +111,7 @@ class Source(Section):
 
     @field_validator("columns", "names")
     @classmethod
-    def _check_distinct(cls, names: Names | None) -> Names | None:
+    def _check_distinct(cls, names: SomeNames | None) -> SomeNames | None:
         if names and len(set(names)) < len(names):
             raise ValueError("a name is listed twice. List each once.")
         return names

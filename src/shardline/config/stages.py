@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from shardline.config.base import Call, Name, Names, Section, Target
+from shardline.config.base import Call, Name, Names, Section, SomeNames, Target
 
 BatchFormat = Literal["python", "numpy", "arrow"]
 
@@ -41,7 +41,7 @@ class MapStage(BatchedStage):
     map: Target
     batched: bool = True
     remove_columns: Names = ()
-    splits: Annotated[Names, Field(min_length=1)] | None = None
+    splits: SomeNames | None = None
     max_bad_rows: NonNegativeFloat = 0
 
     @property
@@ -71,7 +71,7 @@ class FitStage(BatchedStage):
 class Holdout(Section):
     """Which rows leave `of` for `into`. A row's place depends on its key and the seed alone."""
 
-    key: Annotated[Names, Field(min_length=1)]
+    key: SomeNames
     fraction: Annotated[float, Field(gt=0, lt=1)]
     of: str = "train"
     into: Name = "validation"
