@@ -102,8 +102,20 @@ def test_a_value_outside_its_declared_type_is_found_by_line(load, small_blocks):
         load("a.csv", content, types={"n": "int8"})
 
 
+def test_a_tsv_file_that_was_saved_with_commas_is_not_one_column(load):
+    with pytest.raises(DataError, match=r"line 1: .* no tab\. Set `source\.delimiter` to ','"):
+        load("a.tsv", CLEAN)
+    assert load("a.tsv", CLEAN, delimiter=",") == COLUMNS
+    assert load("a.tsv", "text\ncheap, but cold\n") == {"text": ["cheap, but cold"]}
+
+
 def test_quotes_can_be_ordinary_text(load):
     assert load("a.tsv", 't\tn\n"Hi" there\t1\n', quotes=False) == {"t": ['"Hi" there'], "n": [1]}
+
+
+def test_many_lines_are_skipped_and_still_counted(load, small_blocks):
+    with pytest.raises(DataError, match="line 104: the row has 1"):
+        load("a.csv", "note\r\n" * 100 + CLEAN + "short\n", skip_rows=100)
 
 
 def test_files_without_rows(load):

@@ -122,6 +122,14 @@ def test_npy_files_follow_one_another(read):
     assert read(files, names=["y"], types={"y": "int8"}).schema == pa.schema({"y": pa.int8()})
 
 
+def test_rows_of_an_array_take_a_declared_type_that_holds_them(read):
+    types = {"array": "list<float32>"}
+    table = read({"a.npy": saved(np.save, [[0.5, 2.0]])}, types=types)
+    assert table.equals(pa.table({"array": pa.array([[0.5, 2.0]], pa.list_(pa.float32()))}))
+    with pytest.raises(DataError, match=r"row 2: \[1e\+300\]"):
+        read({"a.npy": saved(np.save, [[0.5], [1e300]])}, types=types)
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [

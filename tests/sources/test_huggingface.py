@@ -34,11 +34,8 @@ def test_a_saved_dataset_is_read_in_the_order_of_its_state(project):
     state = json.loads((folder / "state.json").read_text())
     state["_data_files"].reverse()
     (folder / "state.json").write_text(json.dumps(state))
-    assert project.configure(source={"splits": {"train": "saved"}}).table()["n"].to_pylist() == [
-        2,
-        1,
-        0,
-    ]
+    project.configure(source={"splits": {"train": "saved"}})
+    assert project.table()["n"].to_pylist() == [2, 1, 0]
 
 
 def test_a_saved_dict_gives_the_split_of_the_same_name(project):

@@ -1,19 +1,14 @@
 """The files that a stage declares under `files:`, as a local path and a digest."""
 
-import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote
 
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
 from shardline.sources.digest_cache import content_digests
-from shardline.sources.listing import files_under
+from shardline.sources.listing import files_under, locate
 from shardline.sources.objects import fetch_objects
 from shardline.store.bucket import is_s3
-
-_HUB_URI = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<file>.+)")
 
 
 @dataclass(frozen=True)
@@ -28,8 +23,7 @@ def resolve_declared(root: Path, uri: str) -> DeclaredFile:
     A folder's digest covers the names and contents of all below it, hidden files too, but for
     what tools leave there.
     """
-    local = fetch_objects(uri) if is_s3(uri) else root.absolute() / os.path.expanduser(uri)  # noqa: PTH111
-    path = _download(uri) if uri.startswith("hf://") else local
+    path = _local_path(root, uri)
     try:
         if not path.exists():
             raise ConfigError(f"the file {uri} does not exist. Relative paths start at {root}.")
@@ -55,16 +49,22 @@ def _left_by_tools(root: Path, path: Path) -> set[str]:
     return names
 
 
+def _local_path(root: Path, uri: str) -> Path:
+    if is_s3(uri):
+        return fetch_objects(uri)
+    return _download(uri) if uri.startswith("hf://") else locate(root.absolute(), uri)
+
+
 def _download(uri: str) -> Path:
-    parts = _HUB_URI.fullmatch(uri)
-    if parts is None:
-        raise ConfigError(f"{uri} names no file. Write hf://org/repo[@revision]/file.")
+    from huggingface_hub import hf_hub_download, parse_hf_uri
 
-    from huggingface_hub import hf_hub_download
-
-    revision = parts["revision"] and unquote(parts["revision"])
     try:
-        return Path(hf_hub_download(parts["repo"], parts["file"], revision=revision))
+        file = parse_hf_uri(uri)
+        if not file.path_in_repo:
+            raise ValueError("it names no file, as hf://org/repo[@revision]/file does.")
+        return Path(
+            hf_hub_download(file.id, file.path_in_repo, repo_type=file.type, revision=file.revision)
+        )
     except (OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise ConfigError(

@@ -12,6 +12,8 @@ from shardline.formats.tfrecord.features import Kind
 from shardline.formats.tfrecord.kernels import decoding
 from shardline.formats.tfrecord.kernels.decoding import DELIMITED, FIXED32, MALFORMED, VARINT
 
+# An Example holds Features (1), a map (1) from a key (1) to a Feature (2). That holds one of three
+# kinds of list (1 to 3), which holds the values (1). These are the tags of those field numbers.
 _FIRST, _SECOND, _THIRD = (number << 3 | DELIMITED for number in (1, 2, 3))
 _VALUE_TAGS = {
     Kind.BYTES_LIST: [_FIRST],

@@ -23,6 +23,8 @@ from shardline.formats.tfrecord.kernels.framing import FOOTER, HEADER, unseal
 BLOCK_BYTES = 4 << 20
 BLOCK_ROWS = 8192
 
+_DAMAGED = "Copy or write the file again."
+_FOREIGN = "The file is damaged, compressed or not TFRecord. If it is compressed, unpack it first."
 _LISTS = {
     None: pa.null(),
     Kind.BYTES_LIST: pa.list_(pa.binary()),
@@ -64,18 +66,12 @@ def _blocks(file: BinaryIO) -> Iterator[Spans]:
                 break
             yield Spans(data, np.arange(count), starts[:count], ends[:count])
             data, at_start = data[ends[count - 1] + FOOTER :], False
-        if next_length < 0 and at_start:
-            raise RecordError(
-                0,
-                "its checksum is wrong. The file is damaged, compressed or not TFRecord. "
-                "If it is compressed, unpack it first.",
-            )
         if next_length < 0:
-            raise RecordError(0, "its checksum is wrong. Copy or write the file again.")
+            raise RecordError(0, f"its checksum is wrong. {_FOREIGN if at_start else _DAMAGED}")
         if next_length > MAX_RECORD_BYTES:
             raise RecordError(0, "it is longer than the 2 GiB that a tf.train.Example holds.")
         if held < wanted and len(data):
-            raise RecordError(0, "the file ends inside it. Copy or write the file again.")
+            raise RecordError(0, f"the file ends inside it. {_DAMAGED}")
         wanted = max(BLOCK_BYTES, HEADER + next_length + FOOTER)
 
 
@@ -90,15 +86,11 @@ def _as_lists(records: Spans, kinds: dict[str, Kind | None]) -> pa.Table:
                 f"the file has more than {MAX_FEATURES:,} features. Join them into lists.",
             )
         if kind and known:
-            refuse_any(column.present & (kind != known), records.rows, other_kind(name, known))
+            _check_kind(name, column, kind, known)
             arrays[name] = nest(column, _LISTS[kind], 1)
-    return _table(
-        {
-            name: arrays[name] if name in arrays else pa.nulls(rows, _LISTS[kind])
-            for name, kind in kinds.items()
-        },
-        rows,
-    )
+    for name in kinds.keys() - arrays.keys():
+        arrays[name] = pa.nulls(rows, _LISTS[kinds[name]])
+    return _table({name: arrays[name] for name in kinds}, rows)
 
 
 def _as_described(records: Spans, schema: pa.Schema) -> pa.Table:
@@ -111,22 +103,23 @@ def _as_described(records: Spans, schema: pa.Schema) -> pa.Table:
                 f"feature {name!r} is not in the description. Use the one written with this file.",
             )
         if kind:
-            expected = features[name].kind
-            refuse_any(
-                column.present & (kind != expected), records.rows, other_kind(name, expected)
-            )
+            _check_kind(name, column, kind, features[name].kind)
             columns[name] = column
     absent = Column.of_nulls(rows)
-    return _table(
-        {
-            field.name: _restore(features[field.name], columns.get(field.name, absent), field.type)
-            for field in schema
-        },
-        rows,
-    )
+    arrays = {
+        field.name: _restore(features[field.name], columns.get(field.name, absent), field.type)
+        for field in schema
+    }
+    return _table(arrays, rows)
+
+
+def _check_kind(name: str, column: Column, kind: Kind, expected: Kind) -> None:
+    if kind != expected:
+        raise RecordError(column.present.argmax(), other_kind(name, expected))
 
 
 def _restore(feature: Feature, column: Column, kind: pa.DataType) -> pa.Array:
+    """The column as `kind`, or else an error for the first record that does not fit."""
     rows = np.arange(len(column.present))
     misfit = (
         f"feature {feature.name!r} does not fit the type {kind}. "

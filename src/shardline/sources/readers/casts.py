@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shardline.formats.schema import is_bytes, is_list, is_text
 
@@ -44,8 +43,11 @@ def first_failure(count: int, attempt: Callable[[int], object]) -> int:
 
 
 def _innermost(values: pa.Array) -> pa.Array:
-    return _innermost(values.flatten()) if is_list(values.type) else values
+    is_nested = is_list(values.type) or pa.types.is_fixed_size_list(values.type)
+    return _innermost(values.flatten()) if is_nested else values
 
 
 def _infinities(values: pa.Array) -> int:
+    import pyarrow.compute as pc  # slow to import, and a plan casts nothing
+
     return pc.is_inf(values.cast(pa.float64())).true_count

@@ -20,6 +20,9 @@ from shardline.sources.readers.csv_header import SKIP_HINT, Header, take_header
 from shardline.sources.readers.text import Window, excerpt, open_text
 from shardline.sources.surveys import Survey
 
+COLUMNS_PER_STRIDE = 256
+MAX_STRIDE = 32
+
 
 def survey(root: Path, piece: Piece, source: Source) -> Survey:
     declared = source.declared_types()
@@ -65,6 +68,8 @@ class _Block:
 
 
 def _blocks(window: Window, header: Header) -> Iterator[_Block]:
+    # Each column of a block has a fixed cost, so a wide file comes in larger blocks.
+    window.stride = min(1 + len(header.names) // COLUMNS_PER_STRIDE, MAX_STRIDE)
     while length := header.dialect.whole_rows(window):
         line = window.line
         text = window.take(length)

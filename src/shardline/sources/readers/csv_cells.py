@@ -16,7 +16,7 @@ _NONFINITE = r"(?i:nan|-?inf|-?infinity)"
 
 
 def kinds_of(cells: pa.Array) -> set[Kind]:
-    """The kinds among `cells`. Blank cells are of no kind, and spaces around a number are not."""
+    """The kinds among `cells`. A blank cell has none, and spaces around a number are ignored."""
     values = _trimmed(cells).drop_null()
     kinds: set[Kind] = set()
     integers, values = _partition(values, _INTEGER)

@@ -8,10 +8,9 @@ and knows no line numbers. It is only given text that this grammar has accepted.
 import re
 from collections.abc import Iterator
 
-from shardline.sources.readers.text import Window, count_lines
+from shardline.sources.readers.text import LINE_BREAK, Window, count_lines, whole_lines
 
 _QUOTED = r'"(?>[^"]*+(?:""[^"]*+)*)"'
-_BREAK = r"(?:\r\n?|\n)"
 
 
 class Dialect:
@@ -25,8 +24,8 @@ class Dialect:
         cell = rf"(?:{pad}{_QUOTED}{pad}|{bare})" if quotes else rf"[^{stop}]*+"
         cells = rf"(?>{cell}(?:{re.escape(delimiter)}{cell})*)"
         self._cell = re.compile(rf"({cell})[{stop}]")
-        self._row = re.compile(rf"({cells}){_BREAK}")
-        self._rows = re.compile(rf"(?:{cells}{_BREAK})*")
+        self._row = re.compile(rf"({cells}){LINE_BREAK}")
+        self._rows = re.compile(rf"(?:{cells}{LINE_BREAK})*")
         self._cells = re.compile(cells)
         self._quoted = re.compile(rf"{pad}({_QUOTED}){pad}")
         self._unspaced = re.compile(rf"(?:(?:{_QUOTED}|{bare})[{stop}])*+")
@@ -56,10 +55,8 @@ class Dialect:
             if window.ended and window.text and window.text[-1] not in "\r\n":
                 window.text += "\n"
             text = window.text
-            if self.quotes and '"' in text:
-                length = _matched(self._rows, text)
-            else:
-                length = max(text.rfind("\n"), text.rfind("\r")) + 1
+            is_quoted = self.quotes and '"' in text
+            length = _matched(self._rows, text) if is_quoted else whole_lines(text)
             if length or (window.ended and not text):
                 return length
             self._check_quotes(window)

@@ -7,14 +7,14 @@ from itertools import islice
 
 from shardline.config.source import Source
 from shardline.sources.readers.csv_dialect import Dialect
-from shardline.sources.readers.text import Window, excerpt
+from shardline.sources.readers.text import LINE_BREAK, Window, excerpt
 
 MAX_COLUMNS = 100_000
 SKIP_HINT = "If a title stands above the header, set `source.skip_rows`."
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 50
-_EXCEL_HINT = re.compile(r"sep=([!#-~\t])(?:\r\n?|\n)")
+_EXCEL_HINT = re.compile(rf"sep=([!#-~\t]){LINE_BREAK}")
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ def take_header(window: Window, source: Source, format: str) -> Header | None:
             padded = {cell[:1] for cell in rest} == {" "} and not first.startswith(" ")
             header = Header(dialect, [cell.strip() for cell in cells], line, padded)
             _check_names(window, header, source)
+            if format == "tsv" and not source.delimiter:
+                _check_has_tabs(window, header)
             return header
         window.take(length)
     return None
@@ -74,6 +76,17 @@ def _sniff(window: Window, quotes: bool) -> str:
                 'If the file has one column, set `source.delimiter: ","`.',
             )
     return ","
+
+
+def _check_has_tabs(window: Window, header: Header) -> None:
+    """`to_csv("a.tsv")` writes commas, and such a file would pass for one column."""
+    name, *others = header.names
+    if not others and (found := [each for each in _DELIMITERS if each in name]):
+        raise window.error(
+            header.line,
+            f"the header holds {found[0]!r} and no tab. Set `source.delimiter` to {found[0]!r}, "
+            'or to "\\t" if the file has one column.',
+        )
 
 
 def _check_names(window: Window, header: Header, source: Source) -> None:

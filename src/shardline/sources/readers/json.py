@@ -1,6 +1,7 @@
 """JSON Lines and JSON arrays of objects. The content decides which it is."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -77,17 +78,14 @@ def _learn(window: Window, rows: list[Row], known: _Types, source: Source) -> _T
         if name in declared:
             types[name] = declared[name]
         else:
-            types[name] = _widened(window, rows, name, types.get(name, pa.null()))
+            widened = partial(widen, types.get(name, pa.null()))
+            types[name] = _on_column(window, rows, name, "cannot be typed", widened)
     return types
-
-
-def _widened(window: Window, rows: list[Row], name: str, known: pa.DataType) -> pa.DataType:
-    return _on_column(window, rows, name, "cannot be typed", lambda values: widen(known, values))
 
 
 def _converted(window: Window, rows: list[Row], field: pa.Field) -> pa.Array:
     failure = f"cannot be read as {field.type}"
-    return _on_column(window, rows, field.name, failure, lambda values: convert(values, field.type))
+    return _on_column(window, rows, field.name, failure, partial(convert, kind=field.type))
 
 
 def _on_column(

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from shardline.sources.readers.text import Window, count_lines, excerpt
+from shardline.sources.readers.text import LINE_BREAK, Window, count_lines, excerpt, whole_lines
 
 BATCH_ROWS = 2_000
 MAX_DEPTH = 32
@@ -35,7 +35,7 @@ def blocks(window: Window, *, lone_object: bool) -> Iterator[tuple[str, Iterator
         return
     while window.text or not window.ended:
         line, text = window.line, window.text
-        if length := len(text) if window.ended else max(text.rfind("\n"), text.rfind("\r")) + 1:
+        if length := len(text) if window.ended else whole_lines(text):
             block = window.take(length)
             yield block, _batches(window, _rows_of_lines(window, line, block))
         if not window.ended:
@@ -71,7 +71,7 @@ def _batches(window: Window, rows: Iterator[Row]) -> Iterator[list[Row]]:
 
 
 def _rows_of_lines(window: Window, first: int, block: str) -> Iterator[Row]:
-    for line, text in enumerate(re.split(r"\r\n?|\n", block), first):
+    for line, text in enumerate(re.split(LINE_BREAK, block), first):
         if text := text.strip(" \t\ufeff"):
             try:
                 value = _DECODER.decode(text)

@@ -8,17 +8,16 @@ import pyarrow as pa
 
 from shardline.config.source import Source
 from shardline.sources.pieces import Piece
-from shardline.sources.readers.text import Window, open_text
+from shardline.sources.readers.text import LINE_BREAK, Window, open_text
 from shardline.sources.readers.typed import conformed, survey_of
 from shardline.sources.surveys import Survey
 
 SCHEMA = pa.schema({"text": pa.string()})
 
-_BREAK = r"(?>\r\n?|\n)"
 _SEPARATORS = {
-    "line": re.compile(_BREAK),
-    "paragraph": re.compile(rf"{_BREAK}(?:[^\S\r\n]*+{_BREAK})++"),
-    "file": re.compile("(?!)"),
+    "line": re.compile(LINE_BREAK),
+    "paragraph": re.compile(rf"{LINE_BREAK}(?:[^\S\r\n]*+{LINE_BREAK})++"),
+    "file": re.compile("(?!)"),  # matches nowhere
 }
 
 
@@ -40,13 +39,14 @@ def _rows(window: Window, unit: str) -> Iterator[list[str]]:
         if window.ended and (rest or unit == "file"):
             parts.append(rest)
         if unit == "paragraph":
-            yield [text for part in parts if (text := _without_blank_lines(part))]
-        else:
-            yield parts if unit == "line" else [re.sub(_BREAK, "\n", part) for part in parts]
+            parts = list(filter(None, map(_without_blank_lines, parts)))
+        elif unit == "file":
+            parts = [re.sub(LINE_BREAK, "\n", part) for part in parts]
+        yield parts
         if window.ended:
             return
         window.extend()
 
 
 def _without_blank_lines(text: str) -> str:
-    return "\n".join(line for line in re.split(_BREAK, text) if line.strip())
+    return "\n".join(line for line in re.split(LINE_BREAK, text) if line.strip())

@@ -6,6 +6,7 @@ import re
 import reprlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 from shardline.errors import DataError
@@ -14,12 +15,14 @@ from shardline.sources.pieces import Piece
 
 BLOCK_BYTES = 2**21
 MAX_ROW_CHARACTERS = 2**27
-
-_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)")
+LINE_BREAK = r"(?>\r\n?|\n)"
 
 
 class Window:
-    """`text` is the part of the file that is read and not yet taken. It starts on `line`."""
+    """`text` is the part of the file that is read and not yet taken. It starts on `line`.
+
+    It grows by `stride` blocks at a time.
+    """
 
     def __init__(self, stream: io.BufferedReader, name: str, encoding: str | None) -> None:
         utf16 = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -32,6 +35,7 @@ class Window:
         self.name = name
         self.text = ""
         self.line = 1
+        self.stride = 1
         self.ended = False
         self.extend()
         self.text = self.text.lstrip("\ufeff")
@@ -46,7 +50,7 @@ class Window:
                 f"the row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. "
                 "Look for a quote that is never closed, or for missing line breaks.",
             )
-        data = self._stream.read(max(BLOCK_BYTES, len(self.text)))
+        data = self._stream.read(max(self.stride * BLOCK_BYTES, len(self.text)))
         self.ended = not self._stream.peek(1)
         try:
             self.text += self._decoder.decode(data, self.ended)
@@ -64,8 +68,9 @@ class Window:
     def skip_lines(self, count: int) -> None:
         """Pass over the first `count` lines of the file."""
         while self.line <= count:
-            if line := _LINE.match(self.text):
-                self.take(line.end())
+            breaks = islice(re.finditer(LINE_BREAK, self.text), count + 1 - self.line)
+            if length := max((found.end() for found in breaks), default=0):
+                self.take(length)
             elif self.ended:
                 self.take(len(self.text))
                 return
@@ -88,6 +93,11 @@ def open_text(root: Path, piece: Piece, encoding: str | None) -> Iterator[Window
     (file,) = piece.files
     with open_stream(root, file) as stream:
         yield Window(stream, file.path, encoding)
+
+
+def whole_lines(text: str) -> int:
+    """The length of `text` up to the end of its last line break."""
+    return max(text.rfind("\n"), text.rfind("\r")) + 1
 
 
 def count_lines(text: str) -> int:

@@ -16,15 +16,14 @@ from shardline.formats.schema import is_list
 from shardline.formats.tfrecord import read_tfrecord
 from shardline.formats.tfrecord.features import described_schema
 from shardline.sources.opening import open_stream
-from shardline.sources.pieces import Piece, SourceFile
+from shardline.sources.pieces import Piece
 from shardline.sources.readers.typed import conformed, survey_of
 from shardline.sources.surveys import Survey
 
 
 def survey(root: Path, piece: Piece, source: Source) -> Survey:
-    if features := piece.files[1:]:
-        schema = described_schema(_description(root, *features), features[0].path)
-        return survey_of(piece.name, schema, source)
+    if (description := _description(root, piece)) is not None:
+        return survey_of(piece.name, described_schema(description, piece.files[1].path), source)
     schema, plural = pa.schema([]), set(source.types)
     for table in islice(_tables(root, piece), piece.blocks_to_survey):
         schema = table.schema
@@ -39,13 +38,14 @@ def read(root: Path, piece: Piece, source: Source, schema: pa.Schema) -> Iterato
 
 
 def _tables(root: Path, piece: Piece) -> Iterator[pa.Table]:
-    records, *features = piece.files
-    description = _description(root, *features) if features else None
-    with open_stream(root, records) as stream:
-        yield from read_tfrecord(stream, piece.name, description)
+    with open_stream(root, piece.files[0]) as stream:
+        yield from read_tfrecord(stream, piece.name, _description(root, piece))
 
 
-def _description(root: Path, file: SourceFile) -> dict[str, Any]:
+def _description(root: Path, piece: Piece) -> dict[str, Any] | None:
+    if len(piece.files) == 1:
+        return None
+    _, file = piece.files
     with open_stream(root, file) as stream:
         try:
             return dict(json.load(stream))
@@ -61,6 +61,7 @@ def _unwrapped(name: str, tables: Iterator[pa.Table], schema: pa.Schema) -> Iter
     scalars = {field.name for field in schema if not is_list(field.type)}
     done = 0
     for table in tables:
+        columns = table.columns
         for index, field in enumerate(table.schema):
             if field.name in scalars and is_list(field.type):
                 if (row := _first_plural(table[index])) is not None:
@@ -69,8 +70,8 @@ def _unwrapped(name: str, tables: Iterator[pa.Table], schema: pa.Schema) -> Iter
                         f"{len(table[index][row])} values, not one. Declare it as list<...> "
                         "under `source.types`."
                     )
-                table = table.set_column(index, field.name, pc.list_element(table[index], 0))
-        yield table
+                columns[index] = pc.list_element(table[index], 0)
+        yield pa.table(columns, table.schema.names) if columns else table
         done += len(table)
 
 

@@ -60,11 +60,8 @@ def as_declared(name: str, tables: Iterable[pa.Table], source: Source) -> Iterat
     done = 0
     for table in tables:
         seen |= dict.fromkeys(table.schema.names)
-        own = survey_of(name, table.schema, source).schema
-        schema = pa.schema(
-            own.field(column) if column in own.names else pa.field(column, pa.null())
-            for column in source.columns or own.names
-        )
+        own = {field.name: field.type for field in survey_of(name, table.schema, source).schema}
+        schema = pa.schema({column: own.get(column, pa.null()) for column in source.columns or own})
         yield _table(name, done, table, schema)
         done += len(table)
     if done and (missing := {*(source.columns or ()), *source.types} - seen.keys()):
