@@ -1,7 +1,8 @@
 """`to_tf` and the TFRecord feed beside tuned tf.data, and how long a step waits for the feed.
 
-tf.data is set up by its performance guide: TFRecord files in a random order, interleaved in
-parallel and in any order, a buffer of 10,000 rows, parsing after batching, and AUTOTUNE throughout.
+tf.data is set up by its performance guide: TFRecord files in a random order, interleaved, a buffer
+of 10,000 rows, parallel parsing after batching, and a prefetch. A parallel interleave of single
+records is slow on 2 cores, so two quicker ones are timed, and the better of them counts.
 """
 
 import tempfile
@@ -30,6 +31,10 @@ from shardline.feed.tf_steps import Stepper
 from shardline.feed.tfrecord import TFRecordFeed, TFRecords
 
 AUTOTUNE = tf.data.AUTOTUNE
+INTERLEAVES = {
+    "one thread": {"cycle_length": 16},
+    "parallel": {"block_length": 64, "num_parallel_calls": AUTOTUNE, "deterministic": False},
+}
 MAX_WAITING = 2  # per cent
 
 
@@ -45,16 +50,17 @@ def measure() -> Iterator[Result]:
 
 
 def compare(kind: str, table: pa.Table, feed: Feed, files: TFRecords) -> Iterator[Comparison]:
+    paths = [str(files.path(index)) for index in range(len(files.rows))]
     sides = {
         "to_tf": feed.to_tf(),
         "TFRecord feed": TFRecordFeed(files, batch_size=BATCH).to_tf(),
-        "tuned tf.data": tuned(kind, [str(files.path(index)) for index in range(len(files.rows))]),
+        **{name: tuned(kind, paths, options) for name, options in INTERLEAVES.items()},
     }
     for name, dataset in sides.items():
         check_epoch(name, dataset.as_numpy_iterator(), table)
     times = best_seconds({name: graph_drain(dataset) for name, dataset in sides.items()})
     for name, target in [("to_tf", 2), ("TFRecord feed", None)]:
-        seconds = times[name], times["tuned tf.data"]
+        seconds = times[name], min(times[peer] for peer in INTERLEAVES)
         yield Comparison(f"{name}, {kind} rows", "tuned tf.data", *seconds, len(table), target)
 
 
@@ -66,7 +72,7 @@ def write_tfrecords(table: pa.Table, folder: Path) -> TFRecords:
     return TFRecords(table.schema, list(map(len, tables)), paths.__getitem__)
 
 
-def tuned(kind: str, paths: list[str]) -> tf.data.Dataset:
+def tuned(kind: str, paths: list[str], interleave: dict) -> tf.data.Dataset:
     x = {
         "short": tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True),
         "packed": tf.io.FixedLenFeature([PACKED_LENGTH], tf.int64),
@@ -82,7 +88,7 @@ def tuned(kind: str, paths: list[str]) -> tf.data.Dataset:
     return (
         tf.data.Dataset.from_tensor_slices(paths)
         .shuffle(len(paths))
-        .interleave(tf.data.TFRecordDataset, num_parallel_calls=AUTOTUNE, deterministic=False)
+        .interleave(tf.data.TFRecordDataset, **interleave)
         .shuffle(BUFFER)
         .batch(BATCH, drop_remainder=True)
         .map(parse, num_parallel_calls=AUTOTUNE, deterministic=False)

@@ -55,7 +55,7 @@ def test_the_interpreter_exits_cleanly_in_mid_epoch(batches):
 import sys, numpy, pyarrow
 from shardline.feed import Feed, Shards
 table = pyarrow.table({{"id": numpy.arange(1000)}})
-feed = Feed(Shards(table.schema, [1000] * 9000, lambda _: table, ""), prefetch=50_000)
+feed = Feed(Shards(table.schema, [1000] * 9000, lambda _: table, ""), prefetch=10_000)
 assert not {{"tensorflow", "torch", "numba", "pydantic", "fsspec"}} & set(sys.modules)
 batches = {batches}
 next(batches)

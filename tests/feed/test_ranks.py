@@ -102,7 +102,10 @@ def test_real_launchers_split_the_batches_without_arguments(tmp_path, launcher):
     }
 
 
-def test_ray_train_places_its_workers_and_not_the_driver(ray_address, tmp_path):
+def test_ray_train_places_its_workers_and_not_the_driver(ray_address, tmp_path, monkeypatch):
+    # Each of Ray Train's helpers is one more process that imports it, and it polls every 2 s.
+    monkeypatch.setenv("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
+    monkeypatch.setenv("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.1")
     from ray.train import RunConfig, ScalingConfig
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 

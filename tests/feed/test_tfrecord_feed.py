@@ -4,12 +4,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import tensorflow as tf
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardline import write_tfrecord
 from shardline.errors import ConfigError, StoreError
+from shardline.feed.order import Schedule
 from shardline.feed.tfrecord import TFRecordFeed, TFRecords
+from shardline.feed.tfrecord_order import Reading
 
 
 @pytest.fixture(scope="module")
@@ -36,12 +38,31 @@ def ids(dataset):
     return [batch["id"].tolist() for batch in dataset.as_numpy_iterator()]
 
 
-@settings(max_examples=5)
-@given(st.lists(st.integers(0, 40), max_size=20), st.integers(1, 3), st.integers(1, 4))
-@example([97], 3, 4)
-@example([1, 90, 0, 2], 3, 2)
-@example([2], 3, 1)
-@example([], 1, 1)
+@settings(max_examples=30)
+@given(st.lists(st.integers(0, 40), max_size=20), st.integers(1, 3), st.integers(1, 4), st.data())
+def test_the_ranks_arcs_are_equal_and_disjoint(sizes, world_size, per_rank, data):
+    rows, batch_size = sum(sizes), world_size * per_rank
+    paths = [str(index) for index in range(len(sizes))]
+    seed = tf.constant([data.draw(st.integers(0, 1000)), 0], tf.int64)
+    seen = set()
+    for rank in range(world_size):
+        schedule = Schedule(rows, batch_size, True, rank, world_size)
+        arc = Reading(paths, sizes, schedule, shuffle=True, seed=0, window=1).arc(seed)
+        records = [
+            (int(path), record)
+            for path, skip, take in zip(*(part.numpy() for part in arc), strict=True)
+            for record in range(skip, skip + take)
+        ]
+        assert len(records) == rows // batch_size * per_rank
+        seen.update(records)
+    assert len(seen) == rows - rows % batch_size
+    assert all(record < sizes[file] for file, record in seen)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "world_size", "per_rank"),
+    [([197], 2, 4), ([1, 90, 0, 2], 3, 2), ([1], 2, 1), ([], 1, 1)],
+)
 def test_ranks_get_disjoint_rows_and_equal_steps(files_of, sizes, world_size, per_rank):
     rows, batch_size = sum(sizes), world_size * per_rank
     files = files_of({"id": np.arange(rows)}, sizes)
@@ -140,7 +161,9 @@ def test_elements_equal_those_of_the_arrow_feed(files_of, feed_of, options):
     "values", [[1, None], ["", None], pa.array([[], None], pa.list_(pa.int8()))]
 )
 def test_a_null_is_an_error_that_names_its_column(files_of, values):
-    files = files_of({"id": [0, 1], "holes": values})
+    files = files_of(
+        {"id": [0, 1], "empty": pa.array([[], []], pa.list_(pa.int64())), "holes": values}
+    )
     with pytest.raises(tf.errors.OpError, match="column `holes` has nulls"):
         list(TFRecordFeed(files, batch_size=2).to_tf())
     assert len(ids(TFRecordFeed(files, batch_size=2, columns=["id"]).to_tf())) == 1

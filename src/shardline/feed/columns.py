@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -17,6 +18,7 @@ Batch = dict[str, NDArray[Any]]
 PadValue = float | str | bytes
 
 VALID = "valid"
+MEND_NULLS = "Fill or drop them in a map stage, or leave the column out with columns=[...]."
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Column:
     def holds_strings(self) -> bool:
         return is_text(self.scalar) or is_bytes(self.scalar)
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(
             object if self.holds_strings or self.opaque else self.scalar.to_pandas_dtype()

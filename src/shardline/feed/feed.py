@@ -7,11 +7,12 @@ from shardline.errors import ConfigError
 from shardline.feed.batches import Batches, Progress
 from shardline.feed.blocks import Blocks
 from shardline.feed.columns import PadValue, measurable, select, with_added
+from shardline.feed.locator import Locator
 from shardline.feed.options import integer, integer_or_none, require_flags, require_functions
 from shardline.feed.order import Schedule
 from shardline.feed.ranks import find_rank
 from shardline.feed.recipe import Augment, AugmentTf, Collate, Recipe
-from shardline.feed.shards import Locator, Shards
+from shardline.feed.shards import Shards
 from shardline.feed.shuffle import Order
 from shardline.feed.state import Span, restore
 from shardline.feed.timing import Clock, Timing

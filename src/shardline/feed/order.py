@@ -7,6 +7,7 @@ batches do not depend on the number of ranks, and why any step is reached withou
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,16 +38,16 @@ class Schedule:
                 f"share it evenly. Use a multiple of {ranks}, such as {size + -size % ranks}."
             )
 
-    @property
+    @cached_property
     def steps(self) -> int:
         whole, rest = divmod(self.rows, self.batch_size)
         return whole + (rest > 0 and not self.drop_remainder)
 
-    @property
+    @cached_property
     def rank_batch_size(self) -> int:
         return self.batch_size // self.world_size
 
-    @property
+    @cached_property
     def ends_short(self) -> bool:
         """Whether the last batch is smaller. Several ranks fill theirs up, to stay in step."""
         return self.world_size == 1 and self.steps * self.batch_size > self.rows

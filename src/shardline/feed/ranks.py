@@ -10,7 +10,7 @@ from shardline.feed.options import integer, integer_or_none
 Place = tuple[int, int]  # rank and world size
 
 
-def find_rank(rank: int | None = None, world_size: int | None = None) -> Place:
+def find_rank(rank: int | None, world_size: int | None) -> Place:
     """`rank` and `world_size`, each taken from the launcher if it is None, or else 0 and 1."""
     world_size = integer_or_none("world_size", world_size, 1)
     if world_size is None or (rank is None and world_size > 1):

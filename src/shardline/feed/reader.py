@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from shardline.feed.columns import Column
-from shardline.feed.gather import row_lengths
+from shardline.feed.locator import Locator
 from shardline.feed.order import Indices
 from shardline.feed.recipe import Recipe
-from shardline.feed.shards import Locator
 from shardline.feed.shuffle import EpochOrder
 from shardline.feed.timing import Clock
+from shardline.feed.values import row_lengths
 from shardline.feed.window import copy_rows
 
 BUCKET_BATCHES = 100  # sorted together

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from shardline.feed.columns import Batch, Column
+from shardline.feed.locator import Locator
 from shardline.feed.order import Schedule
-from shardline.feed.shards import Locator, Shards
+from shardline.feed.shards import Shards
 from shardline.feed.shuffle import Order
 
 Collate = Callable[[dict[str, Any]], Mapping[str, Any]]

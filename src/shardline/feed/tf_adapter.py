@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from shardline.errors import DataError
 from shardline.feed.batches import Begin
+from shardline.feed.columns import MEND_NULLS
 from shardline.feed.exit_gate import ExitGate
 from shardline.feed.recipe import Recipe
 from shardline.feed.state import Span
@@ -111,7 +112,7 @@ def _pack(name: str, arrays: list[NDArray[Any]]) -> tuple[NDArray[Any], NDArray[
     if flat.dtype == object and not set(map(type, flat)) <= {str, bytes, np.str_, np.bytes_}:
         raise DataError(
             f"column {name!r} has nulls or Python objects, and a tensor cannot hold them. "
-            "Fill or drop them in a map stage, or leave the column out with columns=[...]."
+            + MEND_NULLS
         )
     shapes = np.array([array.shape for array in arrays], np.int64)
     sizes = shapes.prod(axis=1)

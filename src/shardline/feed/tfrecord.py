@@ -66,7 +66,7 @@ class TFRecordFeed:
         self._shuffle = shuffle
         self._seed = integer("seed", seed, 0)
         self._window = WINDOW if window is None else integer("window", window, 1)
-        self._columns = select(files.schema, columns, pad_value, collated=False)
+        self._columns = select(files.schema, columns, pad_value)
         with_added(self._columns, masks=masks, valid=False)  # refuses a mask's name if it is taken
         self._pad_to_multiple = integer("pad_to_multiple", pad_to_multiple, 1)
         self._masks = masks

@@ -11,10 +11,10 @@ import numpy as np
 import tensorflow as tf
 
 from shardline.feed.order import Schedule
+from shardline.feed.tf_elements import traced
 
 OPEN_FILES = 16  # not AUTOTUNE, under which the order would depend on the number of cores
-
-_traced = tf.autograph.experimental.do_not_convert
+RUN = 64  # records
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Reading:
             # Not a variable, which a distribution strategy would mirror across its workers.
             epochs = iter(tf.data.Dataset.counter(epoch).with_options(on_demand))
 
-        @_traced
+        @traced
         def one_pass(_: tf.Tensor) -> tf.data.Dataset:
             current = epochs.get_next()
             return self._epoch(current).skip(start_step * tf.cast(current == epoch, tf.int64))
@@ -46,27 +46,22 @@ class Reading:
     def _epoch(self, epoch: tf.Tensor) -> tf.data.Dataset:
         key = np.random.SeedSequence(self.seed).generate_state(1, np.uint64).view(np.int64)[0]
         shared = tf.stack([tf.constant(key), epoch])
-        own = _seed_for(shared, self.schedule.rank)
+        own = tf.random.fold_in(shared, tf.constant(self.schedule.rank, tf.int64))
         of_buffer, of_steps = tf.unstack(tf.random.split(own))
 
-        records = tf.data.Dataset.from_tensor_slices(self._arc(shared)).interleave(
-            _read,
-            cycle_length=OPEN_FILES if self.shuffle else 1,
-            num_parallel_calls=tf.data.AUTOTUNE,
-            deterministic=True,
-        )
+        files = tf.data.Dataset.from_tensor_slices(self.arc(shared))
+        records = files.interleave(_read, cycle_length=OPEN_FILES if self.shuffle else 1)
         if self.shuffle:
             records = _shuffled(records, min(self.window, max(self._share, 1)), of_buffer)
         batches = records.batch(self.schedule.rank_batch_size, drop_remainder=True)
-        return batches.enumerate().map(
-            _traced(lambda step, batch: (batch, _seed_for(of_steps, step)))
-        )
+        seeds = tf.random.split(of_steps, self.schedule.steps)
+        return tf.data.Dataset.zip(batches, tf.data.Dataset.from_tensor_slices(seeds))
 
     @property
     def _share(self) -> int:
         return self.schedule.steps * self.schedule.rank_batch_size
 
-    def _arc(self, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def arc(self, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """This rank's files, with the number of records to skip and to take in each."""
         order = tf.range(len(self.paths))
         begin = tf.constant(self.schedule.rank * self._share, tf.int64)
@@ -86,16 +81,17 @@ class Reading:
         return paths[take > 0], skip[take > 0], take[take > 0]
 
 
-@_traced
+@traced
 def _read(path: tf.Tensor, skip: tf.Tensor, take: tf.Tensor) -> tf.data.Dataset:
+    """A part of a file, read ahead by a thread of its own.
+
+    The thread hands over runs of records. A parallel `interleave` hands over one at a time, which
+    costs more than reading it.
+    """
     # TensorFlow reads a file that is cut between two records as a shorter one.
     whole = tf.data.experimental.assert_cardinality(take)
-    return tf.data.TFRecordDataset(path).skip(skip).take(take).apply(whole)
-
-
-def _seed_for(parent: tf.Tensor, number: int | tf.Tensor) -> tf.Tensor:
-    """A stateless seed of its own for each `number`."""
-    return tf.random.split(tf.random.fold_in(parent, tf.cast(number, tf.int64)), 1)[0]
+    records = tf.data.TFRecordDataset(path).skip(skip).take(take).apply(whole)
+    return records.batch(RUN).prefetch(1).unbatch()
 
 
 def _shuffled(records: tf.data.Dataset, window: int, seed: tf.Tensor) -> tf.data.Dataset:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 import tensorflow as tf
 
-from shardline.feed.columns import Column
+from shardline.feed.columns import MEND_NULLS, Column
+from shardline.feed.tf_elements import Tensors
 from shardline.feed.tf_spec import tf_dtype
 from shardline.formats.tfrecord.features import Kind, features_of
 
@@ -14,7 +15,7 @@ _STORED_AS = {Kind.BYTES_LIST: tf.string, Kind.FLOAT_LIST: tf.float32, Kind.INT6
 
 def parser(
     schema: pa.Schema, columns: Sequence[Column], rows: int, pad_to_multiple: int, masks: bool
-) -> Callable[[tf.Tensor], dict[str, tf.Tensor]]:
+) -> Callable[[tf.Tensor], Tensors]:
     """A function from `rows` records to a batch of `columns`. A null makes it fail."""
     features = {feature.name: feature for feature in features_of(schema)}
     spec = {
@@ -22,27 +23,26 @@ def parser(
         for column in columns
     }
 
-    def parse(records: tf.Tensor) -> dict[str, tf.Tensor]:
+    def parse(records: tf.Tensor) -> Tensors:
         parsed = tf.io.parse_example(records, spec)
+        lengths = {name: stored.row_lengths() for name, stored in parsed.items()}
         batch = {}
-        for column in columns:
-            stored = parsed[column.name]
-            lengths = stored.row_lengths()
-            with tf.control_dependencies([_refuse_nulls(column.name, records, lengths)]):
-                values = tf.identity(stored.values)
-            if features[column.name].raw:
-                values = tf.io.decode_raw(values, tf.uint8)
-            values = tf.cast(values, tf_dtype(column.dtype))
-            if not column.ragged:
-                batch[column.name] = tf.reshape(values, [rows, *column.shape])
-                continue
-            lengths //= column.item_size
-            width = -(-tf.reduce_max(lengths) // pad_to_multiple) * pad_to_multiple
-            batch[column.name] = _padded(column, stored.with_values(values), rows, width)
-            if masks:
-                batch[column.mask.name] = tf.ensure_shape(
-                    tf.sequence_mask(lengths, width), [rows, None]
-                )
+        with tf.control_dependencies([_refuse_nulls(records, lengths)]):
+            for column in columns:
+                stored = parsed[column.name]
+                values = stored.values
+                if features[column.name].raw:
+                    values = tf.io.decode_raw(values, tf.uint8)
+                values = tf.cast(values, tf_dtype(column.dtype))
+                if not column.ragged:
+                    batch[column.name] = tf.reshape(values, [rows, *column.shape])
+                    continue
+                items = lengths[column.name] // column.item_size
+                width = -(-tf.reduce_max(items) // pad_to_multiple) * pad_to_multiple
+                batch[column.name] = _padded(column, stored.with_values(values), rows, width)
+                if masks:
+                    mask = tf.sequence_mask(items, width)
+                    batch[column.mask.name] = tf.ensure_shape(mask, [rows, None])
         return batch
 
     return parse
@@ -54,23 +54,29 @@ def _padded(column: Column, flat: tf.RaggedTensor, rows: int, width: tf.Tensor) 
     return tf.reshape(padded, [rows, width, *column.shape])
 
 
-def _refuse_nulls(name: str, records: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-    """TensorFlow parses a null and an empty list alike, so empty rows are searched for the key."""
+def _refuse_nulls(records: tf.Tensor, lengths: Tensors) -> tf.Tensor:
+    """TensorFlow parses a null and an empty list alike, so empty rows are searched for their keys.
+
+    One search serves all columns, since a branch is slow to trace and to optimise.
+    """
+    shortest = tf.reduce_min(list(lengths.values()), axis=0)
 
     def search() -> tf.Tensor:
-        empty = records[lengths == 0]
+        empty = records[shortest == 0]
         features = _field(empty, "tensorflow.Example", "features")
         entries = _field(features, "tensorflow.Features", "feature")
         keys = _field(entries, "tensorflow.Features.FeatureEntry", "key")
-        found = tf.math.count_nonzero(keys == name, dtype=tf.int32)
-        message = (
-            f"column `{name}` has nulls, and a tensor cannot hold them. "
-            "Fill or drop them in a map stage, or leave the column out with columns=[...]."
-        )
-        with tf.control_dependencies([tf.debugging.Assert(found == tf.size(empty), [message])]):
+        found = tf.math.count_nonzero(keys[:, None] == list(lengths), axis=0, dtype=tf.int32)
+        messages = [
+            f"column `{name}` has nulls, and a tensor cannot hold them. {MEND_NULLS}"
+            for name in lengths
+        ]
+        message = tf.gather(messages, tf.argmin(found))
+        whole = tf.reduce_min(found) == tf.size(empty)
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=whole, data=[message])]):
             return tf.constant(True)
 
-    return tf.cond(tf.reduce_min(lengths) > 0, lambda: tf.constant(True), search)
+    return tf.cond(tf.reduce_min(shortest) > 0, lambda: tf.constant(True), search)
 
 
 def _field(messages: tf.Tensor, message_type: str, name: str) -> tf.Tensor:

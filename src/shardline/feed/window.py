@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.feed.columns import Column
-from shardline.feed.gather import check_spans
+from shardline.feed.locator import Locator
 from shardline.feed.order import Indices
-from shardline.feed.shards import Locator, Shards, load_arrays
+from shardline.feed.shards import Shards, check_spans, load_arrays
 from shardline.formats.schema import is_bytes, is_list, is_text
 
 _LONG_RUN = 2048  # bytes from which a slice is quicker than `take`, which moves value by value
