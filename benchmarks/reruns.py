@@ -1,6 +1,6 @@
 """What a second run costs: after a file is added to 100, and after `kill -9` at 80% of the first.
 
-Each side keeps the store or cache of its first run, and the second is timed in a warm process.
+Each side keeps the store or cache of its first run.
 """
 
 import multiprocessing
@@ -12,13 +12,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import datasets
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks import corpus, tally
-from benchmarks.results import Comparison, seconds
+from benchmarks.results import Comparison, in_new_process, seconds
 from benchmarks.text_job import BATCH_ROWS, CORES, ROWS, TextJob, check_same, local_ray, text_job
+
+Run = Callable[[], object]
 
 FILES = 100
 ROUNDS = 3
@@ -30,9 +32,11 @@ def measure() -> Iterator[Comparison]:
         with text_job(ROWS, FILES) as job:
             yield Comparison("one file added to 100", PEER, *after_new_files(job), target=20)
         with text_job(ROWS, FILES) as job:
-            yield Comparison(
-                "rerun after a kill at 80%", PEER, *after_kills(job, address), target=4
-            )
+            shutil.copy(tally.__file__, job.root)
+            work = "rerun after a kill at 80%"
+            times = np.min([after_a_kill(job, address, warm) for _ in range(2)], axis=0)
+            yield Comparison(work, PEER, *times, target=4)
+            yield Comparison(f"{work}, in a new process", PEER, *after_a_kill(job, address, cold))
 
 
 def after_new_files(job: TextJob) -> np.ndarray:
@@ -49,25 +53,37 @@ def after_new_files(job: TextJob) -> np.ndarray:
     return np.min(times, axis=0)
 
 
-def after_kills(job: TextJob, address: str) -> np.ndarray:
-    shutil.copy(tally.__file__, job.root)
+def after_a_kill(job: TextJob, address: str, timed: Callable[[Run], float]) -> list[float]:
+    store, cache, marks = job.new_folder(), job.new_folder(), Path(job.new_folder(), "marks")
+    stage = {"stages.tokenize.map": "tally:Tallied", "stages.tokenize.args.marks": str(marks)}
+    ours = partial(job.materialize, store, cluster=address, **stage)
+    theirs = partial(with_datasets, job, cache, marks)
     times = []
-    for _ in range(ROUNDS):
-        store, cache, marks = job.new_folder(), job.new_folder(), Path(job.new_folder(), "marks")
-        stage = {"stages.tokenize.map": "tally:Tallied", "stages.tokenize.args.marks": str(marks)}
-        ours = partial(job.materialize, store, cluster=address, **stage)
-        theirs = partial(with_datasets, job, cache, marks)
-        times.append([seconds(killed_at_80_percent(run, marks)) for run in (ours, theirs)])
-    check_same(PEER, theirs(), job.rows(store, **stage))
-    return np.min(times, axis=0)
+    for run in (ours, theirs):
+        kill_at_80_percent(run, marks)
+        times.append(timed(run))
+    check_same(PEER, theirs().data.table, job.rows(store, **stage))
+    return times
 
 
-def with_datasets(job: TextJob, cache: str, marks: Path) -> pa.Table:
-    return job.with_datasets(cache, CORES, tally.Tallied(corpus.tokenizer_file(), marks)).data.table
+def warm(run: Run) -> float:
+    """In this process, with imports done and with Ray workers that have served it before."""
+    with text_job(8 * BATCH_ROWS * CORES, files=8 * CORES) as other:
+        other.materialize(other.new_folder())
+    return seconds(run)
 
 
-def killed_at_80_percent(run: Callable[[], object], marks: Path) -> Callable[[], object]:
-    """`run`, after a process and its children have been killed on their way through it."""
+def cold(run: Run) -> float:
+    """With the imports, and for Shardline with connecting to Ray and starting its workers."""
+    return seconds(partial(in_new_process, run))
+
+
+def with_datasets(job: TextJob, cache: str, marks: Path) -> datasets.Dataset:
+    return job.with_datasets(cache, CORES, tally.Tallied(corpus.tokenizer_file(), marks))
+
+
+def kill_at_80_percent(run: Run, marks: Path) -> None:
+    """Begin `run` in a new process, and kill that and its children on their way through it."""
     marks.write_text("")
     goal = 0.8 * ROWS / BATCH_ROWS
     process = multiprocessing.get_context("spawn").Process(target=in_own_group, args=[run])
@@ -81,9 +97,8 @@ def killed_at_80_percent(run: Callable[[], object], marks: Path) -> Callable[[],
     time.sleep(1)
     if marks.stat().st_size > goal * 1.02:
         raise AssertionError("The work went on after the kill.")
-    return run
 
 
-def in_own_group(run: Callable[[], object]) -> None:
+def in_own_group(run: Run) -> None:
     os.setsid()
     run()

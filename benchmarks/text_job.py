@@ -58,6 +58,7 @@ class TextJob:
         self, cache: str, processes: int | None, function: Callable | None = None
     ) -> datasets.Dataset:
         """In one process the tokenizer's own threads use every core. In several, each has one."""
+        datasets.disable_progress_bars()
         os.environ["TOKENIZERS_PARALLELISM"] = str(processes is None).lower()
         return datasets.Dataset.from_parquet(self.files, cache_dir=cache).map(
             function or Tokenize(corpus.tokenizer_file()),
@@ -70,7 +71,6 @@ class TextJob:
 
 @contextmanager
 def text_job(rows: int, files: int) -> Iterator[TextJob]:
-    datasets.disable_progress_bars()
     with tempfile.TemporaryDirectory() as folder:
         job = TextJob(Path(folder))
         init_project(job.root)

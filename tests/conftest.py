@@ -10,6 +10,7 @@ import pytest
 from hypothesis import settings
 
 from shardline.lineage.importer import Importer
+from shardline.startup import collect_garbage_rarely
 from tests.projects import Project, write_files
 from tests.s3 import s3, s3_prefix  # noqa: F401
 from tests.services import running_up
@@ -20,6 +21,7 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     """Keeps tokens, caches and Prefect's database out of the real home folder."""
+    collect_garbage_rarely()
     # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     home = tempfile.TemporaryDirectory(prefix="shardline-home-")

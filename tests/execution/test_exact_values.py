@@ -4,8 +4,8 @@ import pyarrow as pa
 import pytest
 
 from shardline import DataError
-from shardline.execution.batches import to_arrow
 from shardline.execution.results import map_batch, map_rows
+from shardline.execution.returned import to_arrow
 from shardline.formats.arrow import digest_table
 
 GRID = pa.list_(pa.list_(pa.int8(), 1), 2)

@@ -113,3 +113,18 @@ def test_a_secret_argument_stays_out_of_the_store(project):
 
 def test_the_package_names_its_surface():
     assert all(getattr(shardline, name) for name in shardline.__all__)
+
+
+FORGETFUL_FIT = """
+    class Fit:
+        def partial(self, batch): return batch["v"]
+        def merge(self, parts): return sum(parts, [])
+        def finish(self, values): sorted(values)
+"""
+
+
+def test_a_finish_that_returns_nothing_is_named(project):
+    project.data([{"v": 1}]).write({"steps.py": FORGETFUL_FIT})
+    project.configure(stages=[{"name": "fit", "fit": "steps:Fit"}])
+    with pytest.raises(shardline.StageError, match="in finish: it returned None"):
+        project.materialize()

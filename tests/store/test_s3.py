@@ -10,7 +10,7 @@ import shardline
 from shardline.errors import ConfigError, StoreError
 from shardline.pipeline.show import show
 from shardline.pipeline.verify import repair, verify
-from shardline.store import Record, Store, bucket, in_use
+from shardline.store import Record, Store, bucket, in_use, requests
 from shardline.store.garbage import collect
 from tests.store.relay import Relay
 
@@ -92,7 +92,7 @@ def test_an_endpoint_that_never_answered_is_soon_given_up(store, monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
-        monkeypatch.setattr(bucket, "FIRST_PATIENCE_SECONDS", 0.3)
+        monkeypatch.setattr(requests, "FIRST_PATIENCE_SECONDS", 0.3)
         with pytest.raises(StoreError, match=r"out of reach.*AWS_ENDPOINT_URL") as raised:
             store.exists()
     assert "127.0.0.1" not in str(raised.value)

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from shardline.config import BatchFormat
 from shardline.errors import DataError
-from shardline.execution.batches import Batch, as_batch, to_arrow
+from shardline.execution.batches import Batch, as_batch
+from shardline.execution.returned import to_arrow
 
 Function = Callable[[Any], Any]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.errors import DataError
-from shardline.execution.batches import to_arrow
+from shardline.execution.returned import to_arrow
 
 BATCH_ROWS = 1_000
 BATCH_BYTES = 8 << 20

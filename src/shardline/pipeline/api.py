@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 from shardline.config import EXPORT
 from shardline.errors import ConfigError, StaleError
 from shardline.execution.cluster import INLINE
+from shardline.pipeline.lookup import first_stale_or
 from shardline.pipeline.pipeline import ConfigPath, Overrides, Pipeline
 from shardline.pipeline.report import Report
 from shardline.pipeline.resolver import Outcome, Resolver
 from shardline.pipeline.run import Run, open_run, plan_steps
-from shardline.pipeline.steps import Step, needed_for
+from shardline.pipeline.steps import Step
 
 if TYPE_CHECKING:
     from shardline.dataset import Dataset
@@ -68,16 +69,14 @@ def open_dataset(
     exports = [step for step in own if step.name == EXPORT and goal in step.inputs]
 
     resolver = Resolver(pipeline, renew=False)
-    for step in needed_for([goal], pipeline.steps):
-        outcome = resolver.resolve(step)
-        if outcome.status == "stale":
-            raise StaleError(
-                f"Stage {step} is not up to date: {'; '.join(outcome.reasons)}. "
-                f"Run `shardline preprocess {config}`, or call `materialize`."
-            )
+    if (outcome := first_stale_or(goal, resolver)).status == "stale":
+        raise StaleError(
+            f"Stage {outcome.step} is not up to date: {'; '.join(outcome.reasons)}. "
+            f"Run `shardline preprocess {config}`, or call `materialize`."
+        )
     # The export holds the same rows, and their TFRecord files too.
     manifest = next(filter(None, (resolver.resolve(step).manifest for step in exports)), None)
-    manifest = manifest or resolver.outcomes[goal].manifest
+    manifest = manifest or outcome.manifest
     assert manifest is not None
     if not pipeline.store.manifest(manifest.id):  # all in place, but never under these names
         for outcome in resolver.outcomes.values():

@@ -1,6 +1,5 @@
 """A config in its project: the steps, and the code and files that they stand on right now."""
 
-import inspect
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,11 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from shardline.config import Call, FitStage, Hook, MapStage, Train, find_root, load_config
+from shardline.config import FitStage, Hook, MapStage, Train, find_root, load_config
 from shardline.config.source import Generator, HubDataset
 from shardline.errors import ConfigError
 from shardline.execution.origin import Origin
 from shardline.lineage import Fingerprint, ProjectCode
+from shardline.pipeline.calls import check_stage, check_training
 from shardline.pipeline.steps import Step, needed_for, steps_of
 from shardline.sources import DeclaredFile, Piece, discover, pinned, resolve_declared
 from shardline.store import Store
@@ -84,28 +84,10 @@ class Pipeline:
 
     def check_call(self, stage: MapStage | FitStage | Train | Generator) -> None:
         """Refuse a stage's code now if it could not be called as configured."""
-        if isinstance(stage, Train):  # importing it would load TensorFlow
-            calls: list[tuple[Train | Hook, int]] = [(stage, 1 if stage.function else 0)]
-            calls += [(h, 1 if n == "collate" else 2) for n, h in self.config.feed.hooks.items()]
-            for call, positional in calls:
-                if signature := self._code.signature(call.target):
-                    _check_arguments(call, signature, positional, *["data"] * (not positional))
-            return
-        target = self._code.load(stage.target)
-        is_class = inspect.isclass(target)
-        if isinstance(stage, FitStage):
-            if not (is_class and hasattr(target, "partial") and hasattr(target, "merge")):
-                raise ConfigError(
-                    f"{stage.target} must be a class with partial(batch) and merge(parts)."
-                )
-        elif not callable(target) or (is_class and "__call__" not in dir(target)):
-            raise ConfigError(f"{stage.target} must be a function, or a class with __call__.")
-        try:
-            signature = inspect.signature(target)
-        except ValueError:  # compiled functions may not say
-            return
-        batches = 0 if isinstance(stage, Generator) else 1
-        _check_arguments(stage, signature, *((0,) if is_class else (batches, "rng")))
+        if isinstance(stage, Train):
+            check_training(self._code, stage, self.config.feed.hooks)
+        else:
+            check_stage(self._code, stage)
 
     def _declare(self, uri: str) -> DeclaredFile:
         if uri not in self.declared:
@@ -125,17 +107,3 @@ class Pipeline:
             .with_files({name: file.digest for name, file in files.items()})
         )
         return Inspected(code, files, fingerprint)
-
-
-def _check_arguments(call: Call, signature: inspect.Signature, batches: int, *offered: str) -> None:
-    """`offered` are the keywords that the code gets only if it names them."""
-    taken = [name for name in offered if name in signature.parameters]
-    keywords = dict.fromkeys([*call.args, *call.files, *call.uses, *taken])
-    try:
-        signature.bind_partial(*[None] * batches, **keywords)  # a misspelt name is the likelier
-        signature.bind(*[None] * batches, **keywords)
-    except TypeError as error:
-        raise ConfigError(
-            f"{error}. The code takes ({', '.join(signature.parameters)}), and gets each of "
-            "`args`, `files` and `uses` by name."
-        ) from None

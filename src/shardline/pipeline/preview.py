@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from shardline.config import FitStage, Source, Train
+from shardline.config import FitStage, MapStage, Source, Train
 from shardline.errors import ConfigError, ShardlineError, StageError
 from shardline.execution.cluster import INLINE, open_cluster
 from shardline.execution.fanout import Executor
@@ -122,6 +122,8 @@ class _Trial(Resolver):
             raise
 
     def _draft(self, work: Work) -> Draft:
+        if isinstance(work.step.stage, MapStage | FitStage):
+            self.pipeline.check_call(work.step.stage)
         if not isinstance(work.step.stage, Source):
             return super()._draft(work)
         built = self._built(work.step)
