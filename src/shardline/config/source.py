@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import pyarrow as pa
@@ -78,7 +79,11 @@ class Source(Section):
         return [entry for entry in self.splits[split] if isinstance(entry, HubDataset)]
 
     def selects(self, column: str) -> bool:
-        return self.columns is None or column in self.columns
+        return self.columns is None or column in self._selected
+
+    @cached_property
+    def _selected(self) -> frozenset[str]:
+        return frozenset(self.columns or ())
 
     def declared_types(self) -> dict[str, pa.DataType]:
         return {column: parse_type(alias) for column, alias in self.types.items()}
