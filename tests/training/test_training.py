@@ -1,5 +1,7 @@
 import json
 import re
+import shutil
+import sys
 
 import keras
 import numpy as np
@@ -7,12 +9,14 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from shardline import ConfigError, StageError
+from shardline.cli import app
 from shardline.pipeline import watching
+from tests.projects import Project
 
 MODEL = """
-    import os, time
+    import json, os, socket, time
     from pathlib import Path
-    import keras
+    import keras, psutil
 
     def compiled(inputs, features):
         model = keras.Model(inputs, keras.layers.Dense(2)(features))
@@ -23,6 +27,20 @@ MODEL = """
     def linear(name="x"):
         x = keras.Input((2,), name=name)
         return compiled(x, x)
+
+    def listening():
+        # Notes the device, or else the address, that this worker's TensorFlow server is bound to.
+        config = json.loads(os.environ["TF_CONFIG"])
+        rank = config["task"]["index"]
+        port = int(config["cluster"]["worker"][rank].rpartition(":")[2])
+        bound = set()
+        for server in psutil.Process().net_connections("tcp"):
+            if server.status == psutil.CONN_LISTEN and server.laddr.port == port:
+                with socket.fromfd(server.fd, server.family, server.type) as sock:
+                    device = sock.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16)
+                bound.add(device.rstrip(bytes(1)).decode() or server.laddr.ip)
+        Path(f"bound{rank}").write_text(" ".join(sorted(bound)))
+        return linear()
 
     def noisy():
         x = keras.Input((2,), name="x")
@@ -74,8 +92,7 @@ def points(count, seed):
     return [{"x": x, "id": i, "label": int(x[0] > x[1])} for i, x in enumerate(xs.tolist())]
 
 
-@pytest.fixture
-def project(project):
+def prepared(project):
     # 33 validation rows leave the second of two workers nothing in the last batch.
     project.data(points(200, 0), points(33, 1)).write({"models.py": MODEL})
     return project.configure(
@@ -89,12 +106,36 @@ def train(project, overrides=None):
     return project.materialize(overrides, train=True).train
 
 
-def test_two_workers_train_the_model_that_one_does(project, ray_address):
-    one = train(project, {"store": "alone"})
-    two = train(project, {"cluster": ray_address, "train.workers": 2})
+@pytest.fixture
+def project(project):
+    return prepared(project)
+
+
+@pytest.fixture(scope="module")
+def elsewhere(tmp_path_factory):
+    """A project like `project`, for the runs that several tests compare theirs with."""
+    return prepared(Project(tmp_path_factory.mktemp("elsewhere")))
+
+
+@pytest.fixture(scope="module")
+def usual(elsewhere):
+    return train(elsewhere)
+
+
+@pytest.fixture(scope="module")
+def one_epoch(elsewhere):
+    return train(elsewhere, {"train.epochs": 1, "store": "short"})
+
+
+def test_two_workers_on_loopback_train_the_model_that_one_does(project, ray_address, usual):
+    is_confined = sys.platform == "linux"
+    model = "models:listening" if is_confined else "models:linear"
+    two = train(project, {"cluster": ray_address, "train.workers": 2, "train.model": model})
+    if is_confined:
+        assert [(project.root / f"bound{rank}").read_text() for rank in (0, 1)] == ["lo", "lo"]
     assert [worker["device"] for worker in two.workers] == ["CPU", "CPU"]
     assert two.workers[0]["weights"] == two.workers[1]["weights"]
-    models = [keras.saving.load_model(report.model) for report in (one, two)]
+    models = [keras.saving.load_model(report.model) for report in (usual, two)]
     for ours, theirs in zip(*(model.get_weights() for model in models), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
@@ -106,8 +147,9 @@ def test_two_workers_train_the_model_that_one_does(project, ray_address):
         assert two.metrics[f"validation_{name}"] == pytest.approx(value, rel=1e-5)
 
 
-def test_training_reruns_for_its_settings_and_not_for_its_workers(project):
-    assert train(project).status == "ran"
+def test_training_reruns_for_its_settings_and_not_for_its_workers(project, elsewhere, usual):
+    assert usual.status == "ran"
+    shutil.copytree(elsewhere.store, project.store)
     assert train(project, {"train.workers": 2}).status == "cached"
     report = project.materialize({"train.learning_rate": 0.5}, train=True)
     assert {stage.status for stage in report.stages} == {"cached"}
@@ -132,7 +174,8 @@ def test_a_run_that_cannot_learn_says_why(project, overrides, error, message):
 
 
 def weights(report):
-    return np.concatenate([w.ravel() for w in keras.saving.load_model(report.model).get_weights()])
+    model = keras.saving.load_model(report.model, compile=False)
+    return np.concatenate([weight.ravel() for weight in model.get_weights()])
 
 
 def notes_of(project, overrides):
@@ -160,20 +203,27 @@ def test_a_killed_worker_changes_nothing(project, ray_address, tmp_path):
         assert ours == pytest.approx(theirs, rel=1e-5)
 
 
-@pytest.mark.parametrize("key", ["train.epochs", "train.steps"])
-def test_a_longer_run_continues_from_the_finished_one(project, key):
-    short, long = (1, 3) if key == "train.epochs" else (17, 30)
-    train(project, NOISY | {key: short})
-    continued, notes = notes_of(project, NOISY | {key: long})
+@pytest.mark.parametrize(
+    ("key", "short", "long", "precision"),
+    [("train.epochs", 1, 3, "mixed_float16"), ("train.steps", 17, 30, "float32")],
+)
+def test_a_longer_run_continues_from_the_finished_one(project, key, short, long, precision):
+    noisy = NOISY | {"train.precision": precision}
+    train(project, noisy | {key: short})
+    continued, notes = notes_of(project, noisy | {key: long})
     assert "Resuming after 1 epochs" in notes
     assert "Epoch 1" not in notes
-    whole = train(project, NOISY | {key: long, "store": "other"})
+    whole = train(project, noisy | {key: long, "store": "other"})
     np.testing.assert_array_equal(weights(continued), weights(whole))
     assert continued.history == whole.history
+    [folder] = project.store.glob("tensorboard/test/*")
+    losses = EventAccumulator(str(folder)).Reload().Scalars("loss")
+    assert [event.step for event in losses] == [1, 2, 3]
     assert len(list(project.store.glob("blobs/*/*.ckpt"))) == 3  # the last two, and the first run's
 
 
-def test_gc_keeps_the_checkpoints_of_kept_models_only(project):
+def test_gc_keeps_the_checkpoints_of_kept_models_only(project, elsewhere, usual):
+    shutil.copytree(elsewhere.store, project.store)
     train(project, {"train.learning_rate": 0.5})
     train(project)
     project.cli("gc", project.config, "--keep", "1")
@@ -181,9 +231,11 @@ def test_gc_keeps_the_checkpoints_of_kept_models_only(project):
     assert "Resuming after 2 epochs" in notes_of(project, {"train.epochs": 3})[1]
 
 
-def test_profile_names_a_slow_hook(project):
+def test_profile_names_a_slow_hook(project, capfd):
     arguments = ["--set", "feed.augment=models:slow", "--set", "feed.prefetch=0", "--json"]
-    found = json.loads(project.cli("profile", project.config, *arguments).stdout)
+    with pytest.raises(SystemExit, match="0"):  # in this process, which has loaded TensorFlow
+        app(["profile", str(project.config), *arguments])
+    found = json.loads(capfd.readouterr().out)
     assert list(found["milliseconds"]) == ["read", "gather", "collate", "augment", "model"]
     assert found["milliseconds"]["augment"] >= 50
     assert found["bottleneck"] == "augment"
@@ -202,12 +254,12 @@ def test_an_interrupted_run_resumes_and_a_forced_one_does_not(project):
     assert [speed["epoch"] for speed in report.workers[0]["epochs"]] == [1, 2]
 
 
-def test_early_stopping_keeps_the_best_epoch(project):
+def test_early_stopping_keeps_the_best_epoch(project, one_epoch):
     rule = {"monitor": "validation_loss", "mode": "max", "patience": 2}  # the first is the "best"
     stopped = train(project, {"train.epochs": 9, "train.early_stopping": rule})
     assert len(stopped.history) == 3
     assert stopped.metrics == stopped.history[0]
-    np.testing.assert_array_equal(weights(stopped), weights(train(project, {"train.epochs": 1})))
+    np.testing.assert_array_equal(weights(stopped), weights(one_epoch))
 
 
 def test_averaged_weights_are_the_ones_that_are_saved(project):
@@ -218,45 +270,40 @@ def test_averaged_weights_are_the_ones_that_are_saved(project):
     assert not np.allclose(weights(plain), weights(averaged))
 
 
-def test_a_schedule_sets_the_rate_of_each_step(project):
+def test_a_schedule_sets_the_rate_of_each_step(project, one_epoch):
     args = {"boundaries": [11], "values": [0.05, 0.0]}  # nothing is learnt after the first epoch
     scheduled = train(
         project, {"train.learning_rate": {"schedule": "PiecewiseConstantDecay", "args": args}}
     )
-    np.testing.assert_allclose(weights(scheduled), weights(train(project, {"train.epochs": 1})))
+    np.testing.assert_allclose(weights(scheduled), weights(one_epoch))
 
 
 @pytest.mark.parametrize("precision", ["mixed_bfloat16", "mixed_float16"])
 def test_several_inputs_in_mixed_precision(project, precision):
     report = train(project, {"train.model": "models:two_inputs", "train.precision": precision})
-    assert keras.saving.load_model(report.model).layers[-1].dtype_policy.name == precision
+    model = keras.saving.load_model(report.model, compile=False)
+    assert model.layers[-1].dtype_policy.name == precision
     assert keras.mixed_precision.global_policy().name == "float32"
     assert report.metrics["validation_accuracy"] > 0.8
 
 
-def test_training_from_tfrecord_with_tensorflow_augmentation(project):
+def test_training_from_tfrecord_follows_its_tensorflow_augmentation(project):
     project.map("def f(b): return {'x': __import__('numpy').float32(b['x'])}")
     project.configure(export=["tfrecord"])
-    report = train(
-        project, {"train.epochs": 4, "feed.format": "tfrecord", "feed.augment_tf": "models:invert"}
-    )
+    overrides = {"train.epochs": 4, "feed.format": "tfrecord", "feed.augment_tf": "models:invert"}
+    report = train(project, overrides)
     # It learnt inverted inputs, and validation is not augmented.
     assert report.metrics["accuracy"] > 0.8
     assert report.metrics["validation_accuracy"] < 0.2
+    project.edit("models.py", '-batch["x"]', '-2 * batch["x"]')
+    assert project.plan(overrides).train.reasons == ["feed.augment_tf: models.py: invert changed"]
 
 
-def test_an_edit_to_a_hook_reruns_training(project):
-    train(project, NOISY)
-    project.edit("models.py", "0.1", "0.2")
-    assert project.plan(NOISY).train.reasons == ["feed.augment: models.py: jitter changed"]
-
-
-def test_metrics_and_waiting_reach_tensorboard(project):
-    report = train(project)
-    [folder] = project.store.glob("tensorboard/test/*")
+def test_metrics_and_waiting_reach_tensorboard(elsewhere, usual):
+    [folder] = elsewhere.store.glob("tensorboard/test/*")
     events = EventAccumulator(str(folder)).Reload()
     losses = [event.value for event in events.Scalars("validation_loss")]
-    assert losses == pytest.approx([epoch["validation_loss"] for epoch in report.history])
-    waits = [speed["input_wait"] for speed in report.workers[0]["epochs"]]
+    assert losses == pytest.approx([epoch["validation_loss"] for epoch in usual.history])
+    waits = [speed["input_wait"] for speed in usual.workers[0]["epochs"]]
     assert [event.value for event in events.Scalars("input_wait")] == pytest.approx(waits)
     assert all(0 < wait < 1 for wait in waits)

@@ -1,6 +1,7 @@
 """Checkpoints in the store: `checkpoints/COURSE/STEP.json`, each a record of one blob."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,10 @@ KEPT = 2
 
 
 class Checkpoints:
-    """Those of one course of training. The last two are kept, and each that ended a run."""
+    """Those of one course of training. The last two are kept, and each that ended a run.
+
+    The store is listed once, so an instance knows what was there by then and what it saved itself.
+    """
 
     def __init__(self, store: Store, course: str) -> None:
         self._store = store
@@ -20,7 +24,7 @@ class Checkpoints:
 
     def latest(self, epochs: int, steps: int | None) -> Record | None:
         """The furthest whole checkpoint that a run of this length passes through."""
-        for record in reversed(self._all().values()):
+        for _, record in sorted(self._records.items(), reverse=True):
             facts = record.facts
             within = facts["step"] <= steps if steps else facts["epochs_begun"] <= epochs
             blob = record.files[STATE]
@@ -32,23 +36,23 @@ class Checkpoints:
         """`facts` holds the `step` over all epochs, `epochs_begun`, and whether it is `final`."""
         name = f"/model{scratch.suffix}" if scratch.suffix else ".ckpt"
         record = Record(files={STATE: self._store.add(scratch, name)}, facts=facts)
-        self._store.files.write(f"{self._folder}/{facts['step']:012}.json", record.encode())
-        records = self._all()
-        earlier = [path for path, other in records.items() if other.facts["step"] <= facts["step"]]
-        self._remove(
-            [path for path in earlier[:-KEPT] if not records[path].facts["final"]], records
-        )
+        path = f"{self._folder}/{facts['step']:012}.json"
+        self._store.files.write(path, record.encode())
+        self._records[path] = record
+        superseded = sorted(other for other in self._records if other <= path)[:-KEPT]
+        self._remove([other for other in superseded if not self._records[other].facts["final"]])
 
     def clear(self) -> None:
-        records = self._all()
-        self._remove(list(records), records)
+        self._remove(list(self._records))
 
-    def _all(self) -> dict[str, Record]:
-        paths = sorted(filter(CHECKPOINTS.match, self._store.files.walk(self._folder)))
+    @cached_property
+    def _records(self) -> dict[str, Record]:
+        """By path, which sorts as the steps do."""
+        paths = list(filter(CHECKPOINTS.match, self._store.files.walk(self._folder)))
         records = zip(paths, self._store.records_at(paths), strict=True)
         return {path: record for path, record in records if record}
 
-    def _remove(self, paths: list[str], records: Mapping[str, Record]) -> None:
-        needed = {record.files[STATE] for path, record in records.items() if path not in paths}
-        unneeded = {records[path].files[STATE] for path in paths} - needed
-        self._store.files.remove([*paths, *(blob.path for blob in unneeded)])
+    def _remove(self, paths: list[str]) -> None:
+        blobs = {self._records.pop(path).files[STATE] for path in paths}
+        blobs -= {record.files[STATE] for record in self._records.values()}
+        self._store.files.remove([*paths, *(blob.path for blob in blobs)])

@@ -107,6 +107,7 @@ def _attempt(
     ray = executor.cluster.ray()
 
     def gather(references: list[Any], watched: list[Any]) -> list[Any]:
+        """The results, with the news of the `watched` workers passed on meanwhile."""
         waiting = references
         while waiting:
             executor.check_running()

@@ -30,10 +30,9 @@ class TrainJob:
         """The code to run the whole training under: it may read what any of its parts declares."""
         parts = {"train": self.code, **self.hooks}
         files = {f"{part}.{name}": f for part, c in parts.items() for name, f in c.files.items()}
-        fingerprint = self.code.fingerprint
-        for hook in self.hooks.values():
-            named = hook.fingerprint
-            fingerprint = fingerprint and named and fingerprint.with_files(named.files)
+        fingerprint = self.code.fingerprint  # None if any part has none, so that nothing is watched
+        for other in (hook.fingerprint for hook in self.hooks.values()):
+            fingerprint = fingerprint and other and fingerprint.with_files(other.files)
         return replace(self.code, files=files, fingerprint=fingerprint)
 
 

@@ -10,6 +10,7 @@ from shardline.config import Train
 from shardline.digests import digest_bytes, digest_of
 from shardline.errors import StageError
 from shardline.execution.user_code import blame
+from shardline.feed import Timing
 from shardline.training.job import Trained
 from shardline.training.replica import Replica
 from shardline.training.session import Session
@@ -55,7 +56,7 @@ class Loop:
                 replica.agree()
                 session.checkpoint(self._write, epoch, step)
         rows = (steps - start) * session.batch_size // session.world_size
-        speed = rows, time.perf_counter() - began, waited
+        timing = Timing(rows, time.perf_counter() - began, waited)
 
         metrics = replica.metrics()
         if not math.isfinite(metrics.get("loss", 0)):
@@ -64,7 +65,7 @@ class Loop:
                 "and check the data for NaN."
             )
         replica.agree()
-        session.report(metrics | replica.validate(), speed if rows else None)
+        session.report(metrics | replica.validate(), timing if rows else None)
         rule = self._rule
         if rule and rule.restore_best and best_epoch(session.history, rule) == epoch:
             self._best = replica.model.get_weights()

@@ -1,19 +1,16 @@
-"""The user's Keras model: how it is built, and which columns it takes."""
+"""The user's Keras model, built and checked before the first step."""
 
 import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 import keras
-import pyarrow as pa
 
 from shardline.config import Schedule, Train
 from shardline.dataset import Dataset
 from shardline.errors import ConfigError
 from shardline.execution.job import Site
 from shardline.execution.user_code import blame
-from shardline.formats.schema import is_text
 from shardline.training.job import TrainJob
 
 
@@ -77,46 +74,3 @@ def optimizers(model: keras.Model) -> list[keras.Optimizer]:
     """The compiled one, and any others that the model holds for a `train_step` of its own."""
     others = (value for value in vars(model).values() if isinstance(value, keras.Optimizer))
     return list(dict.fromkeys([model.optimizer, *others]))
-
-
-def input_columns(model: keras.Model, job: TrainJob, schema: pa.Schema) -> Any:
-    """Column names, nested as the model takes its inputs: one name, a list or a dict of them."""
-    masks = [f"{name}_mask" for name in schema.names if job.feed.masks]
-    if not job.hooks:  # which may add and change columns
-        _check_columns(job.train, schema, masks)
-    sequential = isinstance(model, keras.Sequential) and model.built and len(model.inputs) == 1
-    takes = model.inputs[0] if sequential else getattr(model, "input", None)
-    if given := job.train.inputs:
-        if isinstance(takes, list | tuple):
-            return list(given)
-        if isinstance(takes, dict) and len(takes) == len(given) == 1:
-            return dict.fromkeys(takes, given[0])
-        if isinstance(takes, dict) or len(given) > 1:
-            return {name: name for name in given}
-        return given[0]
-    if isinstance(takes, dict):
-        names = {name: name for name in takes}
-    else:
-        names = keras.tree.map_structure(lambda tensor: getattr(tensor, "name", None), takes)
-    others = [name for name in schema.names if name != job.train.label]
-    if {*others, *masks}.issuperset(keras.tree.flatten(names)):
-        return names
-    if len(others) == 1 and not keras.tree.is_nested(names) and "collate" not in job.hooks:
-        return others[0]
-    raise ConfigError(
-        f"the model's inputs are not named after the columns ({', '.join(others)}). "
-        "Name each `keras.Input` after its column, or list the columns under train.inputs."
-    )
-
-
-def _check_columns(train: Train, schema: pa.Schema, masks: list[str]) -> None:
-    for key, named in (("label", [train.label]), ("inputs", train.inputs or ())):
-        if unknown := set(named).difference(schema.names, masks):
-            raise ConfigError(
-                f"train.{key} names {min(unknown)!r}, and the columns are: "
-                f"{', '.join(schema.names)}."
-            )
-    if train.label in schema.names and is_text(schema.field(train.label).type):
-        raise ConfigError(
-            f"the label {train.label!r} is text. Turn it into ids in a stage, as LabelIds does."
-        )

@@ -48,15 +48,15 @@ def measure(job: TrainJob, site: Site, steps: int) -> Profile:
     device = waiting = None
     with job.all_code.running(site), blame("while profiling"):
         if job.train.function:
-            seconds = _feed_parts(session, steps, {})
+            seconds = _feed_parts(session, steps)
         else:
             seconds, waiting, device = _with_model(job, site, session, steps)
-    slowest = bottleneck(seconds, waiting)
+    slowest = _bottleneck(seconds, waiting)
     milliseconds = {part: 1000 * each for part, each in seconds.items()}
     return Profile(steps, rows, device, milliseconds, waiting, slowest, _ADVICE[slowest])
 
 
-def bottleneck(seconds: Mapping[str, float], waiting: float | None) -> str:
+def _bottleneck(seconds: Mapping[str, float], waiting: float | None) -> str:
     """The model, if it hardly waits or the feed needs less time than it. Else the slowest part."""
     feed = {part: each for part, each in seconds.items() if part != MODEL}
     if waiting is not None and (waiting < FED_WELL or sum(feed.values()) < seconds[MODEL] / 2):
@@ -64,7 +64,7 @@ def bottleneck(seconds: Mapping[str, float], waiting: float | None) -> str:
     return max(feed, key=feed.__getitem__)
 
 
-def _feed_parts(session: Session, steps: int, options: Mapping[str, Any]) -> dict[str, float]:
+def _feed_parts(session: Session, steps: int, **options: Any) -> dict[str, float]:
     feed = session.feed(**options, prefetch=0, augment_tf=None)
     _each(feed.epoch(0), steps)
     timing = feed.timing
@@ -81,7 +81,7 @@ def _with_model(
     with precision(job.train.precision):
         replica = Replica(job, site, Place(), session)
     native = job.feed.format == "tfrecord"
-    seconds = {} if native else _feed_parts(session, steps, replica.feed_options)
+    seconds = {} if native else _feed_parts(session, steps, columns=replica.columns)
     if native or job.feed.augment_tf:  # TensorFlow's parts cannot be told apart
         rest = _each(replica.batches(0, 0), steps) - sum(seconds.values())
         part = "tf.data" if native else "augment"

@@ -14,8 +14,9 @@ import tensorflow as tf
 from shardline.execution.job import Site
 from shardline.execution.user_code import blame
 from shardline.feed.tf_steps import Stepper
+from shardline.training.columns import columns_to_read, input_columns
 from shardline.training.job import Place, TrainJob
-from shardline.training.model import build_model, input_columns, optimizers, prepare_optimizer
+from shardline.training.model import build_model, optimizers, prepare_optimizer
 from shardline.training.session import Session
 from shardline.training.strategy import claim_device, join_peers
 
@@ -23,11 +24,19 @@ from shardline.training.strategy import claim_device, join_peers
 class Replica:
     def __init__(self, job: TrainJob, site: Site, place: Place, session: Session) -> None:
         self.device = claim_device(job.train.device)
-        self._job, self._session = job, session
+        self._session = session
         self._strategy = join_peers(place)
         with self._strategy.scope():
             self.model = build_model(job, site, session.data)
-        self.feed, self._validation = self._feeds()
+        schema = session.data["train"].schema
+        self._inputs = input_columns(self.model, job, schema)
+        names = keras.tree.flatten(self._inputs)
+        self._roles: dict[str, Any] = {"inputs": names, "label": job.train.label}
+        self.columns = columns_to_read(job, schema, names)
+        self._feed = self._training_feed(job.feed.format)
+        self._validation = None
+        if "validation" in session.data:
+            self._validation = session.feed("validation", columns=self.columns)
         self._stepper = Stepper(self._train_step)
         self._evaluate = tf.function(self._test_step, reduce_retracing=True)
         with self._strategy.scope(), blame("building the model's weights"):
@@ -40,7 +49,7 @@ class Replica:
 
     def batches(self, epoch: int, start: int) -> tf.data.Dataset:
         device = "/GPU:0" if self.device != "CPU" else None
-        return self.feed.to_tf(epoch, start, **self._columns, device=device)
+        return self._feed.to_tf(epoch, start, **self._roles, device=device)
 
     def train(self, epoch: int, start: int, stop: int) -> Iterator[float]:
         """Take these steps of an epoch, and after each give the seconds that it waited."""
@@ -63,7 +72,7 @@ class Replica:
         if self._validation is None:
             return {}
         self.model.reset_metrics()
-        for features, labels, valid in self._validation.to_tf(**self._columns):
+        for features, labels, valid in self._validation.to_tf(**self._roles):
             if rows := int(np.count_nonzero(valid)):
                 self._evaluate(*tf.nest.map_structure(lambda x, n=rows: x[:n], (features, labels)))
         return {f"validation_{name}": value for name, value in self.metrics().items()}
@@ -78,22 +87,14 @@ class Replica:
         optimizing = (variable for each in optimizers(model) for variable in each.variables)
         return [*model.variables, *optimizing, *model.metrics_variables]
 
-    def _feeds(self) -> tuple[Any, Any]:
-        job, session = self._job, self._session
-        schema = session.data["train"].schema
-        self._inputs = input_columns(self.model, job, schema)
-        names = keras.tree.flatten(self._inputs)
-        self._columns: dict[str, Any] = {"inputs": names, "label": job.train.label}
-        wanted = {*names, job.train.label}
-        read = [name for name in schema.names if wanted & {name, f"{name}_mask"}]
-        options: dict[str, Any] = {"columns": job.feed.columns or (None if job.hooks else read)}
-        self.feed_options = options
-        validation = session.feed("validation", **options) if "validation" in session.data else None
-        if job.feed.format == "arrow":
-            return session.feed(**options), validation
-        native = session.data["train"].tfrecord_feed(**(session.feed_settings() | options))
-        session.steps_per_epoch = native.steps
-        return native, validation
+    def _training_feed(self, format: str) -> Any:
+        session = self._session
+        if format == "arrow":
+            return session.feed(columns=self.columns)
+        settings: dict[str, Any] = session.feed_settings() | {"columns": self.columns}
+        feed = session.data["train"].tfrecord_feed(**settings)
+        session.steps_per_epoch = feed.steps
+        return feed
 
     def _train_step(self, batch: tuple[dict[str, Any], Any]) -> None:
         features, labels = batch

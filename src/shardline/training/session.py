@@ -13,11 +13,11 @@ from shardline.config import HOOKS
 from shardline.dataset import Dataset
 from shardline.errors import ConfigError, DataError
 from shardline.execution.job import Site
-from shardline.feed import Feed
+from shardline.feed import Feed, Timing
 from shardline.store import Blob
 from shardline.training.checkpoints import STATE, Checkpoints
 from shardline.training.job import Place, Tell, TrainJob
-from shardline.training.tensorboard import event_file
+from shardline.training.tensorboard import EventFile
 
 Write = Callable[[Path], object]
 
@@ -45,23 +45,17 @@ class Session:
         self.history: list[dict[str, float]] = []
         self.speeds: list[dict[str, Any]] = []
         self._job, self._site, self._tell = job, site, tell
-        self._events: list[tuple[float, Mapping[str, float]]] = []
+        self._checkpoints = Checkpoints(site.store, job.course)
+        self._log = EventFile()
         self._feed: Feed | None = None
-        for split, rows in self.data.items():
-            if not len(rows):
-                raise DataError(f"the {split} split has no rows. Check its files and the stages.")
-        self.steps_per_epoch = len(self.data["train"]) // job.feed.batch_size
-        if not self.steps_per_epoch:
-            raise ConfigError(
-                f"the train split has {len(self.data['train'])} rows, fewer than one batch of "
-                f"{job.feed.batch_size}. Lower feed.batch_size."
-            )
+        _check_enough_rows(self.data, self.batch_size)
+        self.steps_per_epoch = len(self.data["train"]) // self.batch_size
         self._done = 0
         if checkpoint := place.checkpoint:
             facts = checkpoint.facts
             path = site.store.local(checkpoint.files[STATE])
             self.resume = Resume(path, facts["next_epoch"], facts["next_step"])
-            self.history, self._events = list(facts["history"]), list(facts["events"])
+            self.history, self._log = list(facts["history"]), EventFile(facts["events"])
             self._done = facts["step"]
 
     @property
@@ -93,33 +87,22 @@ class Session:
     def progress(self, epoch: int, step: int, note: str = "") -> None:
         """Say that `step` steps of this epoch are done."""
         self._done = epoch * self.steps_per_epoch + step
-        self._tell(self._done, self.total_steps, note if self.rank == 0 else "")
+        self._say(note if self.rank == 0 else "")
 
-    def report(
-        self, metrics: Mapping[str, Any], speed: tuple[int, float, float] | None = None
-    ) -> None:
-        """End an epoch. `speed` is its rows, seconds and seconds waited: by default the feed's."""
+    def report(self, metrics: Mapping[str, Any], timing: Timing | None = None) -> None:
+        """End an epoch. Its `timing` is by default what the feed measured."""
         self.history.append({name: float(value) for name, value in metrics.items()})
         epoch = len(self.history)
         summary = ", ".join(f"{name} {value:.4g}" for name, value in self.history[-1].items())
-        self._tell(self._done, self.total_steps, "" if self.rank else f"Epoch {epoch}: {summary}")
-        if speed is None and self._feed:
+        self._say(f"Epoch {epoch}: {summary}" if self.rank == 0 else "")
+        if timing is None and self._feed:
             timing = self._feed.timing
-            speed = timing.rows, timing.seconds, timing.waiting
-        pace = {}
-        if speed and speed[1]:
-            pace = {"rows_per_second": speed[0] / speed[1], "input_wait": speed[2] / speed[1]}
-            self.speeds.append({"epoch": epoch, **pace})
-            note = (
-                f"Epoch {epoch}, worker {self.rank}: {pace['rows_per_second']:,.0f} rows/s, "
-                f"{pace['input_wait']:.1%} of the time waiting for input"
-            )
-            self._tell(self._done, self.total_steps, note)
-        self._events.append((time.time(), self.history[-1] | pace))
+        speed = self._report_speed(epoch, timing) if timing and timing.seconds else {}
+        self._log.add(time.time(), self.history[-1] | speed)
         if self.rank == 0:
             run = f"{self._job.pipeline}/{self._job.course[:12]}"
             path = f"tensorboard/{run}/events.out.tfevents.shardline"
-            self._site.store.files.write(path, event_file(self._events))
+            self._site.store.files.write(path, bytes(self._log))
 
     def checkpoint(
         self, write: Write, epoch: int, step: int = 0, *, suffix: str = "", final: bool = False
@@ -137,7 +120,7 @@ class Session:
             "epochs_begun": epoch + (step > 0),
             "final": final or done == self.total_steps,
             "history": self.history,
-            "events": self._events,
+            "events": self._log.events,
         }
         with self._scratch(suffix) as path:
             write(path)
@@ -147,12 +130,25 @@ class Session:
                     "extension, as np.savez does, pass that as `suffix`."
                 )
             if self.rank == 0:
-                Checkpoints(self._site.store, self._job.course).save(path, facts)
+                self._checkpoints.save(path, facts)
 
     def store_model(self, write: Write, suffix: str) -> Blob | None:
         with self._scratch(suffix) as path:
             write(path)
             return None if self.rank else self._site.store.add(path, f"/model{suffix}")
+
+    def _report_speed(self, epoch: int, timing: Timing) -> dict[str, float]:
+        rate, wait = timing.rows / timing.seconds, timing.waiting / timing.seconds
+        self._say(
+            f"Epoch {epoch}, worker {self.rank}: {rate:,.0f} rows/s, "
+            f"{wait:.1%} of the time waiting for input"
+        )
+        speed = {"rows_per_second": rate, "input_wait": wait}
+        self.speeds.append({"epoch": epoch, **speed})
+        return speed
+
+    def _say(self, note: str) -> None:
+        self._tell(self._done, self.total_steps, note)
 
     @contextmanager
     def _scratch(self, suffix: str) -> Iterator[Path]:
@@ -163,3 +159,14 @@ class Session:
         else:
             with tempfile.TemporaryDirectory() as folder:
                 yield Path(folder) / f"unused{suffix}"
+
+
+def _check_enough_rows(data: Mapping[str, Dataset], batch_size: int) -> None:
+    for split, rows in data.items():
+        if not len(rows):
+            raise DataError(f"the {split} split has no rows. Check its files and the stages.")
+    if len(data["train"]) < batch_size:
+        raise ConfigError(
+            f"the train split has {len(data['train'])} rows, fewer than one batch of "
+            f"{batch_size}. Lower feed.batch_size."
+        )

@@ -1,20 +1,29 @@
 """Metrics as a TensorBoard event file, written with no TensorFlow."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 
-def event_file(epochs: Sequence[tuple[float, Mapping[str, float]]]) -> bytes:
-    """The file for each epoch's end time and metrics. More epochs only add to its end."""
-    file = io.BytesIO()
-    writer = RecordWriter(file)
-    writer.write(Event(file_version="brain.Event:2").SerializeToString())
-    for epoch, (ended, metrics) in enumerate(epochs, 1):
-        event = Event(wall_time=ended, step=epoch)
+class EventFile:
+    """`events` holds each epoch's end time and metrics. More epochs only add to the file's end."""
+
+    def __init__(self, events: Iterable[tuple[float, Mapping[str, float]]] = ()) -> None:
+        self.events: list[tuple[float, Mapping[str, float]]] = []
+        self._file = io.BytesIO()
+        self._writer = RecordWriter(self._file)
+        self._writer.write(Event(file_version="brain.Event:2").SerializeToString())
+        for ended, metrics in events:
+            self.add(ended, metrics)
+
+    def add(self, ended: float, metrics: Mapping[str, float]) -> None:
+        self.events.append((ended, metrics))
+        event = Event(wall_time=ended, step=len(self.events))
         for name, value in metrics.items():
             event.summary.value.add(tag=name, simple_value=value)
-        writer.write(event.SerializeToString())
-    return file.getvalue()
+        self._writer.write(event.SerializeToString())
+
+    def __bytes__(self) -> bytes:
+        return self._file.getvalue()
