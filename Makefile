@@ -16,6 +16,10 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# ONLY="tfrecord feed" picks some. docs/benchmarks.md says where the data comes from.
+bench: .bench/installed
+	$(BIN)/python -m benchmarks $(ONLY)
+
 install: $(INSTALLED)
 
 # Without bytecode, imports and Ray's start take two to three times as long.
@@ -24,6 +28,14 @@ $(INSTALLED): requirements.txt pyproject.toml
 	$(BIN)/pip install --quiet --constraint requirements.txt uv
 	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode -r requirements.txt -e .
 	$(BIN)/python -m compileall -q src
+	touch $@
+
+.bench/installed: $(INSTALLED) benchmarks/tfx-bsl.txt
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode \
+		--constraint requirements.txt -r pyproject.toml --extra bench
+	$(BIN)/uv venv --quiet --clear --python .venv .bench/tfx-bsl
+	$(BIN)/uv pip install --quiet --python .bench/tfx-bsl --no-deps -r benchmarks/tfx-bsl.txt
+	$(BIN)/python -c 'from benchmarks import corpus; corpus.tokenizer_file()'
 	touch $@
 
 # Rewrites requirements.txt from pyproject.toml, and keeps the pins that still fit.

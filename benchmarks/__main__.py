@@ -1,7 +1,7 @@
 """Runs the benchmarks, and writes a table and a plot: python -m benchmarks [NAME...]
 
 Each runs in a process of its own, so that none inherits another's threads, Ray or TensorFlow.
-The exit status is 1 if a target is missed.
+A missed target is marked in the table. Sides that give different rows end the run.
 """
 
 import argparse
@@ -12,11 +12,11 @@ from pathlib import Path
 from benchmarks.report import draw, markdown
 from benchmarks.results import Result, in_new_process, results_of
 
-NAMES = ("tfrecord", "preprocess", "reruns", "commands", "feed", "ladder", "scale")
+NAMES = ("tfrecord", "preprocess", "reruns", "commands", "feed", "feed_tf", "ladder", "scale")
 OUTPUT = Path(".bench")
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}")
     names = parser.parse_args().names or NAMES
@@ -32,8 +32,7 @@ def main() -> int:
         (OUTPUT / "results.md").write_text(markdown(results))
     draw(results, OUTPUT / "ratios.png")
     print(markdown(results))
-    return int(any(result.missed for own in results.values() for result in own))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -3,17 +3,15 @@
 Each side is first checked to give every row once. `feed_peers.py` says how the peers are set up.
 """
 
-import logging
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import ray
-
 from benchmarks import feed_peers as peers
 from benchmarks.feed_rows import BATCH, KINDS, check_epoch, drain, real_rows, write_shards
 from benchmarks.results import Comparison, best_seconds
+from shardline.execution.local_ray import start_local
 from shardline.feed import Feed
 
 TARGET = 10  # times the fastest peer
@@ -25,6 +23,7 @@ def measure() -> Iterator[Comparison]:
         found = [
             job.beside(
                 {
+                    "datasets, its NumPy format": peers.datasets_in_numpy(job.kind, job.shards),
                     "datasets, full shuffle": peers.datasets_by_index(job.shards),
                     "datasets, buffer": peers.datasets_through_buffer(job.shards),
                     "Grain": peers.grain_by_index(job.kind, job.shards),
@@ -34,7 +33,7 @@ def measure() -> Iterator[Comparison]:
             for job in jobs
         ]
         # Ray comes last, so that its processes take no time from the others.
-        with ray.init(address="local", include_dashboard=False, logging_level=logging.ERROR):
+        with start_local():
             for job, comparisons in zip(jobs, found, strict=True):
                 comparisons += job.beside({"Ray Data": peers.ray_through_buffer(job.shards)})
     for comparisons in found:

@@ -1,7 +1,7 @@
 """Other libraries' shuffled batches, each in the quickest of its documented set-ups on 2 cores.
 
-`datasets` and Ray Data hand over Arrow batches, which `to_numpy` pads with a few vectorised calls.
-Their own NumPy formats leave a list column as one array for each row, and are no quicker.
+`datasets` and Ray Data are quickest if they hand over Arrow batches, which `to_numpy` pads with a
+few vectorised calls. Their own NumPy formats leave a list column as one array for each row.
 """
 
 import logging
@@ -21,6 +21,16 @@ from benchmarks.feed_rows import BATCH, BUFFER, SHARDS, flat_values
 from shardline.feed import Batch, Shards
 
 Epoch = Callable[[], Iterable[Batch]]
+
+
+def datasets_in_numpy(kind: str, shards: Shards) -> Epoch:
+    """`Dataset.shuffle` and `with_format("numpy")`, as most users write it."""
+    shuffled = _huggingface(shards).shuffle(seed=0).with_format("numpy")
+
+    def padded(batch: Batch) -> Batch:
+        return {**batch, "x": _pad(np.concatenate(batch["x"]), np.array([*map(len, batch["x"])]))}
+
+    return lambda: map(padded if kind == "short" else dict, shuffled.iter(BATCH))
 
 
 def datasets_by_index(shards: Shards) -> Epoch:

@@ -16,8 +16,9 @@ import ray
 
 from benchmarks import corpus
 from benchmarks.results import Comparison, best_seconds
-from benchmarks.text_job import BATCH_ROWS, CORES, ROWS, TextJob, check_same, local_ray, text_job
+from benchmarks.text_job import BATCH_ROWS, CORES, ROWS, TextJob, check_same, text_job
 from shardline import open_dataset
+from shardline.execution.local_ray import start_local
 from shardline.formats.arrow import read_arrow, write_arrow
 from tasks.transforms.text import Tokenize
 
@@ -38,7 +39,7 @@ class TokenizeRow:
 
 
 def measure() -> Iterator[Comparison]:
-    with text_job(ROWS, files=20) as job, local_ray():
+    with text_job(ROWS, files=20) as job, start_local():
         (job.root / "by_row.py").write_text(BY_ROW_CODE)
         job.materialize(built := job.new_folder())
         expected = job.rows(built)

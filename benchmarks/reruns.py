@@ -18,7 +18,8 @@ import pyarrow.parquet as pq
 
 from benchmarks import corpus, tally
 from benchmarks.results import Comparison, in_new_process, seconds
-from benchmarks.text_job import BATCH_ROWS, CORES, ROWS, TextJob, check_same, local_ray, text_job
+from benchmarks.text_job import BATCH_ROWS, CORES, ROWS, TextJob, check_same, text_job
+from shardline.execution.local_ray import start_local
 
 Run = Callable[[], object]
 
@@ -28,12 +29,12 @@ PEER = f"datasets.map, num_proc={CORES}"
 
 
 def measure() -> Iterator[Comparison]:
-    with local_ray() as address:
+    with start_local() as cluster:
         with text_job(ROWS, FILES) as job:
             yield Comparison("one file added to 100", PEER, *after_new_files(job), target=20)
         with text_job(ROWS, FILES) as job:
             shutil.copy(tally.__file__, job.root)
-            work = "rerun after a kill at 80%"
+            address, work = cluster.address_info["gcs_address"], "rerun after a kill at 80%"
             times = np.min([after_a_kill(job, address, warm) for _ in range(2)], axis=0)
             yield Comparison(work, PEER, *times, target=4)
             yield Comparison(f"{work}, in a new process", PEER, *after_a_kill(job, address, cold))

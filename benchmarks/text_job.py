@@ -18,7 +18,6 @@ import pyarrow.parquet as pq
 
 import shardline
 from benchmarks import corpus
-from shardline.execution.local_ray import start_local
 from shardline.pipeline import Report
 from shardline.project import init_project
 from tasks.transforms.text import Tokenize
@@ -88,16 +87,6 @@ def text_job(rows: int, files: int) -> Iterator[TextJob]:
         source = {"splits": {"train": "in/*.parquet"}}
         job.config.write_text(json.dumps({"name": "job", "source": source, "stages": [stage]}))
         yield job
-
-
-@contextmanager
-def local_ray() -> Iterator[str]:
-    """The address of a Ray that this process is connected to. Shardline's runs use it as it is."""
-    cluster = start_local()
-    try:
-        yield cluster.address_info["gcs_address"]
-    finally:
-        cluster.disconnect()
 
 
 def check_same(name: str, theirs: pa.Table, ours: pa.Table) -> None:

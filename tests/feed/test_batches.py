@@ -75,6 +75,11 @@ def test_batches_equal_take_then_pad(
         assert {name: array.tolist() for name, array in batch.items()} == expected
 
 
+def test_a_loop_over_the_feed_itself_is_told_to_name_an_epoch(feed_of):
+    with pytest.raises(TypeError, match=r"feed\.epoch\(0\)"):
+        iter(feed_of(pa.table({"x": [1, 2]}), batch_size=1))
+
+
 def test_types_are_kept(feed_of):
     names = ["half", "flag", "text", "image", "matrix", "small", "words"]
     (batch,) = feed_of(every_kind(4, 5, 0), batch_size=4, columns=names).epoch()

@@ -173,6 +173,11 @@ def test_a_run_that_cannot_learn_says_why(project, overrides, error, message):
         train(project, overrides)
 
 
+def test_a_plan_finds_a_wrong_label_once_the_rows_are_built(elsewhere, usual):
+    with pytest.raises(ConfigError, match=r"train\.label names 'y'"):
+        elsewhere.plan({"train.label": "y"})
+
+
 def weights(report):
     model = keras.saving.load_model(report.model, compile=False)
     return np.concatenate([weight.ravel() for weight in model.get_weights()])

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from cyclopts import App, CycloptsError
 
-from shardline.cli import flows, gc, init, plan, preview, profile, show, submit, up, verify
+from shardline.cli import flows, gc, init, job, plan, preview, profile, show, submit, up, verify
 from shardline.cli.terminal import errors
 from shardline.errors import ConfigError, ShardlineError
 
@@ -21,7 +21,7 @@ _COMMANDS: tuple[Callable[..., int | None], ...] = (
 )
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
-app.command(submit.job)
+app.command(job.job)
 
 
 def main() -> None:

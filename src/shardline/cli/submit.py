@@ -1,4 +1,4 @@
-"""The commands that run a flow as a job of a Ray cluster, and look after such jobs."""
+"""The command that runs a flow as a job of a Ray cluster."""
 
 import os
 import shlex
@@ -9,31 +9,25 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import App, Parameter
+from cyclopts import Parameter
 
-from shardline.cli.flows import run_flow
+from shardline.cli.job import Address, find_dashboard
 from shardline.cli.options import ConfigFile, Flag, Force, Json, Set
 from shardline.cli.summary import print_report
-from shardline.cli.terminal import errors, results, results_only
+from shardline.cli.terminal import errors, results_only
 from shardline.cli.text import print_json, say
-from shardline.config import find_root, load_config, parse_overrides, root_around
+from shardline.config import parse_overrides
 from shardline.errors import ClusterError, ConfigError, StoppedError
 from shardline.execution.package import PROJECT_FOLDER
 from shardline.execution.services import Services, find_services
 from shardline.orchestration import submission
-from shardline.orchestration.jobs import Jobs, JobState, dashboard_url
+from shardline.orchestration.jobs import Jobs, JobState
 from shardline.orchestration.submission import Ticket
 from shardline.pipeline import Goal, Pipeline, Report, plan_steps
-from shardline.store import Store, in_use
+from shardline.store import in_use
 
-Address = Annotated[
-    str | None, Parameter(help="Ray's dashboard, by default that of `shardline up`.")
-]
 Flow = Annotated[Goal, Parameter(help="The flow to run.")]
 Detach = Annotated[Flag, Parameter(help="Print the job's id, and do not wait.")]
-JobId = Annotated[str, Parameter(help="The id that `submit` printed.")]
-
-job = App(name="job", help="Report on a submitted job, or stop it.")
 
 
 def submit(
@@ -52,7 +46,7 @@ def submit(
         pipeline = Pipeline(config, parse_overrides(overrides), force)
         plan_steps(pipeline, pipeline.steps_for(flow))
     services = find_services(pipeline.root)
-    url = _url(address, services)
+    url = find_dashboard(address, services)
     up = services if services and services.ray_dashboard == url else None
     config = config.resolve()
     id_ = f"{pipeline.config.name}-{uuid.uuid4().hex[:12]}".lstrip("-")
@@ -96,57 +90,6 @@ def submit(
     return _exit_status(state)
 
 
-@job.command
-def status(id_: JobId, /, *, address: Address = None, json: Json = False) -> None:
-    """Say whether a job is pending or running, or has succeeded, failed or been stopped."""
-    _print_state(_jobs(address).state(id_), json)
-
-
-@job.command
-def logs(id_: JobId, /, *, address: Address = None) -> None:
-    """Print what a job has written so far."""
-    sys.stdout.write(_jobs(address).logs(id_))
-
-
-@job.command
-def stop(id_: JobId, /, *, address: Address = None, json: Json = False) -> None:
-    """Stop a job. Its finished shards are kept."""
-    _print_state(_jobs(address).stop(id_), json)
-
-
-@job.command(show=False)
-def main(
-    id_: str,
-    flow: Goal,
-    config: Path,
-    /,
-    *,
-    overrides: Set = (),
-    force: Force = (),
-    detach: bool = False,
-) -> None:
-    """What a job runs on the cluster. The table goes to its log if nobody waits for it."""
-    store = Store.at(load_config(config, parse_overrides(overrides)).store, find_root(config))
-    ticket = Ticket(store, id_)
-    ticket.require()
-    report = run_flow(flow, config, overrides, force)
-    ticket.write(report.to_json())
-    if detach:
-        print_report(report, as_json=False)
-
-
-def _url(address: str | None, services: Services | None) -> str:
-    if address:
-        return dashboard_url(address)
-    if not services:
-        raise ConfigError("Give the cluster's dashboard with --address, or run `shardline up`.")
-    return services.ray_dashboard
-
-
-def _jobs(address: str | None) -> Jobs:
-    return Jobs(_url(address, find_services(root_around(Path()))))
-
-
 def _prefect_api(services: Services | None, url: str) -> str | None:
     api = os.environ.get("PREFECT_API_URL") or (services.prefect_api if services else None)
     if why := submission.why_unseen(api, url):
@@ -163,11 +106,3 @@ def _exit_status(state: JobState) -> int:
         return state.exit_code or 0
     cause = state.problem or f"its driver ended with status {state.exit_code}."
     raise ClusterError(f"The job {state.id} failed: {cause}")
-
-
-def _print_state(state: JobState, as_json: bool) -> None:
-    if as_json:
-        print_json(state)
-        return
-    detail = state.problem or (state.exit_code and f"exit status {state.exit_code}")
-    results.print(f"{state.status}: {detail}" if detail else state.status, soft_wrap=True)

@@ -1,7 +1,7 @@
 """The feed: order, gather and prefetch, put together in the one right sequence."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from shardline.errors import ConfigError
 from shardline.feed.batches import Batches, Progress
@@ -126,6 +126,9 @@ class Feed:
 
     def __len__(self) -> int:
         return self.steps
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("A feed has many epochs. Name one: `for batch in feed.epoch(0)`.")
 
     def epoch(self, epoch: int = 0, start_step: int = 0) -> Batches:
         """One epoch as dicts of NumPy arrays, which are the caller's to keep and to change.

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from shardline.config import HOOKS, TRAIN, Call, Config, Hook, Placement, Train
 from shardline.digests import digest_of
+from shardline.errors import ConfigError
 from shardline.execution.fanout import Executor
 from shardline.execution.user_code import UserCode
+from shardline.formats.schema import is_text, schema_from_text
 from shardline.lineage import Fingerprint
 from shardline.pipeline.drafts import Draft
 from shardline.pipeline.progress import Progress, announce
@@ -61,9 +63,26 @@ def train_job(
     known = {parent: manifest for parent, manifest in parents.items() if manifest}
     if len(known) < len(parents):
         return None, fingerprint
+    if not config.train.function and not hooks:  # which may add and change columns
+        _check_columns(config.train, config.feed.masks, known[step.inputs[0]])
     data = {s.split: store.uri_of(known[s]) for s in step.inputs}
     digest = digest_of(course.digest, [manifest.digest for manifest in known.values()])
     return TrainJob(config.name, digest, config.train, config.feed, code, hooks, data), fingerprint
+
+
+def _check_columns(train: Train, has_masks: bool, rows: Manifest) -> None:
+    schema = schema_from_text(rows.schema or "")
+    masks = [f"{name}_mask" for name in schema.names if has_masks]
+    for key, named in (("label", [train.label]), ("inputs", train.inputs or ())):
+        if unknown := set(named).difference(schema.names, masks):
+            raise ConfigError(
+                f"train.{key} names {min(unknown)!r}, and the columns are: "
+                f"{', '.join(schema.names)}."
+            )
+    if train.label in schema.names and is_text(schema.field(train.label).type):
+        raise ConfigError(
+            f"the label {train.label!r} is text. Turn it into ids in a stage, as LabelIds does."
+        )
 
 
 def _including(whole: Fingerprint, name: str, part: Fingerprint) -> Fingerprint:

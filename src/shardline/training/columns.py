@@ -6,17 +6,13 @@ from typing import Any
 import keras
 import pyarrow as pa
 
-from shardline.config import Train
 from shardline.errors import ConfigError
-from shardline.formats.schema import is_text
 from shardline.training.job import TrainJob
 
 
 def input_columns(model: keras.Model, job: TrainJob, schema: pa.Schema) -> Any:
     """Column names, nested as the model takes its inputs: one name, a list or a dict of them."""
     masks = [f"{name}_mask" for name in schema.names if job.feed.masks]
-    if not job.hooks:  # which may add and change columns
-        _check_columns(job.train, schema, masks)
     sequential = isinstance(model, keras.Sequential) and model.built and len(model.inputs) == 1
     takes = model.inputs[0] if sequential else getattr(model, "input", None)
     if given := job.train.inputs:
@@ -48,16 +44,3 @@ def columns_to_read(job: TrainJob, schema: pa.Schema, inputs: list[str]) -> Sequ
         return job.feed.columns
     wanted = {*inputs, job.train.label}
     return [name for name in schema.names if wanted & {name, f"{name}_mask"}]
-
-
-def _check_columns(train: Train, schema: pa.Schema, masks: list[str]) -> None:
-    for key, named in (("label", [train.label]), ("inputs", train.inputs or ())):
-        if unknown := set(named).difference(schema.names, masks):
-            raise ConfigError(
-                f"train.{key} names {min(unknown)!r}, and the columns are: "
-                f"{', '.join(schema.names)}."
-            )
-    if train.label in schema.names and is_text(schema.field(train.label).type):
-        raise ConfigError(
-            f"the label {train.label!r} is text. Turn it into ids in a stage, as LabelIds does."
-        )

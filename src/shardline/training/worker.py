@@ -6,6 +6,7 @@ import socket
 from collections import deque
 
 from shardline.execution.job import Site
+from shardline.startup import collect_garbage_rarely
 from shardline.training.job import Place, Tell, Trained, TrainJob
 
 QUIET_TENSORFLOW = {"TF_CPP_MIN_LOG_LEVEL": "3", "KERAS_BACKEND": "tensorflow"}
@@ -44,6 +45,7 @@ class Worker:
     """A Ray actor. While one of its threads trains, the other answers the driver."""
 
     def __init__(self) -> None:
+        collect_garbage_rarely()
         self._notes: deque[tuple[int, int, str]] = deque()
         self._latest: list[tuple[int, int, str]] = []
 

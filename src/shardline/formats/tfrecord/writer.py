@@ -152,6 +152,8 @@ def _entries(feature: Feature, column: Column) -> "Entries":
 
 
 def _integers(values: pa.Array) -> pa.Array:
+    """As int32 or int64, since each further type would cost a second of compiling."""
     if pa.types.is_temporal(values.type):
         return values.view(ticks_of(values.type))
-    return values.cast(pa.uint8()) if values.type == pa.bool_() else values
+    is_narrow = values.type == pa.int32() or values.type.bit_width < 32
+    return values.cast(pa.int32() if is_narrow else pa.int64())
