@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+from benchmarks import corpus
 from benchmarks.report import draw, markdown
 from benchmarks.results import Result, in_new_process, results_of
 
@@ -23,6 +24,8 @@ def main() -> None:
     if unknown := set(names).difference(NAMES):
         parser.error(f"there is no benchmark {min(unknown)!r}. There are {', '.join(NAMES)}.")
 
+    corpus.banking77_files()  # either says now that its files are missing
+    corpus.fashion_mnist_files()
     results: dict[str, list[Result]] = {}
     OUTPUT.mkdir(exist_ok=True)
     for name in names:

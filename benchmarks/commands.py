@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from benchmarks import corpus
 from benchmarks.results import Comparison, Figure, Result, best_seconds, seconds
 from benchmarks.text_job import ROWS, TextJob, text_job
 from shardline.execution.services import find_services
@@ -66,7 +65,7 @@ def cold_start(job: TextJob) -> Iterator[Result]:
     sides = {
         "ours": work,
         "Prefect's own server, then Ray": partial(python, job, EMPTY_FLOW + ONE_RAY_TASK),
-        "a datasets.map script": partial(python, job, WITH_DATASETS, corpus.tokenizer_file()),
+        "a datasets.map script": partial(python, job, WITH_DATASETS, job.tokenizer),
         "cached": partial(shardline, job, "run", expect="cached"),
     }
     times = best_seconds(sides, rounds=2)

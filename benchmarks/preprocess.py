@@ -14,7 +14,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import ray
 
-from benchmarks import corpus
 from benchmarks.results import Comparison, best_seconds
 from benchmarks.text_job import BATCH_ROWS, CORES, ROWS, TextJob, check_same, text_job
 from shardline import open_dataset
@@ -107,7 +106,7 @@ def plain_ray(job: TextJob, folder: str) -> ReadBack:
     """A task for each file, with no lineage, checksums or commits."""
     targets = [Path(folder, f"{number}.arrow") for number in range(len(job.files))]
     task = ray.remote(tokenize_file)
-    ray.get(list(map(partial(task.remote, corpus.tokenizer_file()), job.files, targets)))
+    ray.get(list(map(partial(task.remote, job.tokenizer), job.files, targets)))
     return lambda: pa.concat_tables(map(read_arrow, targets))
 
 
@@ -116,7 +115,7 @@ def ray_data(job: TextJob, folder: str) -> ReadBack:
     ray.data.DataContext.get_current().enable_progress_bars = False
     ray.data.read_parquet(job.files).map_batches(
         tokenize_table,
-        fn_args=[corpus.tokenizer_file()],
+        fn_args=[job.tokenizer],
         batch_size=BATCH_ROWS,
         batch_format="pyarrow",
     ).write_tfrecords(folder)

@@ -80,7 +80,7 @@ def cold(run: Run) -> float:
 
 
 def with_datasets(job: TextJob, cache: str, marks: Path) -> datasets.Dataset:
-    return job.with_datasets(cache, CORES, tally.Tallied(corpus.tokenizer_file(), marks))
+    return job.with_datasets(cache, CORES, tally.Tallied(job.tokenizer, marks))
 
 
 def kill_at_80_percent(run: Run, marks: Path) -> None:

@@ -30,9 +30,10 @@ CORES = len(os.sched_getaffinity(0))
 
 @dataclass(frozen=True)
 class TextJob:
-    """A project with the job's config and files."""
+    """A project with the job's config and files. Finding `tokenizer` takes a request to the Hub."""
 
     root: Path
+    tokenizer: str
 
     @property
     def config(self) -> Path:
@@ -60,7 +61,7 @@ class TextJob:
         datasets.disable_progress_bars()
         os.environ["TOKENIZERS_PARALLELISM"] = str(processes is None).lower()
         return datasets.Dataset.from_parquet(self.files, cache_dir=cache).map(
-            function or Tokenize(corpus.tokenizer_file()),
+            function or Tokenize(self.tokenizer),
             batched=True,
             batch_size=BATCH_ROWS,
             remove_columns=REMOVED,
@@ -71,7 +72,7 @@ class TextJob:
 @contextmanager
 def text_job(rows: int, files: int) -> Iterator[TextJob]:
     with tempfile.TemporaryDirectory() as folder:
-        job = TextJob(Path(folder))
+        job = TextJob(Path(folder), corpus.tokenizer_file())
         init_project(job.root)
         (job.root / "in").mkdir()
         table, size = corpus.queries(rows), rows // files
@@ -80,7 +81,7 @@ def text_job(rows: int, files: int) -> Iterator[TextJob]:
         stage = {
             "name": "tokenize",
             "map": "tasks.transforms.text:Tokenize",
-            "files": {"tokenizer": corpus.tokenizer_file()},
+            "files": {"tokenizer": job.tokenizer},
             "batch_size": BATCH_ROWS,
             "remove_columns": REMOVED,
         }

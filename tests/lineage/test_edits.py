@@ -157,6 +157,14 @@ RERUN = {
         "import random\nwith open('tasks/n.txt') as file:\n  n = file.read()\n  random.seed(n)\n"
         "def f(): return random.random()"
     ),
+    "library filled from an open file": from_file(
+        "import mimetypes\nwith open('tasks/n.txt') as file:\n"
+        "  mimetypes.types_map.update(n=file.read())\ndef f(): return mimetypes.types_map['n']"
+    ),
+    "library set from a name that is bound again": case(
+        "import csv\nn = «1|2»\nif True:\n  n *= 1000\n  csv.field_size_limit(n)\ndel n\n"
+        "def f(): return csv.field_size_limit()"
+    ),
     "package resource": from_file(
         "from importlib.resources import files\nN = (files('tasks') / 'n.txt').read_text()\n"
         "def f(): return N"

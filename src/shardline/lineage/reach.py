@@ -7,14 +7,14 @@ from collections import defaultdict, deque
 from pathlib import PurePath
 from types import FunctionType, ModuleType
 
-from shardline.digests import digest_bytes, digest_of
+from shardline.digests import digest_bytes, digest_file, digest_of
 from shardline.errors import ConfigError
 from shardline.lineage.importer import Importer
 from shardline.lineage.modules import Module, ProjectModules
 from shardline.lineage.names import Place, Resolver
 from shardline.lineage.references import Dotted, Reference, absolute, imports
 from shardline.lineage.syntax import Effect, Statement, is_inert
-from shardline.lineage.values import Location, UnhashableError, digest_value
+from shardline.lineage.values import Location, UnhashableError, digest_value, file_read
 
 WAY_OUT = "Build it in the __init__ of the stage's class, or pin the stage with `version:`."
 
@@ -155,6 +155,9 @@ class Reach:
             self._hashing = name
             try:
                 value = getattr(self._importer.load(module.name), name, NotImplemented)
+                path = file_read(value, self._modules.root)
+                if path and self._hands_to_a_library(module, name):
+                    value = digest_file(path)
                 self.values[_label(module, name)] = digest_value(value, self)
             except UnhashableError as error:
                 if (module, name) in self._globals:
@@ -162,6 +165,13 @@ class Reach:
                         f"{_label(module, name)} cannot be fingerprinted: it {error}. {WAY_OUT}"
                     ) from None
                 del self._temporaries[module, name]
+
+    def _hands_to_a_library(self, module: Module, name: str) -> bool:
+        """Whether a statement that binds `name` alters a library, where no value can be seen."""
+        statements = module.syntax.definitions.get(name, [])
+        paths = (path for each in statements for kind, path in each.effects if kind != "decorate")
+        places = (place for path in paths for place in self._resolver.in_module(module, path))
+        return any(not place.module and not _is_harmless(place) for place in places)
 
     def _load(self, path: Dotted) -> None:
         """Notes the modules that importing `path` runs."""
@@ -226,6 +236,8 @@ class Reach:
             for place in places:
                 if place.module is module and place.path and statement.is_done_with(place.path[0]):
                     self._temporaries[module, place.path[0]] = None
+                    for earlier in module.syntax.inherited(place.path[0], statement):
+                        self._count(module, place.path[0], earlier)
                 elif place.module:
                     self._reach(place)
                 else:
@@ -252,10 +264,8 @@ class Reach:
         matters = False
         for place in self._resolver.in_module(module, path):
             if place.module is None:
-                name = str(place)
-                is_harmless = name.startswith(_HARMLESS) and name not in _ALTERING_BUILTINS
-                matters |= kind != "decorate" and not is_harmless
-                self._may_alter_any |= name in _ALTERING_BUILTINS
+                matters |= kind != "decorate" and not _is_harmless(place)
+                self._may_alter_any |= str(place) in _ALTERING_BUILTINS
             elif kind != "store" and len(place.path) < 2:
                 matters |= kind == "call"
                 self._may_alter_any |= kind == "call"
@@ -274,6 +284,10 @@ class Reach:
             return not any(place.module or _REMEMBERS.fullmatch(place.path[-1]) for place in places)
 
         return is_inert(statement.node, is_plain)
+
+
+def _is_harmless(place: Place) -> bool:
+    return str(place).startswith(_HARMLESS) and str(place) not in _ALTERING_BUILTINS
 
 
 def _label(module: Module, name: str) -> str:

@@ -118,6 +118,14 @@ class ModuleSyntax:
             if name in self.rebound:  # as in `global torch; import torch`
                 self.aliases.setdefault(name, []).append(path)
 
+    def inherited(self, name: str, statement: Statement) -> list[Statement]:
+        """The earlier definitions whose value a statement may use before it binds the name anew."""
+        items = getattr(statement.node, "items", [])
+        if any(getattr(item.optional_vars, "id", None) == name for item in items):
+            return []  # the target of a `with`
+        definitions = self.definitions[name]
+        return definitions[: definitions.index(statement)]
+
     def variant(self, code: CodeType) -> int:
         """How many functions of its name come before one, as when `if` and `else` each have one."""
         statements = self.definitions.get(code.co_qualname.partition(".")[0], [])

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator
 from enum import Enum
 from functools import cached_property
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import (
     CellType,
     CodeType,
@@ -81,6 +81,14 @@ class Location:
 
 def digest_value(value: Any, follower: Follower) -> str:
     return digest_bytes(_Encoder(follower).encode(value).encode())
+
+
+def file_read(value: Any, root: Path) -> Path | None:
+    """The file that a value was opened to read, if it is a closed one."""
+    if _is_closed_file(value) and str(getattr(value, "mode", "")).startswith("r"):
+        path = root / str(getattr(value, "name", ""))
+        return path if path.is_file() else None
+    return None
 
 
 class _Encoder:

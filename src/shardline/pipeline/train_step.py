@@ -34,7 +34,7 @@ def train_draft(
         announce(Progress(work.step, done, total, note))
 
     def make(executor: Executor) -> Record:
-        from shardline.training.gang import train  # it brings the feed, which a plan does not need
+        from shardline.training.gang import train  # which a plan does not need
 
         return train(job, executor, tell, afresh=work.force)
 
@@ -48,13 +48,15 @@ def train_job(
     step: Step, store: Store, config: Config, parents: Mapping[Step, Manifest | None], bind: Bind
 ) -> tuple[TrainJob | None, Fingerprint]:
     """The job, unless some of its data is still to be built, and its fingerprint."""
+    from shardline.feed.state import VERSION  # a plan without training needs no feed
+
     assert config.train is not None
     code, fingerprint = bind(TRAIN, config.train)
     hooks = {}
     for name, hook in config.feed.hooks.items():
         hooks[name], part = bind(f"feed.{name}", hook)
         fingerprint = _including(fingerprint, f"feed.{name}", part)
-    feed = config.feed.model_dump(exclude={"prefetch", *HOOKS})
+    feed = config.feed.model_dump(exclude={"prefetch", *HOOKS}) | {"order": VERSION}
     course = fingerprint.with_settings(
         config.train.model_dump(exclude=_NOT_SETTINGS | _LENGTH)
         | {f"feed.{name}": value for name, value in feed.items()}

@@ -15,7 +15,7 @@ from shardline.sources.readers import reader_for
 from shardline.store.bucket import ChangedError
 
 # Raise this whenever the same file and settings could give other rows or another survey.
-READER_VERSION = 2
+READER_VERSION = 3
 
 
 def reader_settings(source: Source) -> dict[str, Any]:
