@@ -8,7 +8,7 @@ run: $(INSTALLED)
 	$(BIN)/shardline run configs/quickstart.yaml
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -41,10 +41,11 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """`make test` runs two groups side by side. The one for `shardline up` mostly waits."""
+    """`make test` runs three groups side by side, of which only `library` is always busy."""
     for item in items:
-        group = "orchestration" if item.path.parent.name == "orchestration" else "library"
-        item.add_marker(pytest.mark.xdist_group(group))
+        if not item.get_closest_marker("xdist_group"):
+            group = "orchestration" if item.path.parent.name == "orchestration" else "library"
+            item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")

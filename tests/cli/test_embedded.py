@@ -12,6 +12,7 @@ from tests.waiting import wait_until
 pytestmark = pytest.mark.skipif(not psutil.LINUX, reason="reads the sockets of other processes")
 
 
+@pytest.mark.xdist_group("own-servers")
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=lambda s: s.name)
 def test_it_keeps_to_loopback_and_leaves_no_process(project, tmp_path, ending):
     started = tmp_path / "started"

@@ -1,12 +1,13 @@
 """Follows each page as a reader would, in a new project, and compares what the page shows."""
 
 import doctest
+import io
 import os
 import re
 import runpy
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
@@ -23,8 +24,8 @@ VARYING = re.compile(r"\d+\.\d s\b|─+")  # a table's times, and the rule whose
 class Reader:
     """Does what a block says, in the working folder. A page's Python blocks share one scope."""
 
-    def __init__(self, capfd, server):
-        self.capfd, self.server = capfd, server
+    def __init__(self, server):
+        self.server = server
         self.scope = {"__name__": "example"}
 
     def follow(self, block):
@@ -44,11 +45,11 @@ class Reader:
         keep_configs_inline()
 
     def type_in(self, line, shown):
-        self.capfd.readouterr()
-        for words in commands(line):
-            self.run(words)
-            keep_configs_inline()
-        printed = self.capfd.readouterr().out
+        with redirect_stdout(io.StringIO()) as output:
+            for words in commands(line):
+                self.run(words)
+                keep_configs_inline()
+        printed = output.getvalue()
         want, got = (VARYING.sub("", text) for text in (shown, printed))
         if shown and not doctest.OutputChecker().check_output(want, got, LOOSELY):
             pytest.fail(f"$ {line}\nshows\n{shown}\nand printed\n{printed}")
@@ -96,7 +97,7 @@ def keep_configs_inline():
 
 
 @pytest.fixture
-def reader(project, request, capfd, monkeypatch):
+def reader(project, request, monkeypatch):
     @contextmanager
     def server():
         """Prefect may be imported already, and then it does not read the variable again."""
@@ -116,7 +117,7 @@ def reader(project, request, capfd, monkeypatch):
     for name in [name for name in sys.modules if name.partition(".")[0] == "tasks"]:
         del sys.modules[name]  # the repository's own, which `restore_imports` puts back
     keep_configs_inline()
-    return Reader(capfd, server)
+    return Reader(server)
 
 
 @pytest.mark.parametrize(

@@ -172,6 +172,7 @@ def test_a_second_up_and_a_taken_port_are_refused(up, project):
     assert "--dashboard-port" in errors
 
 
+@pytest.mark.xdist_group("own-servers")
 @pytest.mark.skipif(not psutil.LINUX, reason="reads the sockets of other processes")
 def test_it_keeps_to_loopback_stops_what_it_started_and_frees_its_schedules(tmp_path):
     project = Project(tmp_path / "project").init().write({"steps.py": STEPS})
