@@ -41,11 +41,11 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """`make test` runs three groups side by side, of which only `library` is always busy."""
+    """`make test` runs three groups at once: two of equal length, and one that mostly waits."""
     for item in items:
         if not item.get_closest_marker("xdist_group"):
-            group = "orchestration" if item.path.parent.name == "orchestration" else "library"
-            item.add_marker(pytest.mark.xdist_group(group))
+            is_heavy = item.path.parent.name in ("orchestration", "training")
+            item.add_marker(pytest.mark.xdist_group("services" if is_heavy else "library"))
 
 
 @pytest.fixture(scope="session")

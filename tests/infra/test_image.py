@@ -104,7 +104,7 @@ def test_the_store_the_data_and_secrets_stay_out_of_a_build(new_project, write, 
     private = [".shardline/blobs/a", ".venv/bin/python", ".env", "infra/.env", "dist/notes.txt"]
     write(new_project, dict.fromkeys([*private, "dist/a.whl"], ""))
     sent = send(new_project, tmp_path / "context")
-    assert sent == {"infra/Dockerfile", "infra/install.sh", "dist/a.whl"}
+    assert sent == {"infra/Dockerfile", "infra/install.sh", "prefect.yaml", "dist/a.whl"}
 
 
 def test_a_checkout_installs_itself(tmp_path):

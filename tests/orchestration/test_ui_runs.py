@@ -94,12 +94,12 @@ def test_a_workers_error_is_logged_with_the_users_frames_alone(up):
     up.project.cli("preprocess", configure(up, "raising", {"map": "ui_steps:fail"}), status=1)
     run = Seen(up.api, "raising")
     assert run.state()["type"] == "FAILED"
-    assert statuses(run.artifacts()["failing-steps"]) == [
+    assert statuses(run.artifacts()["raising-steps"]) == [
         ("source", "ran"),
         ("first", "failed"),
         ("later", "not started"),
     ]
-    tasks = {"failing: source (train)": "Completed", "failing: first (train)": "Failed"}
+    tasks = {"raising: source (train)": "Completed", "raising: first (train)": "Failed"}
     up.wait_until(lambda: run.tasks() == tasks)
     log = run.log()
     assert "StageError" not in log
