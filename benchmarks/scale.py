@@ -4,7 +4,7 @@ The stage is so light that what shows is Shardline's own cost.
 """
 
 import json
-import resource
+import re
 import subprocess
 import sys
 import tempfile
@@ -73,7 +73,8 @@ def by_shards(shards: int) -> list[Figure]:
         if report.stages[-1].shards_run != shards:
             raise AssertionError(f"{report.stages[-1].shards_run} shards ran, and not {shards}")
         planning = seconds(lambda: shardline.plan(config))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    # `getrusage` would give the peak of the process that started this one, if that is higher.
+    peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
     return [
         Figure(f"{shards:,} shards: driver's CPU time a shard", 1000 * spent / shards, "ms"),
         Figure(f"{shards:,} shards: driver's peak memory", peak / 1e6, "MB"),
