@@ -126,9 +126,8 @@ def group(units: Sequence[Unit], slots: int, *, on_gpu: bool = False) -> Iterato
         if on_gpu:
             is_full = len(some) >= len(units) / shares
         else:
-            is_full = size >= TASK_BYTES or len(some) >= min(
-                TASK_UNITS, (len(units) - place) // shares
-            )
+            most = min(TASK_UNITS, (len(units) - place) // shares)
+            is_full = size >= TASK_BYTES or len(some) >= most
         if is_full:
             yield some
             some, size = [], 0

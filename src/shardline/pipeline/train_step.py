@@ -6,7 +6,6 @@ from dataclasses import replace
 from shardline.config import HOOKS, TRAIN, Call, Config, Hook, Placement, Train
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
-from shardline.execution.fanout import Executor
 from shardline.execution.user_code import UserCode
 from shardline.formats.schema import is_text, schema_from_text
 from shardline.lineage import Fingerprint
@@ -14,7 +13,8 @@ from shardline.pipeline.drafts import Draft
 from shardline.pipeline.progress import Progress, announce
 from shardline.pipeline.steps import Step
 from shardline.pipeline.work import Work
-from shardline.store import Manifest, Output, Record, Store
+from shardline.store import Manifest, Output, Store
+from shardline.training.gang import train
 from shardline.training.job import TrainJob
 
 Bind = Callable[[str, Train | Hook], tuple[UserCode, Fingerprint]]
@@ -33,13 +33,8 @@ def train_draft(
     def tell(done: int, total: int, note: str) -> None:
         announce(Progress(work.step, done, total, note))
 
-    def make(executor: Executor) -> Record:
-        from shardline.training.gang import train  # which a plan does not need
-
-        return train(job, executor, tell, afresh=work.force)
-
     key = digest_of(job.course, job.train.model_dump(include=_LENGTH))
-    record = work.do_once(key, make)
+    record = work.do_once(key, lambda executor: train(job, executor, tell, afresh=work.force))
     output = Output(files=record.files, facts=record.facts) if record else Output()
     return Draft(fingerprint, output, len(work.missed), 1 - len(work.missed), int(not record))
 
