@@ -12,7 +12,8 @@ from typing import Any, Protocol
 from shardline.execution.declared import fetch, find_here
 from shardline.execution.package import COPIED_ROOT
 from shardline.sources import DeclaredFile
-from shardline.store import Record, Shard, Store
+from shardline.store import WARNINGS, Record, Shard, Store
+from shardline.warning import collecting
 
 _SET_BY_RAY = ("RAY_", "CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")
 
@@ -112,8 +113,14 @@ def perform(job: Job, site: Site, units: Sequence[Unit], force: bool) -> list[Re
     records = []
     for unit in units:
         done = None if force else site.store.lookup([unit.key]).get(unit.key)
-        records.append(done or site.store.commit(unit.key, job(unit.input, site), replace=force))
+        records.append(done or site.store.commit(unit.key, _do(job, unit, site), replace=force))
     return records
+
+
+def _do(job: Job, unit: Unit, site: Site) -> Record:
+    with collecting() as warnings:
+        record = job(unit.input, site)
+    return replace(record, facts={**record.facts, WARNINGS: warnings}) if warnings else record
 
 
 def name_rows(shard: Shard, start: int = 0, stop: int | None = None) -> str:

@@ -1,6 +1,6 @@
 """What a run did or a plan would do. `--json` prints it as it is."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 Status = Literal["ran", "cached", "stale"]
@@ -41,6 +41,7 @@ class TrainReport:
 class Report:
     stages: list[StageReport]
     train: TrainReport | None = None
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def is_cached(self) -> bool:
@@ -52,4 +53,5 @@ class Report:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Report":
         stages = [StageReport(**stage) for stage in fields["stages"]]
-        return cls(stages, fields["train"] and TrainReport(**fields["train"]))
+        train = fields["train"] and TrainReport(**fields["train"])
+        return cls(stages, train, fields.get("warnings", []))

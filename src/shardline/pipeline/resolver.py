@@ -20,6 +20,7 @@ from shardline.pipeline.steps import Step
 from shardline.pipeline.train_step import Bind, train_draft
 from shardline.pipeline.work import Work
 from shardline.store import VALUE, Manifest
+from shardline.warning import collecting
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Outcome:
     reasons: list[str]
     cause: list[str]
     seconds: float
+    warnings: tuple[str, ...] = ()
 
 
 class Resolver:
@@ -60,7 +62,8 @@ class Resolver:
         store = self.pipeline.store
         work = Work(step, store, self._executor, self._why_forced(step) is not None)
         try:
-            draft = self._draft(work)
+            with collecting() as warnings:
+                draft = self._draft(work)
             if draft.unknown and isinstance(step.stage, MapStage | FitStage | Train):
                 self.pipeline.check_call(step.stage)  # a plan finds what the run would fail on
         except StoppedError:
@@ -78,7 +81,9 @@ class Resolver:
         if manifest and self._executor:
             store.publish(manifest)
         seconds = time.perf_counter() - began
-        self.outcomes[step] = Outcome(step, draft, manifest, status, reasons, cause, seconds)
+        self.outcomes[step] = Outcome(
+            step, draft, manifest, status, reasons, cause, seconds, tuple(warnings)
+        )
         return self.outcomes[step]
 
     def _draft(self, work: Work) -> Draft:

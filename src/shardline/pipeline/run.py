@@ -91,7 +91,13 @@ def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
 def _report(store: Store, outcomes: list[Outcome]) -> Report:
     trained = [o for o in outcomes if isinstance(o.step.stage, Train)]
     stages = [_stage_report(store, o) for o in outcomes if not isinstance(o.step.stage, Train)]
-    return Report(stages, _train_report(store, trained[0]) if trained else None)
+    train = _train_report(store, trained[0]) if trained else None
+    return Report(stages, train, warnings_of(outcomes))
+
+
+def warnings_of(outcomes: Iterable[Outcome]) -> list[str]:
+    """Each under its stage's name, and once if several of its splits have it."""
+    return list(dict.fromkeys(f"{o.step.name}: {text}" for o in outcomes for text in o.warnings))
 
 
 def _stage_report(store: Store, outcome: Outcome) -> StageReport:

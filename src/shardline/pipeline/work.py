@@ -7,7 +7,8 @@ from shardline.execution.fanout import Executor
 from shardline.execution.job import Job, Unit
 from shardline.pipeline.progress import Progress, announce
 from shardline.pipeline.steps import Step
-from shardline.store import Record, Store
+from shardline.store import WARNINGS, Record, Store
+from shardline.warning import warn
 
 
 class Work:
@@ -40,7 +41,10 @@ class Work:
             for done, (unit, record) in enumerate(results, 1):
                 records[unit.key] = record
                 announce(Progress(self.step, done, len(missing)))
-        return [records.get(key) for key in keys]
+        found = [records.get(key) for key in keys]
+        for text in (text for each in found if each for text in each.facts.get(WARNINGS, ())):
+            warn(text)
+        return found
 
     def do_once(self, key: str, make: Callable[[Executor], Record]) -> Record | None:
         """The same for a single piece of work that places itself on the cluster."""

@@ -14,6 +14,9 @@ FORMAT_VERSION = 1
 VALUE, FEATURES, MODEL = "value", "features", "model"
 """The names under `files` of a fitted value, a TFRecord description and a trained model."""
 
+WARNINGS = "warnings"
+"""The name under a record's `facts` of what its job warned of."""
+
 
 @dataclass(frozen=True)
 class Blob:
