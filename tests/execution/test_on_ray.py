@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -98,3 +100,28 @@ def test_small_units_share_tasks_but_leave_no_slot_idle():
     assert (small[:10], small[-8:], sum(small)) == ([32] * 10, [1] * 8, 640)
     assert small == sorted(small, reverse=True)
     assert sizes(640, 64 << 20) == [1] * 640
+
+
+TWO_THREADS = """
+import os, shardline, threading, time
+first = threading.Thread(target=shardline.materialize, args=["pipeline.yaml"])
+first.start()
+while not os.path.exists("../first"):
+    time.sleep(0.05)
+threading.Thread(target=lambda: (first.join(), os.mkdir("../ended"))).start()
+second = {"stages.m.args": {"name": "second", "after": "ended"}}
+print(shardline.materialize("pipeline.yaml", second).stages[-1].rows)
+"""
+
+
+def test_the_first_of_two_threads_to_finish_leaves_the_cluster_to_the_other(project):
+    code = """
+        import os, time
+        def f(batch, name="first", after="second"):
+            os.makedirs(f"../{name}", exist_ok=True)
+            while not os.path.exists(f"../{after}"):
+                time.sleep(0.05)
+    """
+    project.map(code).configure(source={"splits": {"train": "in/000.jsonl"}})
+    command = [sys.executable, "-c", TWO_THREADS]
+    assert subprocess.check_output(command, cwd=project.root, timeout=200).split()[-1] == b"3"

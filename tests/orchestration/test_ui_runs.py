@@ -162,6 +162,24 @@ def test_an_artifact_that_cannot_be_posted_is_only_a_warning(up, monkeypatch):
     assert run.log().count("was not posted") == 2
 
 
+def test_a_task_with_retries_is_tried_again_and_warnings_are_shown(project, prefect_url, tmp_path):
+    code = f"""
+        import os
+        def f(batch):
+            if not os.path.exists({str(tmp_path / "tried")!r}):
+                os.mkdir({str(tmp_path / "tried")!r})
+                raise ConnectionError("down")
+            return {{"v": []}}
+    """
+    project.init().data([{"v": 0}]).map(code).configure(name="retried")
+    project.edit("tasks/stages.py", "@task(", "@task(retries=2,")
+    project.cli("preprocess", project.config, env={"PREFECT_API_URL": prefect_url})
+    run = Seen(prefect_url, "retried")
+    assert run.state()["type"] == "COMPLETED"
+    [row] = json.loads(run.artifacts()["retried-warnings"])
+    assert row["warning"].startswith("m: the split train is left with no rows")
+
+
 def test_a_run_with_the_embedded_server_is_whole_in_another(project, prefect_url):
     """The servers share only their database. Cached steps end in a burst, just before the stop."""
     copies = [{"name": f"copy{i}", "map": "steps:copy"} for i in range(15)]

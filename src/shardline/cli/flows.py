@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from shardline.cli.bars import progress_bars
-from shardline.cli.options import ConfigFile, Force, Json, Set
+from shardline.cli.options import ConfigFile, Force, Json, RetrySetAside, Set
 from shardline.cli.summary import print_report
 from shardline.cli.terminal import errors, results_only
 from shardline.config import parse_overrides
@@ -13,27 +13,46 @@ from shardline.execution.cluster import INLINE, open_cluster
 from shardline.execution.services import find_services
 from shardline.lineage import ProjectCode
 from shardline.pipeline import Goal, Pipeline, Report, plan_steps
+from shardline.pipeline.pipeline import forcing
 
 
 def run(
-    config: ConfigFile, /, *, overrides: Set = (), force: Force = (), json: Json = False
+    config: ConfigFile,
+    /,
+    *,
+    overrides: Set = (),
+    force: Force = (),
+    retry_set_aside: RetrySetAside = False,
+    json: Json = False,
 ) -> None:
     """Preprocess, then train, skipping all that is unchanged."""
-    print_report(run_flow("pipeline", config, overrides, force), json)
+    print_report(run_flow("pipeline", config, overrides, forcing(force, retry_set_aside)), json)
 
 
 def preprocess(
-    config: ConfigFile, /, *, overrides: Set = (), force: Force = (), json: Json = False
+    config: ConfigFile,
+    /,
+    *,
+    overrides: Set = (),
+    force: Force = (),
+    retry_set_aside: RetrySetAside = False,
+    json: Json = False,
 ) -> None:
     """Bring every stage and export up to date."""
-    print_report(run_flow("preprocess", config, overrides, force), json)
+    print_report(run_flow("preprocess", config, overrides, forcing(force, retry_set_aside)), json)
 
 
 def train(
-    config: ConfigFile, /, *, overrides: Set = (), force: Force = (), json: Json = False
+    config: ConfigFile,
+    /,
+    *,
+    overrides: Set = (),
+    force: Force = (),
+    retry_set_aside: RetrySetAside = False,
+    json: Json = False,
 ) -> None:
     """Train the model, after bringing the stages that it needs up to date."""
-    print_report(run_flow("train", config, overrides, force), json)
+    print_report(run_flow("train", config, overrides, forcing(force, retry_set_aside)), json)
 
 
 def run_flow(

@@ -22,6 +22,7 @@ Force = Annotated[
     tuple[str, ...],
     Parameter(negative=(), show_default=False, help="Redo this stage even if cached. Repeatable."),
 ]
+RetrySetAside = Annotated[Flag, Parameter(help="Try the rows that were set aside again.")]
 Json = Annotated[Flag, Parameter(help="Print one JSON object instead.")]
 Stage = Annotated[str | None, Parameter(help="The stage, by default the last that makes rows.")]
 Split = Annotated[str | None, Parameter(help="The split, by default train.")]

@@ -1,14 +1,22 @@
 from shardline import pipeline
-from shardline.cli.options import ConfigFile, Force, Json, Set
+from shardline.cli.options import ConfigFile, Force, Json, RetrySetAside, Set
 from shardline.cli.summary import print_report
 from shardline.cli.terminal import results_only
 from shardline.config import parse_overrides
 
 
 def plan(
-    config: ConfigFile, /, *, overrides: Set = (), force: Force = (), json: Json = False
+    config: ConfigFile,
+    /,
+    *,
+    overrides: Set = (),
+    force: Force = (),
+    retry_set_aside: RetrySetAside = False,
+    json: Json = False,
 ) -> None:
     """Say what would run and why. Starts nothing."""
     with results_only():
-        report = pipeline.plan(config, parse_overrides(overrides), force)
+        report = pipeline.plan(
+            config, parse_overrides(overrides), force, retry_set_aside=retry_set_aside
+        )
     print_report(report, json)

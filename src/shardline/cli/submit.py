@@ -12,7 +12,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from shardline.cli.job import Address, find_dashboard
-from shardline.cli.options import ConfigFile, Flag, Force, Json, Set
+from shardline.cli.options import ConfigFile, Flag, Force, Json, RetrySetAside, Set
 from shardline.cli.summary import print_report
 from shardline.cli.terminal import errors, results_only
 from shardline.cli.text import print_json, say
@@ -24,6 +24,7 @@ from shardline.orchestration import submission
 from shardline.orchestration.jobs import Jobs, JobState
 from shardline.orchestration.submission import Ticket
 from shardline.pipeline import Goal, Pipeline, Report, plan_steps
+from shardline.pipeline.pipeline import forcing
 from shardline.store import in_use
 
 Flow = Annotated[Goal, Parameter(help="The flow to run.")]
@@ -38,10 +39,12 @@ def submit(
     flow: Flow = "pipeline",
     overrides: Set = (),
     force: Force = (),
+    retry_set_aside: RetrySetAside = False,
     json: Json = False,
     detach: Detach = False,
 ) -> int:
     """Send the project to a Ray cluster, and run a flow there. Ctrl-C stops the job."""
+    force = forcing(force, retry_set_aside)
     with results_only():
         pipeline = Pipeline(config, parse_overrides(overrides), force)
         plan_steps(pipeline, pipeline.steps_for(flow))

@@ -7,7 +7,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from shardline.cli.terminal import results
-from shardline.cli.text import counted, print_json
+from shardline.cli.text import counted, print_json, say
 from shardline.pipeline import Report
 from shardline.pipeline.report import StageReport, TrainReport
 
@@ -33,6 +33,8 @@ def print_report(report: Report, as_json: bool) -> None:
     results.print(table)
     for line in _closing_lines(report):
         results.print(line, soft_wrap=True)
+    for text in report.warnings:
+        say(f"Warning from {text}", "yellow")
 
 
 def _status(part: StageReport | TrainReport) -> Text:

@@ -27,10 +27,15 @@ class ConformJob:
 
 @dataclass(frozen=True)
 class HoldoutJob:
-    """Keeps the rows that are held out, or the others."""
+    """Keeps the rows that are held out, or the others.
+
+    `earlier` counts the holdouts that these rows have passed with the same key and seed. Those
+    have sorted them by that hash, so this one needs another.
+    """
 
     holdout: Holdout
     held_out: bool
+    earlier: int
 
     def __call__(self, shard: Shard, site: Site) -> Record:
         table = read_shard(site.store, shard)
@@ -48,7 +53,8 @@ class HoldoutJob:
     def _holds_out(self, key: tuple[object, ...]) -> bool:
         # As text, so that no row moves when a new file widens the key from 7 to 7.0 or "7".
         texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in key]
-        point = int(digest_of(self.holdout.seed, texts), 16) / 16**DIGEST_LENGTH
+        salt = [self.earlier] if self.earlier else []
+        point = int(digest_of(self.holdout.seed, texts, *salt), 16) / 16**DIGEST_LENGTH
         return point < self.holdout.fraction
 
 

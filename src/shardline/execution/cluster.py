@@ -3,6 +3,7 @@
 import logging
 import sys
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -104,20 +105,24 @@ class Cluster:
 
 
 _open: dict[str, Cluster] = {}
+_users: Counter[str] = Counter()
+_opening = threading.Lock()
 
 
 @contextmanager
 def open_cluster(address: str, root: Path) -> Iterator[Cluster]:
-    """The cluster at `address`. A block inside another shares its connection."""
-    if address in _open:
-        yield _open[address]
-        return
-    cluster = _open[address] = Cluster(address, root)
+    """The cluster at `address`. Blocks that overlap share it, and the last to end closes it."""
+    with _opening:
+        if not _users[address]:
+            _open[address] = Cluster(address, root)
+        _users[address] += 1
     try:
-        yield cluster
+        yield _open[address]
     finally:
-        del _open[address]
-        cluster.close()
+        with _opening:
+            _users[address] -= 1
+            if not _users[address]:
+                _open.pop(address).close()
 
 
 def result_of(ray: Any, reference: Any) -> Any:

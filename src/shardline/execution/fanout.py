@@ -44,11 +44,11 @@ class Executor:
         return Nodes(self.cluster, self.site, self.declared, self.check_running)
 
     def run(
-        self, job: Job, units: Sequence[Unit], resources: Resources, force: bool
+        self, job: Job, units: Sequence[Unit], resources: Resources, commit: bool
     ) -> Iterator[tuple[Unit, Record]]:
         if self.cluster.address == INLINE:
-            return self._inline(job, units, force)
-        return self._on_ray(job, units, resources, force)
+            return self._inline(job, units, commit)
+        return self._on_ray(job, units, resources, commit)
 
     def check_running(self) -> None:
         if self.stop.is_set():
@@ -62,15 +62,15 @@ class Executor:
             yield
 
     def _inline(
-        self, job: Job, units: Sequence[Unit], force: bool
+        self, job: Job, units: Sequence[Unit], commit: bool
     ) -> Iterator[tuple[Unit, Record]]:
         for unit in units:
             with self.in_this_process():
-                [record] = perform(job, self.site, [unit], force)
+                [record] = perform(job, self.site, [unit], commit)
             yield unit, record
 
     def _on_ray(
-        self, job: Job, units: Sequence[Unit], resources: Resources, force: bool
+        self, job: Job, units: Sequence[Unit], resources: Resources, commit: bool
     ) -> Iterator[tuple[Unit, Record]]:
         ray = self.cluster.ray()
         needs = {"CPU": resources.cpus, "GPU": resources.gpus, "memory": resources.memory or 0}
@@ -92,7 +92,7 @@ class Executor:
                 # More tasks than slots keep the workers busy, and tell an autoscaler to grow.
                 while waiting and len(running) < 2 * slots + 2:
                     some = waiting.popleft()
-                    call = partial(_task, job, posting.site, some, force, resources.cpus)
+                    call = partial(_task, job, posting.site, some, commit, resources.cpus)
                     send = task.options(**posting.options).remote
                     running[send(posting.nodes, ray.cloudpickle.dumps(call))] = some
                 # A wait looks at every running task, so each takes all that are done by then.
@@ -143,7 +143,7 @@ def _cancel(ray: Any, references: list[Any]) -> None:
             ray.cancel(reference, force=True)
 
 
-def _task(job: Job, site: Site, units: list[Unit], force: bool, cpus: float) -> list[Record]:
+def _task(job: Job, site: Site, units: list[Unit], commit: bool, cpus: float) -> list[Record]:
     site = site.enter()
     if site.driver_root:
         require_sources(site, [unit.input for unit in units])
@@ -152,4 +152,4 @@ def _task(job: Job, site: Site, units: list[Unit], force: bool, cpus: float) -> 
     os.environ["RAYON_NUM_THREADS"] = str(threads)
     os.environ["TOKENIZERS_PARALLELISM"] = str(threads > 1).lower()
     pa.set_cpu_count(threads)
-    return perform(job, site, units, force)
+    return perform(job, site, units, commit)

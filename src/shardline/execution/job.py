@@ -108,13 +108,15 @@ class Job(Protocol):
     def __call__(self, input: Any, site: Site, /) -> Record: ...
 
 
-def perform(job: Job, site: Site, units: Sequence[Unit], force: bool) -> list[Record]:
-    """Do each unit and commit it at once, unless another run or an earlier try has done so."""
-    records = []
-    for unit in units:
-        done = None if force else site.store.lookup([unit.key]).get(unit.key)
-        records.append(done or site.store.commit(unit.key, _do(job, unit, site), replace=force))
-    return records
+def perform(job: Job, site: Site, units: Sequence[Unit], commit: bool) -> list[Record]:
+    """Do each unit. With `commit` it is filed at once, or skipped if another try has done so."""
+    if not commit:
+        return [_do(job, unit, site) for unit in units]
+    return [
+        site.store.lookup([unit.key]).get(unit.key)
+        or site.store.commit(unit.key, _do(job, unit, site))
+        for unit in units
+    ]
 
 
 def _do(job: Job, unit: Unit, site: Site) -> Record:

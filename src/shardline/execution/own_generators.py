@@ -1,9 +1,10 @@
 """The random generators that a stage's code keeps for itself, as in `R = random.Random(0)`."""
 
 import gc
+import pickle
 import random
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
@@ -39,17 +40,33 @@ class OwnGenerator:
 def own_generators(built: Any, modules: Mapping[str, ModuleType]) -> list[OwnGenerator]:
     """Those in `built` and in the modules' globals, within containers and the project's objects."""
     kinds: tuple[type, ...] = (random.Random, np.random.RandomState, np.random.Generator)
-    shared = [random.choice.__self__, np.random.choice.__self__]  # type: ignore[attr-defined]
+    shared = _shared()
     if "torch" in sys.modules:
         import torch
 
-        kinds, shared = (*kinds, torch.Generator), [*shared, torch.default_generator]
+        kinds = (*kinds, torch.Generator)
     found = {id(value): value for value in _held(built, modules) if issubclass(type(value), kinds)}
     return [
         OwnGenerator(generator, digest_of(repr(_state(generator))))
         for generator in found.values()
         if generator not in shared and not isinstance(generator, random.SystemRandom)
     ]
+
+
+def noticing_draws(own: Iterable[Any]) -> Callable[[], bool]:
+    """A function that says whether these generators, or the global ones, have been used since."""
+    generators = [*own, *_shared()]
+
+    def states() -> bytes:
+        return pickle.dumps(list(map(_state, generators)))
+
+    before = states()
+    return lambda: states() != before
+
+
+def _shared() -> list[Any]:
+    shared = [random.choice.__self__, np.random.choice.__self__]  # type: ignore[attr-defined]
+    return [*shared, sys.modules["torch"].default_generator] if "torch" in sys.modules else shared
 
 
 def _held(built: Any, modules: Mapping[str, ModuleType]) -> Iterator[Any]:

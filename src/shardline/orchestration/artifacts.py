@@ -58,6 +58,11 @@ def steps_table(
     return Artifact("table", f"What ran and why: {counts}", json.dumps(rows))
 
 
+def warnings_table(warnings: Sequence[str]) -> Artifact:
+    rows = [{"warning": text} for text in warnings]
+    return Artifact("table", f"Warnings: {len(rows)}", json.dumps(rows))
+
+
 def dataset_card(card: Card, set_aside: Sequence[Card]) -> Artifact:
     """`set_aside` has the cards of the stages that set rows aside on the way to this one."""
     sizes = [(kind, decimal(size)) for kind, size in card.bytes.items()]

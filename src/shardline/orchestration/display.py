@@ -16,6 +16,7 @@ from shardline.orchestration.artifacts import Artifact, artifact_key
 from shardline.orchestration.poster import Make, Poster, posting
 from shardline.pipeline import Progress, Run, Step, watching
 from shardline.pipeline.card import card_of
+from shardline.pipeline.run import warnings_of
 from shardline.store import Manifest
 
 
@@ -57,6 +58,10 @@ class Display:
             artifacts.steps_table, self._run.steps, self._run.outcomes, self._unfinished
         )
         self._post(("steps",), table, None)
+        if warnings := warnings_of(self._run.outcomes.values()):
+            self._post(("warnings",), partial(artifacts.warnings_table, warnings), None)
+            for text in warnings:
+                get_run_logger().warning("%s", text)
 
     def _show_percent(self, step: Step, percent: int, task_run_id: UUID | None) -> None:
         if self._percents.get(step) != percent:

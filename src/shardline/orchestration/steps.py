@@ -78,6 +78,8 @@ def submit_steps(run: Run, stage: Task[..., Any], train: Task[..., Any] | None =
             display.ended(step, future.state)
             if future.state.is_completed():
                 graph.done(step)
+            else:  # after any retries that the task has
+                run.stop()
     return run.report()
 
 

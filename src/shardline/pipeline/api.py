@@ -8,7 +8,7 @@ from shardline.config import EXPORT
 from shardline.errors import ConfigError, StaleError
 from shardline.execution.cluster import INLINE
 from shardline.pipeline.lookup import first_stale_or
-from shardline.pipeline.pipeline import ConfigPath, Overrides, Pipeline
+from shardline.pipeline.pipeline import ConfigPath, Overrides, Pipeline, forcing
 from shardline.pipeline.report import Report
 from shardline.pipeline.resolver import Outcome, Resolver
 from shardline.pipeline.run import Run, open_run, plan_steps
@@ -20,9 +20,15 @@ if TYPE_CHECKING:
 STEPS_AT_ONCE = 16
 
 
-def plan(config: ConfigPath, overrides: Overrides = None, force: Iterable[str] = ()) -> Report:
+def plan(
+    config: ConfigPath,
+    overrides: Overrides = None,
+    force: Iterable[str] = (),
+    *,
+    retry_set_aside: bool = False,
+) -> Report:
     """What a run would do and why. It starts nothing."""
-    pipeline = Pipeline(config, overrides, force)
+    pipeline = Pipeline(config, overrides, forcing(force, retry_set_aside))
     return plan_steps(pipeline, pipeline.steps)
 
 
@@ -32,12 +38,13 @@ def materialize(
     force: Iterable[str] = (),
     *,
     train: bool = False,
+    retry_set_aside: bool = False,
 ) -> Report:
     """Bring every stage up to date, and with `train` the model too.
 
     materialize("configs/quickstart.yaml", {"cluster": "inline", "feed.seed": 1})
     """
-    pipeline = Pipeline(config, overrides, force)
+    pipeline = Pipeline(config, overrides, forcing(force, retry_set_aside))
     return build(pipeline, pipeline.steps_for("pipeline" if train else "preprocess"))
 
 
@@ -90,7 +97,11 @@ def _build_side_by_side(run: Run, threads: ThreadPoolExecutor) -> None:
 
     def build(step: Step) -> Outcome:
         wait([futures[parent] for parent in step.parents])
-        return run.build(step)
+        try:
+            return run.build(step)
+        except Exception:
+            run.stop()
+            raise
 
     for step in run.steps:
         futures[step] = threads.submit(build, step)

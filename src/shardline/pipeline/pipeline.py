@@ -22,6 +22,9 @@ Code = MapStage | FitStage | Train | Generator | Hook
 Goal = Literal["preprocess", "train", "pipeline"]
 Overrides = Mapping[str, Any] | None
 
+SET_ASIDE = "set-aside rows"
+"""Among the stages to `force`, this has the rows that were set aside tried again."""
+
 
 @dataclass(frozen=True)
 class Inspected:
@@ -30,6 +33,11 @@ class Inspected:
     code: Fingerprint | None
     files: dict[str, DeclaredFile]
     fingerprint: Fingerprint
+
+
+def forcing(force: Iterable[str], retry_set_aside: bool) -> tuple[str, ...]:
+    """Both as the one parameter that flows take."""
+    return (*([force] if isinstance(force, str) else force), *[SET_ASIDE] * retry_set_aside)
 
 
 class Pipeline:
@@ -44,7 +52,8 @@ class Pipeline:
         self.declared: dict[str, DeclaredFile] = {}
         self.store = Store.at(self.config.store, self.root)
         self.steps = steps_of(self.config)
-        self.forced = frozenset([force] if isinstance(force, str) else force)
+        asked = frozenset([force] if isinstance(force, str) else force)
+        self.forced, self.retries_set_aside = asked - {SET_ASIDE}, SET_ASIDE in asked
         self._code = ProjectCode(self.root)
         self._inspected: dict[str, Inspected] = {}
         names = list(dict.fromkeys(step.name for step in self.steps))

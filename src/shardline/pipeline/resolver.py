@@ -19,8 +19,8 @@ from shardline.pipeline.stage_steps import Rows, export_draft, fit_draft, holdou
 from shardline.pipeline.steps import Step
 from shardline.pipeline.train_step import Bind, train_draft
 from shardline.pipeline.work import Work
-from shardline.store import VALUE, Manifest
-from shardline.warning import collecting
+from shardline.store import VALUE, Manifest, Record, replacements
+from shardline.warning import collecting, warn
 
 
 @dataclass(frozen=True)
@@ -54,16 +54,28 @@ class Resolver:
         self.outcomes: dict[Step, Outcome] = {}
         self._executor = executor
         self._renew = renew
+        self._journaled = {} if executor else replacements.unfinished(pipeline.store)
+        self._replacements: dict[str, dict[str, Record]] = {}
         self._sources = SourceSteps(pipeline)
 
     def resolve(self, step: Step) -> Outcome:
         """The step's outcome. Its parents must have been resolved."""
         began = time.perf_counter()
         store = self.pipeline.store
-        work = Work(step, store, self._executor, self._why_forced(step) is not None)
+        by_hand = any(call.version is not None or not call.cache for call in self._calls(step))
+        work = Work(
+            step,
+            store,
+            self._executor,
+            force=self._why_forced(step) is not None,
+            owner=self.pipeline.config.name if by_hand else None,
+            journaled=self._journaled,
+            replacements=self._replacements.setdefault(step.name, {}),
+        )
         try:
             with collecting() as warnings:
                 draft = self._draft(work)
+                self._warn_if_emptied(step, draft)
             if draft.unknown and isinstance(step.stage, MapStage | FitStage | Train):
                 self.pipeline.check_call(step.stage)  # a plan finds what the run would fail on
         except StoppedError:
@@ -77,7 +89,7 @@ class Resolver:
             reasons = []
         else:
             status = "ran" if self._executor else "stale"
-            reasons = reasons or ["stored output is missing or cut short"]
+            reasons = work.reasons or reasons or ["stored output is missing or cut short"]
         if manifest and self._executor:
             store.publish(manifest)
         seconds = time.perf_counter() - began
@@ -85,6 +97,15 @@ class Resolver:
             step, draft, manifest, status, reasons, cause, seconds, tuple(warnings)
         )
         return self.outcomes[step]
+
+    def replace_forced(self, stage: str) -> None:
+        """Let what a forced stage has made, on all of its splits, take the old records' place."""
+        replacements.replace_all(self.pipeline.store, self._replacements.pop(stage, {}))
+
+    def _warn_if_emptied(self, step: Step, draft: Draft) -> None:
+        had_rows = all(self.outcomes[parent].draft.output.rows for parent in step.inputs)
+        if step.gives_rows and had_rows and not (draft.unknown or draft.output.rows):
+            warn(f"the split {step.split} is left with no rows. Check this stage's settings.")
 
     def _draft(self, work: Work) -> Draft:
         step, stage = work.step, work.step.stage
@@ -96,7 +117,9 @@ class Resolver:
             case Export():
                 return export_draft(work, self._rows(step), stage)
             case MapStage():
-                return map_draft(work, self._rows(step), stage, *self._code(step, step.name, stage))
+                code = self._code(step, step.name, stage)
+                retry = self.pipeline.retries_set_aside
+                return map_draft(work, self._rows(step), stage, *code, retry_set_aside=retry)
             case FitStage():
                 return fit_draft(work, self._rows(step), stage, *self._code(step, step.name, stage))
             case Train():
@@ -173,10 +196,16 @@ class Resolver:
     def _why_forced(self, step: Step) -> str | None:
         if step.name in self.pipeline.forced:
             return "forced"
-        calls: list[object] = [step.stage]
-        if isinstance(step.stage, Source):
-            calls += step.stage.generators(step.split)
-        elif isinstance(step.stage, Train):
-            calls += self.pipeline.config.feed.hooks.values()
-        uncached = any(isinstance(call, Call) and not call.cache for call in calls)
+        uncached = not all(call.cache for call in self._calls(step))
         return "cache: false" if uncached and self._renew else None
+
+    def _calls(self, step: Step) -> list[Call]:
+        """The project code that a step runs."""
+        match step.stage:
+            case Source():
+                return [*step.stage.generators(step.split)]
+            case Train():
+                return [step.stage, *self.pipeline.config.feed.hooks.values()]
+            case Call():
+                return [step.stage]
+        return []

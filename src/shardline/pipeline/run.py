@@ -14,7 +14,7 @@ from shardline.pipeline.pipeline import Pipeline
 from shardline.pipeline.report import Report, StageReport, TrainReport
 from shardline.pipeline.resolver import Outcome, Resolver
 from shardline.pipeline.steps import Step
-from shardline.store import MODEL, Store, in_use
+from shardline.store import MODEL, Store, in_use, replacements
 
 
 def plan_steps(pipeline: Pipeline, steps: Iterable[Step]) -> Report:
@@ -26,7 +26,8 @@ def plan_steps(pipeline: Pipeline, steps: Iterable[Step]) -> Report:
 class Run:
     """One pass over some steps of a pipeline, which its caller builds in their order.
 
-    Steps whose parents are built may be built side by side. The first failure stops the others.
+    Steps whose parents are built may be built side by side, and one that failed may be tried again.
+    The caller stops the others once a failure is final.
     """
 
     def __init__(self, pipeline: Pipeline, steps: list[Step], executor: Executor) -> None:
@@ -34,18 +35,23 @@ class Run:
         self.steps = steps
         self._executor = executor
         self._resolver = Resolver(pipeline, executor)
-        self._failures: list[Exception] = []
+        self._failures: dict[Step, Exception] = {}
 
     def build(self, step: Step) -> Outcome:
         try:
             self._executor.check_running()
-            return self._resolver.resolve(step)
+            if not all(parent in self.outcomes for parent in step.parents):
+                raise StoppedError("An earlier stage is not built. Finished shards are kept.")
+            outcome = self._resolver.resolve(step)
+            if all(other in self.outcomes for other in self.steps if other.name == step.name):
+                self._resolver.replace_forced(step.name)
         except StoppedError:
             raise
         except Exception as error:
-            self._failures.append(error)
-            self._executor.stop.set()
+            self._failures[step] = error
             raise
+        self._failures.pop(step, None)
+        return outcome
 
     @property
     def outcomes(self) -> Mapping[Step, Outcome]:
@@ -58,8 +64,8 @@ class Run:
 
     def report(self) -> Report:
         """What was done. If a step failed, its error is raised again."""
-        if self._failures:
-            raise self._failures[0]
+        for failure in self._failures.values():
+            raise failure
         self._executor.check_running()
         return _report(self.pipeline.store, [self._resolver.outcomes[step] for step in self.steps])
 
@@ -73,6 +79,7 @@ def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
         in_use(pipeline.store) as lease,
         open_cluster(pipeline.config.cluster, pipeline.root) as cluster,
     ):
+        replacements.finish(pipeline.store)
         site = Site(
             uuid.uuid4().hex,
             pipeline.root,

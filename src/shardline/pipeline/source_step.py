@@ -109,7 +109,7 @@ class SourceSteps:
 
     def _survey(self, like: Work) -> dict[str, pa.Schema | None]:
         """Each split's schema. A plan takes it that files not yet surveyed change no type."""
-        work = Work(like.step, like.store, like.executor, like.force)
+        work = replace(like)
         splits = self._pipeline.pieces
         pieces = [piece for split in splits.values() for piece in split]
         keys = (key for split in self._survey_keys.values() for key in split)

@@ -10,7 +10,7 @@ from shardline.errors import ConfigError, DataError, StageError
 from shardline.execution.builtin import DescribeJob, ExportJob, HoldoutJob
 from shardline.execution.fit import MergeJob, PartialJob
 from shardline.execution.job import Job, Unit
-from shardline.execution.map import MapJob, over_budget
+from shardline.execution.map import MapJob, RetryJob, over_budget
 from shardline.execution.user_code import UserCode
 from shardline.formats import tfrecord
 from shardline.formats.schema import schema_from_text
@@ -18,6 +18,10 @@ from shardline.lineage import Fingerprint
 from shardline.pipeline.drafts import Draft, Part, join
 from shardline.pipeline.work import Work
 from shardline.store import VALUE, Output, Record, Shard
+from shardline.warning import warn
+
+VERSIONS = {"map": 1, "fit": 1, "holdout": 1, "export": 1}
+"""Raise one when a change to Shardline's own code gives other results for that kind of stage."""
 
 _BATCHING = {"batch_size", "batch_format", "seed", "batched", "remove_columns"}
 
@@ -31,7 +35,13 @@ class Rows:
 
 
 def map_draft(
-    work: Work, rows: Rows, stage: MapStage, code: UserCode, fingerprint: Fingerprint
+    work: Work,
+    rows: Rows,
+    stage: MapStage,
+    code: UserCode,
+    fingerprint: Fingerprint,
+    *,
+    retry_set_aside: bool,
 ) -> Draft:
     columns = schema_from_text(rows.output.schema or "").names
     missing = [name for name in stage.remove_columns if name not in columns]
@@ -40,8 +50,22 @@ def map_draft(
             f"remove_columns names {missing[0]!r}, and the columns here are: {', '.join(columns)}."
         )
     budget = stage.bad_rows_allowed(rows.output.rows)
-    fingerprint = _with_batching(fingerprint, stage)
-    draft = _reshaped(work, rows, MapJob(stage, code, budget), fingerprint, _fitted(code))
+    fingerprint = _with_batching(_revised(fingerprint, "map"), stage)
+    job = MapJob(stage, code, budget)
+    units = _units(rows, fingerprint, _fitted(code))
+    records = work.do(job, units)
+    failed = sum(record.rows_set_aside for record in records if record)
+    if retry_set_aside or (failed > budget and not rows.unknown):
+        again = {
+            place: replace(unit, input=(unit.input, record))
+            for place, (unit, record) in enumerate(zip(units, records, strict=True))
+            if record and record.set_aside and unit.key not in work.missed
+        }
+        for place, record in zip(again, work.redo(RetryJob(job), [*again.values()]), strict=True):
+            records[place] = record
+        if again:
+            work.reasons.append("rows that were set aside are tried again")
+    draft = _reshaped(work, *_account(work, rows, units, records, fingerprint))
     if not draft.unknown and draft.output.rows_set_aside > budget:
         raise StageError(over_budget(budget))
     return draft
@@ -50,16 +74,25 @@ def map_draft(
 def holdout_draft(work: Work, rows: Rows, stage: HoldoutStage) -> Draft:
     holdout = stage.holdout
     held_out = work.step.split == holdout.into
+    before = [s.stage.holdout for s in work.step.upstream if isinstance(s.stage, HoldoutStage)]
+    earlier = sum((other.key, other.seed) == (holdout.key, holdout.seed) for other in before)
     settings = holdout.model_dump(exclude={"of", "into"}) | {"held out": held_out}
-    return _reshaped(
-        work, rows, HoldoutJob(holdout, held_out), Fingerprint().with_settings(settings)
-    )
+    if earlier:
+        settings["earlier holdouts by this key"] = earlier
+    for fit in (step for step in work.step.earlier_fits if held_out):
+        warn(
+            f"the fit {fit.name} comes before this holdout, so it has seen the rows of "
+            f"{holdout.into}. Move it below the holdout, unless that is what you want."
+        )
+    fingerprint = _revised(Fingerprint(), "holdout").with_settings(settings)
+    job = HoldoutJob(holdout, held_out, earlier)
+    return _reshaped(work, *_each_shard(work, rows, job, fingerprint))
 
 
 def fit_draft(
     work: Work, rows: Rows, stage: FitStage, code: UserCode, fingerprint: Fingerprint
 ) -> Draft:
-    fingerprint = _with_batching(fingerprint, stage)
+    fingerprint = _with_batching(_revised(fingerprint, "fit"), stage)
     records, draft = _each_shard(work, rows, PartialJob(stage, code), fingerprint, _fitted(code))
     if draft.unknown:
         return draft
@@ -78,7 +111,7 @@ def fit_draft(
 def export_draft(work: Work, rows: Rows, export: Export) -> Draft:
     """The same Arrow shards, now with a TFRecord file beside each."""
     settings = {"encoder": tfrecord.VERSION, "round_floats": export.round_floats}
-    fingerprint = Fingerprint().with_settings(settings)
+    fingerprint = _revised(Fingerprint(), "export").with_settings(settings)
     features = tfrecord.describe(schema_from_text(rows.output.schema or ""))
     records, draft = _each_shard(work, rows, ExportJob(export), fingerprint)
     if draft.unknown:
@@ -91,11 +124,8 @@ def export_draft(work: Work, rows: Rows, export: Export) -> Draft:
     return replace(draft, output=replace(rows.output, tfrecords=files, files=described.files))
 
 
-def _reshaped(
-    work: Work, rows: Rows, job: Job, fingerprint: Fingerprint, fitted: Sequence[str] = ()
-) -> Draft:
+def _reshaped(work: Work, records: list[tuple[Shard, Record]], draft: Draft) -> Draft:
     """A step that makes new shards from each of its input's."""
-    records, draft = _each_shard(work, rows, job, fingerprint, fitted)
     parts = [
         Part(record, shard.origin, shard.first_row if record.rows == shard.rows else None)
         for shard, record in records
@@ -107,14 +137,34 @@ def _reshaped(
 def _each_shard(
     work: Work, rows: Rows, job: Job, fingerprint: Fingerprint, fitted: Sequence[str] = ()
 ) -> tuple[list[tuple[Shard, Record]], Draft]:
-    """Run `job` on every shard. A shard's digest covers its schema, so its key does too."""
-    stage, shards = fingerprint.digest, rows.output.shards
-    units = [Unit(digest_of(stage, fitted, s.digest), s, s.blob.size) for s in shards]
-    records = work.do(job, units)
+    units = _units(rows, fingerprint, fitted)
+    return _account(work, rows, units, work.do(job, units), fingerprint)
+
+
+def _units(rows: Rows, fingerprint: Fingerprint, fitted: Sequence[str]) -> list[Unit]:
+    """A shard's digest covers its schema, so its key does too."""
+    stage = fingerprint.digest
+    return [Unit(digest_of(stage, fitted, s.digest), s, s.blob.size) for s in rows.output.shards]
+
+
+def _account(
+    work: Work,
+    rows: Rows,
+    units: list[Unit],
+    records: list[Record | None],
+    fingerprint: Fingerprint,
+) -> tuple[list[tuple[Shard, Record]], Draft]:
+    shards = rows.output.shards
     run = sum(unit.key in work.missed for unit in units)
     unknown = rows.unknown + records.count(None)
     known = [(shard, record) for shard, record in zip(shards, records, strict=True) if record]
     return known, Draft(fingerprint, Output(), run + rows.unknown, len(units) - run, unknown)
+
+
+def _revised(fingerprint: Fingerprint, kind: str) -> Fingerprint:
+    """The first version is in no key."""
+    version = VERSIONS[kind]
+    return fingerprint.with_settings({f"Shardline's {kind}": version} if version > 1 else {})
 
 
 def _with_batching(fingerprint: Fingerprint, stage: MapStage | FitStage) -> Fingerprint:

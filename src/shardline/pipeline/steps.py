@@ -29,9 +29,16 @@ class Step:
     inputs: tuple["Step", ...] = field(default=(), compare=False, repr=False)
     uses: tuple["Step", ...] = field(default=(), compare=False, repr=False)
 
+    earlier_fits: tuple["Step", ...] = field(default=(), compare=False, repr=False)
+
     @property
     def parents(self) -> tuple["Step", ...]:
         return self.inputs + self.uses
+
+    @property
+    def upstream(self) -> list["Step"]:
+        """The steps that its rows come through, the nearest first."""
+        return [step for parent in self.inputs for step in (parent, *parent.upstream)]
 
     @property
     def gives_rows(self) -> bool:
@@ -58,8 +65,10 @@ def steps_of(config: Config) -> list[Step]:
                 new = [Step(stage.name, split, stage, (latest[split],), uses) for split in splits]
             case HoldoutStage(holdout=holdout):
                 whole = (latest[holdout.of],)
+                way = [*whole, *whole[0].upstream]
+                seen = tuple(fit for fit in fits.values() if fit.inputs[0] in way)
                 new = [
-                    Step(stage.name, split, stage, whole) for split in (holdout.of, holdout.into)
+                    Step(stage.name, s, stage, whole, (), seen) for s in (holdout.of, holdout.into)
                 ]
         steps += new
         latest |= {step.split: step for step in new if step.gives_rows}

@@ -33,6 +33,7 @@ def train_draft(
     def tell(done: int, total: int, note: str) -> None:
         announce(Progress(work.step, done, total, note))
 
+    job = replace(job, course=work.own([job.course])[0])
     key = digest_of(job.course, job.train.model_dump(include=_LENGTH))
     record = work.do_once(key, lambda executor: train(job, executor, tell, afresh=work.force))
     output = Output(files=record.files, facts=record.facts) if record else Output()

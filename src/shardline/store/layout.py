@@ -33,6 +33,7 @@ RECORDS = Area("records", rf"{_FANNED_OUT}\.json")
 MANIFESTS = Area("manifests", rf"(?P<name>{HASH})\.json")
 VERSIONS = Area("versions", r"(?P<name>[\w-]+/[\w-]+/[\w-]+)\.txt")
 CHECKPOINTS = Area("checkpoints", rf"(?P<name>{HASH})/\d+\.json")
+JOURNALS = Area("journals", rf"(?P<name>{HASH})\.json")
 SCRATCH = Area("tmp", rf"shardline-{HASH}(\.\w+)*")
 LEASES = Area("leases", rf"(?P<role>run|gc)-(?P<host>{HASH})-(?P<pid>\d{{1,9}})-{HASH}")
 
@@ -53,6 +54,10 @@ def manifest_path(manifest_id: str) -> str:
 
 def versions_path(pipeline: str, stage: str, split: str) -> str:
     return f"{VERSIONS.folder}/{pipeline}/{stage}/{split}.txt"
+
+
+def journal_path(name: str) -> str:
+    return f"{JOURNALS.folder}/{name}.json"
 
 
 def scratch_path(suffix: str) -> str:
