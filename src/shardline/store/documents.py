@@ -75,9 +75,9 @@ class Output:
 
     @classmethod
     def decode(cls, text: bytes) -> Self:
-        data = json.loads(text)
-        check_format(data.pop("format"))
-        data.pop("checksum", None)
+        stored = json.loads(text)
+        check_format(stored["format"])
+        data = {name: stored[name] for name in cls.__dataclass_fields__ if name in stored}
         for name in ("shards", "tfrecords", "set_aside"):
             data[name] = tuple(map(Shard.from_json, data[name]))
         data["files"] = {name: Blob(**blob) for name, blob in data["files"].items()}
@@ -123,7 +123,18 @@ class Manifest(Output):
 
     @cached_property
     def id(self) -> str:
+        """The checksum of its file."""
         return digest_bytes(self.encode())
+
+    def encode(self) -> bytes:
+        """One that was read gives the bytes that it was read from, whoever wrote them."""
+        return vars(self).get("_stored") or super().encode()
+
+    @classmethod
+    def decode(cls, text: bytes) -> Self:
+        manifest = super().decode(text)
+        vars(manifest)["_stored"] = text
+        return manifest
 
     @cached_property
     def digest(self) -> str:
