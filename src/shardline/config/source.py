@@ -65,6 +65,9 @@ class Source(Section):
     encoding: str | None = None
     skip_rows: int = Field(default=0, ge=0)
     names: SomeNames | None = None
+    null_values: tuple[str, ...] | dict[str, tuple[str, ...]] = ()
+    decimal: Literal[".", ","] = "."
+    thousands: Literal[",", ".", " ", "'"] | None = None
     row_per: Literal["line", "paragraph", "file"] = "line"
     features: str | None = None
     shard_rows: int = Field(default=50_000, gt=0)
@@ -84,6 +87,10 @@ class Source(Section):
     @cached_property
     def _selected(self) -> frozenset[str]:
         return frozenset(self.columns or ())
+
+    def null_values_of(self, column: str) -> tuple[str, ...]:
+        given = self.null_values
+        return given.get(column, ()) if isinstance(given, dict) else given
 
     def declared_types(self) -> dict[str, pa.DataType]:
         return {column: parse_type(alias) for column, alias in self.types.items()}
@@ -121,6 +128,13 @@ class Source(Section):
             raise ValueError("a name is listed twice. List each once.")
         return names
 
+    @field_validator("null_values", mode="before")
+    @classmethod
+    def _check_null_values(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return {column: _spellings(own) for column, own in given.items()} or ()
+        return _spellings(given)
+
     @field_validator("delimiter")
     @classmethod
     def _check_delimiter(cls, delimiter: str | None) -> str | None:
@@ -148,6 +162,25 @@ class Source(Section):
             if not self.selects(column):
                 raise ValueError(f"`types` declares {column!r}, which `columns` leaves out.")
         return self
+
+    @model_validator(mode="after")
+    def _check_marks_differ(self) -> Self:
+        if self.decimal == self.thousands:
+            raise ValueError(
+                f"`decimal` and `thousands` are both {self.decimal!r}. For 1.234,5 set "
+                '`decimal: ","` and `thousands: "."`, and for 1,234.5 only `thousands: ","`.'
+            )
+        return self
+
+
+def _spellings(given: Any) -> tuple[str, ...]:
+    values = given if isinstance(given, list | tuple) else [given]
+    for value in values:
+        if type(value) not in (str, int):
+            raise ValueError(
+                f'{value!r} is not text. Put it in quotes as the file spells it, such as "NULL".'
+            )
+    return tuple(str(value).strip() for value in values)
 
 
 def parse_type(alias: str) -> pa.DataType:

@@ -16,15 +16,13 @@ from shardline.execution.yielded import as_tables
 from shardline.formats.schema import empty_table
 from shardline.store import Record
 
-SURVEY = "survey"
-
 
 @dataclass(frozen=True)
 class SurveyJob:
     source: Source
 
     def __call__(self, piece: sources.Piece, site: Site) -> Record:
-        return Record(facts={SURVEY: sources.survey(site.root, piece, self.source)})
+        return Record(facts=sources.survey_facts(site.root, piece, self.source))
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,27 @@ import pyarrow as pa
 from shardline.config.source import Generator, HubDataset
 from shardline.digests import digest_of
 from shardline.execution.fanout import TASK_BYTES
-from shardline.execution.job import Job, Unit
-from shardline.execution.source import SURVEY, GenerateJob, HubJob, ReadJob, SurveyJob
+from shardline.execution.job import Unit
+from shardline.execution.source import GenerateJob, HubJob, ReadJob, SurveyJob
 from shardline.execution.user_code import UserCode
 from shardline.formats.schema import schema_to_text
 from shardline.lineage import Fingerprint
 from shardline.pipeline.drafts import Draft, Part, join
 from shardline.pipeline.pipeline import Pipeline
 from shardline.pipeline.work import Work
-from shardline.sources import Piece, agree, check_options, reader_settings
+from shardline.sources import (
+    SURVEY,
+    Discovered,
+    Piece,
+    agree,
+    check_options,
+    empty_files,
+    passed_over,
+    reader_settings,
+    text_columns,
+)
+from shardline.store import Record
+from shardline.warning import warn
 
 
 class SourceSteps:
@@ -33,6 +45,7 @@ class SourceSteps:
         self._lock = threading.Lock()
         self._schemas: dict[str, pa.Schema | None] | None = None
         self._surveyed_now: set[str] = set()
+        self._text_columns: list[str] = []
 
     def draft(self, work: Work) -> Draft:
         pieces = self._pipeline.pieces
@@ -56,8 +69,17 @@ class SourceSteps:
         units = [Unit(key, piece, piece.size) for key, piece in zip(keys, pieces, strict=True)]
         files = {self._name(file.path): file.digest for piece in pieces for file in piece.files}
         origins = [self._name(piece.name) for piece in pieces]
-        job = ReadJob(self._source, schema)
-        return self._draft(work, job, units, origins, Fingerprint(files=files))
+        records = work.do(ReadJob(self._source, schema), units)
+        self._warn(pieces, records)
+        return self._draft(work, units, records, origins, Fingerprint(files=files))
+
+    def _warn(self, pieces: list[Piece], records: list[Record | None]) -> None:
+        """Warnings are worded here, since a record does not know its file's present name."""
+        rows = [sum(shard.rows for shard in each.shards) if each else None for each in records]
+        skipped = pieces.passed_over if isinstance(pieces, Discovered) else []
+        read = (piece for own in self._pipeline.pieces.values() for piece in own)
+        for text in (*passed_over(skipped, read), *empty_files(pieces, rows), *self._text_columns):
+            warn(text)
 
     def _generated(self, work: Work, generators: list[Generator]) -> Draft:
         units, origins, whole = [], [], Fingerprint()
@@ -69,7 +91,8 @@ class SourceSteps:
             paths = {name: self._name(path) for name, path in generator.files.items()}
             files = {paths.get(name, name): d for name, d in found.fingerprint.files.items()}
             whole = _joined(whole, replace(found.fingerprint, files=files), number)
-        draft = self._draft(work, GenerateJob(self._source), units, origins, whole)
+        records = work.do(GenerateJob(self._source), units)
+        draft = self._draft(work, units, records, origins, whole)
         if draft.unknown:  # A plan finds what the run would fail on.
             for generator in generators:
                 self._pipeline.check_call(generator)
@@ -85,7 +108,7 @@ class SourceSteps:
             units.append(self._unit("hub", own, dataset))
             whole = _joined(whole, own, number)
         origins = [f"{dataset.huggingface} ({dataset.split})" for dataset in datasets]
-        return self._draft(work, HubJob(self._source), units, origins, whole)
+        return self._draft(work, units, work.do(HubJob(self._source), units), origins, whole)
 
     def _unit(self, kind: str, fingerprint: Fingerprint, input: object) -> Unit:
         """A unit of unknown size, which therefore gets a task to itself."""
@@ -93,9 +116,13 @@ class SourceSteps:
         return Unit(key, input, TASK_BYTES)
 
     def _draft(
-        self, work: Work, job: Job, units: Sequence[Unit], origins: list[str], read: Fingerprint
+        self,
+        work: Work,
+        units: Sequence[Unit],
+        records: list[Record | None],
+        origins: list[str],
+        read: Fingerprint,
     ) -> Draft:
-        records = work.do(job, units)
         parts = [
             Part(record, origin, 0)
             for origin, record in zip(origins, records, strict=True)
@@ -116,6 +143,8 @@ class SourceSteps:
         units = [Unit(key, piece, piece.size) for key, piece in zip(keys, pieces, strict=True)]
         records = dict(zip(pieces, work.do(SurveyJob(self._source), units), strict=True))
         self._surveyed_now = work.missed
+        facts = [(piece, found.facts) for piece, found in records.items() if found]
+        self._text_columns = text_columns(facts, self._source)
         surveys = {
             split: [(piece, found.facts[SURVEY]) for piece in own if (found := records[piece])]
             for split, own in splits.items()

@@ -6,25 +6,34 @@
 
 from shardline.sources.agreement import agree
 from shardline.sources.declared import DeclaredFile, resolve_declared
-from shardline.sources.discovery import discover
+from shardline.sources.discovery import Discovered, discover
 from shardline.sources.hub import pinned, read_hub
+from shardline.sources.oversights import empty_files, passed_over
 from shardline.sources.pieces import Piece, SourceFile
 from shardline.sources.readers import check_options
 from shardline.sources.readers.typed import as_declared
-from shardline.sources.reading import read, reader_settings, survey
+from shardline.sources.reading import read, reader_settings, survey, survey_facts
+from shardline.sources.surveys import SURVEY
+from shardline.sources.text_columns import text_columns
 
 __all__ = [
+    "SURVEY",
     "DeclaredFile",
+    "Discovered",
     "Piece",
     "SourceFile",
     "agree",
     "as_declared",
     "check_options",
     "discover",
+    "empty_files",
+    "passed_over",
     "pinned",
     "read",
     "read_hub",
     "reader_settings",
     "resolve_declared",
     "survey",
+    "survey_facts",
+    "text_columns",
 ]

@@ -76,7 +76,8 @@ def _type(column: str, typed: dict[pa.DataType, str], cells: dict[str, str] | No
         except DataError:
             raise DataError(
                 f"column {column!r} is {agreed} in {origin} and {kind} in {file}. Declare one "
-                "type for it under `source.types`, or leave it out with `source.columns`."
+                "type for it under `source.types`, or leave it out with `source.columns`. If a "
+                "word such as n/a stands for no value, list it under `source.null_values`."
             ) from None
         if wider != agreed:
             agreed, origin = wider, file
@@ -95,7 +96,9 @@ def _check_same_columns(named: _Named) -> None:
 
 
 def _check_present(source: Source, types: Mapping[str, pa.DataType]) -> None:
-    for option, columns in (("columns", source.columns or ()), ("types", source.types)):
+    with_nulls = source.null_values if isinstance(source.null_values, dict) else ()
+    named = {"columns": source.columns or (), "types": source.types, "null_values": with_nulls}
+    for option, columns in named.items():
         for column in columns:
             if column not in types:
                 others = "" if source.columns else f" They have {', '.join(map(repr, types))}."

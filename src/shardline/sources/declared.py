@@ -38,7 +38,8 @@ def resolve_declared(root: Path, uri: str) -> DeclaredFile:
 
 def files_of(root: Path, path: Path) -> list[Path]:
     """The files that the digest of a declared file or folder covers."""
-    return sorted(map(Path, files_under(path, _left_by_tools(root, path).__contains__)))
+    names = _left_by_tools(root, path)
+    return sorted(map(Path, files_under(path, lambda child: child.name in names)))
 
 
 def _left_by_tools(root: Path, path: Path) -> set[str]:

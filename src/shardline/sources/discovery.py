@@ -1,8 +1,9 @@
 """From a split's paths, globs and folders to its pieces."""
 
 import os
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from shardline.config.source import Source
@@ -10,45 +11,64 @@ from shardline.digests import digest_of
 from shardline.errors import ConfigError
 from shardline.sources.digest_cache import content_digests
 from shardline.sources.image_folders import IMAGES, group_images
-from shardline.sources.listing import expand, folder_of, locate
+from shardline.sources.listing import expand, folder_of, locate, may_be_data
 from shardline.sources.objects import expand_objects, find_object, folder_of_objects
 from shardline.sources.pieces import COMPRESSIONS, UNHASHED, Piece, SourceFile, extension_of
 from shardline.sources.readers import READERS, format_of
 from shardline.sources.saved_datasets import saved_shards
 from shardline.store.bucket import SCHEME, Bucket, Object, is_s3
 
+_PAPERWORK = re.compile(r"(readme|licen[cs]e)\b", re.IGNORECASE)
 
-def discover(root: Path, source: Source, split: str, *, only_start: bool = False) -> list[Piece]:
+
+class Discovered(list[Piece]):
+    """A split's pieces. `passed_over` has the files, and folders/, that may be data too."""
+
+    def __init__(self, pieces: Iterable[Piece], passed_over: list[str]) -> None:
+        super().__init__(pieces)
+        self.passed_over = passed_over
+
+
+def discover(root: Path, source: Source, split: str, *, only_start: bool = False) -> Discovered:
     """The pieces of the split's files: entries in the order given, and no file twice."""
     root = root.absolute()
+    passed: set[str] = set()
     try:
-        return _pieces(root, source, split, only_start)
+        pieces = _pieces(root, source, split, only_start, passed)
     except ConfigError as error:
         raise ConfigError(f"source.splits.{split}: {error}") from None
     except OSError as error:
         raise ConfigError(
             f"source.splits.{split}: cannot read {error.filename}: {error.strerror}."
         ) from None
+    return Discovered(pieces, sorted(_portable(root, path) for path in passed))
 
 
-def _pieces(root: Path, source: Source, split: str, only_start: bool) -> list[Piece]:
+def _pieces(
+    root: Path, source: Source, split: str, only_start: bool, passed: set[str]
+) -> list[Piece]:
     entries = source.paths(split)
     features = [_where(root, source.features)] if source.features else []
     formats: dict[str, str] = {}
     objects: dict[str, Object] = {}
     folders = []
+    clutter: set[str] = set()
     for entry in entries:
         if (shards := saved_shards(_where(root, entry), split)) is not None:
             formats |= dict.fromkeys(shards, "arrow")
             continue
         if is_s3(entry):
-            objects |= (listed := expand_objects(entry))
+            objects |= (listed := expand_objects(entry, clutter))
             paths = list(listed)
             folders.append(folder_of_objects(entry, paths[0]))
         else:
-            paths = expand(root, entry)
+            paths = expand(root, entry, clutter)
             folders.append(str(folder_of(root, entry)))
         formats |= _formats(root, entry, [p for p in paths if p not in features], source.format)
+        strays = (path for path in paths if path not in formats)
+        passed.update(path for path in strays if not _PAPERWORK.match(path.rpartition("/")[2]))
+    # A file that is clutter has no known extension, so only `format` could make it data.
+    passed.update(p for p in clutter if may_be_data(p) and (p.endswith("/") or source.format))
     files = _files(root, _once_each(list(formats)), objects, only_start)
     kinds = {formats[path] for path in files}
     if IMAGES not in kinds:

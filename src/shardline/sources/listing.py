@@ -5,16 +5,22 @@ Paths are absolute, and plain text: with tens of thousands of files, `Path` obje
 
 import glob
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Set
 from itertools import takewhile
 from pathlib import Path, PurePath
 
 from shardline.errors import ConfigError
 from shardline.sources.readers import format_of
 
+_LEFT_BY_TOOLS = re.compile(
+    r"_[A-Z_]+|_(common_)?metadata|_(committed|started)_\w+|.*_\$folder\$"
+    r"|(_temporary|_logs|_delta_log|_spark_metadata|__MACOSX|__pycache__)/"
+)
 
-def expand(root: Path, entry: str) -> list[str]:
-    """The files of one entry, sorted by path and without clutter."""
+
+def expand(root: Path, entry: str, skipped: set[str]) -> list[str]:
+    """The files of one entry, sorted by path. Its clutter is added to `skipped` instead."""
     if "://" in entry:
         raise ConfigError("only local files and s3:// can be read. Download them first.")
     pattern = _pattern(entry)
@@ -24,12 +30,19 @@ def expand(root: Path, entry: str) -> list[str]:
         raise ConfigError(f"{entry} does not exist. Relative paths start at {root}.")
     else:
         spelled_out = set(pattern.split("/"))
-        matches = [
-            match
-            for match in glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
-            if not any(map(is_clutter, set(match.split("/")) - spelled_out))
-        ]
-    files = [file for match in matches for file in files_under(root / match, is_clutter)]
+        matches = []
+        for match in glob.glob(pattern, root_dir=root, recursive=True):  # noqa: PTH207
+            if clutter := clutter_in(match, spelled_out):
+                skipped.add(_marked(root / clutter))
+            else:
+                matches.append(match)
+
+    def skip(child: os.DirEntry[str]) -> bool:
+        if found := is_clutter(child.name):
+            skipped.add(_marked(Path(child)))
+        return found
+
+    files = [file for match in matches for file in files_under(root / match, skip)]
     if not files:
         raise ConfigError(f"{entry} matches no files. Relative paths start at {root}.")
     return sorted(set(files))
@@ -48,7 +61,7 @@ def folder_of(root: Path, entry: str) -> Path:
 
 
 def files_under(
-    path: Path, skip: Callable[[str], bool], above: frozenset[Path] = frozenset()
+    path: Path, skip: Callable[[os.DirEntry[str]], bool], above: frozenset[Path] = frozenset()
 ) -> Iterator[str]:
     """`path` if it is a file, else the files below it. Links are followed, but not in circles."""
     if path.is_file():
@@ -57,12 +70,17 @@ def files_under(
         raise OSError(None, "it is a broken link, a pipe or a device", str(path))
     elif (real := path.resolve()) not in above:
         for child in list(os.scandir(path)):
-            if skip(child.name):
+            if skip(child):
                 continue
             if child.is_file():
                 yield child.path
             else:
                 yield from files_under(Path(child), skip, above | {real})
+
+
+def _marked(path: Path) -> str:
+    """With a final slash if it is a folder."""
+    return f"{path}/" if os.path.isdir(path) else str(path)  # noqa: PTH112 (Path can raise)
 
 
 def _pattern(entry: str) -> str:
@@ -71,6 +89,22 @@ def _pattern(entry: str) -> str:
 
 def is_literal(pattern: str) -> bool:
     return glob.escape(pattern) == pattern
+
+
+def clutter_in(path: str, spelled_out: Set[str] = frozenset()) -> str | None:
+    """`path` up to its first name that is clutter, with the slash that follows it."""
+    end = 0
+    for name in path.split("/"):
+        end += len(name) + 1
+        if name not in spelled_out and is_clutter(name):
+            return path[:end]
+    return None
+
+
+def may_be_data(clutter: str) -> bool:
+    """Whether a skipped path is neither hidden nor the bookkeeping of a known tool."""
+    name = clutter[clutter.rstrip("/").rfind("/") + 1 :]
+    return name.startswith("_") and not _LEFT_BY_TOOLS.fullmatch(name)
 
 
 def is_clutter(name: str) -> bool:

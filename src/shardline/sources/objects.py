@@ -8,21 +8,28 @@ from pathlib import Path
 
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
-from shardline.sources.listing import is_clutter, is_literal
+from shardline.sources.listing import clutter_in, is_literal
 from shardline.store.bucket import Bucket, Object
 from shardline.store.cache import Cache
 
 
-def expand_objects(entry: str) -> dict[str, Object]:
-    """An entry's objects by URI, sorted and without clutter, as if they were local files."""
+def expand_objects(entry: str, skipped: set[str]) -> dict[str, Object]:
+    """An entry's objects by URI, as `expand` gives local files."""
     bucket, key = Bucket.split(entry)
     if named := _file(bucket, key):
         return {entry: named}
     below = _below(bucket, key)
     if below or is_literal(key):
-        found = [one for name, one in below.items() if not any(map(is_clutter, name.split("/")))]
+        listed, spelled_out = below, set()
     else:
-        found = _matching(bucket, key.rstrip("/"))
+        listed = {one.key: one for one in _matching(bucket, key.rstrip("/"))}
+        spelled_out = set(key.split("/"))
+    found = []
+    for name, one in listed.items():
+        if clutter := clutter_in(name, spelled_out):
+            skipped.add(bucket.uri(one.key.removesuffix(name) + clutter))
+        else:
+            found.append(one)
     if not found:
         raise ConfigError(f"{entry} matches no files.")
     return {bucket.uri(one.key): one for one in sorted(found, key=lambda one: one.key)}
@@ -96,12 +103,10 @@ def _matching(bucket: Bucket, pattern: str) -> list[Object]:
     """The objects that match, or lie in a folder that does."""
     from fsspec.utils import glob_translate
 
-    regex, spelled_out = re.compile(glob_translate(pattern)), set(pattern.split("/"))
+    regex = re.compile(glob_translate(pattern))
 
     def matches(key: str) -> bool:
-        names = key.split("/")
-        paths = accumulate(names, "{}/{}".format)
-        return any(map(regex.match, paths)) and not any(map(is_clutter, set(names) - spelled_out))
+        return any(map(regex.match, accumulate(key.split("/"), "{}/{}".format)))
 
     return [
         one for one in bucket.below("".join(takewhile(is_literal, pattern))) if matches(one.key)

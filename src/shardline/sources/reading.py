@@ -12,6 +12,7 @@ from shardline.errors import DataError
 from shardline.sources.digest_cache import Stamp, content_digests
 from shardline.sources.pieces import Piece
 from shardline.sources.readers import reader_for
+from shardline.sources.surveys import SURVEY
 from shardline.store.bucket import ChangedError
 
 # Raise this whenever the same file and settings could give other rows or another survey.
@@ -28,8 +29,13 @@ def reader_settings(source: Source) -> dict[str, Any]:
 
 def survey(root: Path, piece: Piece, source: Source) -> Any:
     """What the piece's columns could be typed as: a JSON value for `agree`."""
+    return survey_facts(root, piece, source)[SURVEY]
+
+
+def survey_facts(root: Path, piece: Piece, source: Source) -> dict[str, Any]:
+    """The survey under `SURVEY`, beside what `text_columns` needs."""
     with _unchanged(root, piece):
-        return reader_for(piece.format).survey(root, piece, source).to_json()
+        return reader_for(piece.format).survey(root, piece, source).to_facts()
 
 
 def read(root: Path, piece: Piece, source: Source, schema: pa.Schema) -> Iterator[pa.Table]:

@@ -6,6 +6,10 @@ from typing import Any, Self
 import pyarrow as pa
 
 from shardline.formats.schema import schema_from_text, schema_to_text
+from shardline.sources.tallies import Tally
+
+SURVEY, TALLIES = "survey", "tallies"
+"""The names under a record's `facts`."""
 
 
 @dataclass(frozen=True)
@@ -21,9 +25,13 @@ class Survey:
     cells: dict[str, list[str]] = field(default_factory=dict)
     sparse: bool = False
     singles: list[str] = field(default_factory=list)
+    tallies: dict[str, Tally] = field(default_factory=dict)
 
-    def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"schema": schema_to_text(self.schema)}
+    def to_facts(self) -> dict[str, Any]:
+        """Tallies lie beside the survey, where a release that knows none does not look."""
+        survey = vars(self) | {"schema": schema_to_text(self.schema)}
+        tallies = {name: tally.to_json() for name, tally in survey.pop("tallies").items()}
+        return {SURVEY: survey, TALLIES: tallies} if tallies else {SURVEY: survey}
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> Self:

@@ -29,14 +29,15 @@ class Entry(NamedTuple):
     options: tuple[str, ...] = ()
 
 
-_DELIMITED = ("encoding", "skip_rows", "delimiter", "quotes", "names")
+_CELLS = ("null_values", "decimal", "thousands")
+_DELIMITED = ("encoding", "skip_rows", "delimiter", "quotes", "names", *_CELLS)
 _PICTURES = "jpg jpeg jpe jfif png gif bmp webp tif tiff avif heic heif jp2 jxl pbm pgm ppm pnm tga"
 
 READERS = {
     "csv": Entry("csv", (".csv",), _DELIMITED),
     "tsv": Entry("csv", (".tsv", ".tab"), _DELIMITED),
-    "json": Entry("json", (".json",), ("encoding",)),
-    "jsonl": Entry("json", (".jsonl", ".ndjson"), ("encoding",)),
+    "json": Entry("json", (".json",), ("encoding", "null_values")),
+    "jsonl": Entry("json", (".jsonl", ".ndjson"), ("encoding", "null_values")),
     "text": Entry("lines", (".txt",), ("encoding", "skip_rows", "row_per")),
     "parquet": Entry("parquet", (".parquet", ".pq")),
     "arrow": Entry("arrow", (".arrow", ".arrows", ".feather", ".ipc")),

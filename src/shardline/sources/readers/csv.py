@@ -15,13 +15,19 @@ from shardline.errors import DataError
 from shardline.sources.cell_kinds import Kind
 from shardline.sources.pieces import Piece
 from shardline.sources.readers.casts import CAST_ERRORS, TYPE_HINT, first_failure
-from shardline.sources.readers.csv_cells import convert, is_blank, kinds_of
+from shardline.sources.readers.csv_cells import Spelling, convert, is_blank, kinds_of, trimmed
 from shardline.sources.readers.csv_header import SKIP_HINT, Header, take_header
+from shardline.sources.readers.csv_tally import count
 from shardline.sources.readers.text import Window, excerpt, open_text
 from shardline.sources.surveys import Survey
+from shardline.sources.tallies import Tally
 
 COLUMNS_PER_STRIDE = 256
 MAX_STRIDE = 32
+_SPELLING_HINT = (
+    "`source.null_values`, `source.decimal` and `source.thousands` say how the file writes "
+    "missing values and numbers."
+)
 
 
 def survey(root: Path, piece: Piece, source: Source) -> Survey:
@@ -32,24 +38,35 @@ def survey(root: Path, piece: Piece, source: Source) -> Survey:
             return Survey(pa.schema([]), sparse=True)
         names = [name for name in header.names if name and source.selects(name)]
         kinds: dict[str, set[Kind]] = {name: set() for name in names if name not in declared}
+        tallies = {name: Tally() for name in kinds}
+        spellings = {name: Spelling.of(source, name) for name in kinds}
+        done = 0
         for block in islice(_blocks(window, header), piece.blocks_to_survey):
             _check_no_second_header(block)
             if source.columns is None:
                 _check_unnamed_columns(block)
             for name, cells in zip(header.names, block.cells.columns, strict=True):
-                if name in kinds and Kind.TEXT not in kinds[name]:
-                    kinds[name] |= kinds_of(cells)
+                if name in kinds and not tallies[name].is_text:
+                    spelling = spellings[name]
+                    values = trimmed(spelling.with_nulls(cells))
+                    found = kinds_of(spelling.plain(values))
+                    count(tallies[name], values, found, spelling.notation, done)
+                    if Kind.TEXT not in kinds[name]:
+                        kinds[name] |= found
+            done += len(block.cells)
     return Survey(
         pa.schema({name: declared.get(name, pa.null()) for name in names}),
         {name: sorted(kind.value for kind in seen) for name, seen in kinds.items()},
+        tallies=tallies,
     )
 
 
 def read(root: Path, piece: Piece, source: Source, schema: pa.Schema) -> Iterator[pa.Table]:
     with open_text(root, piece, source.encoding) as window:
         if header := take_header(window, source, piece.format):
+            fields = [(field, Spelling.of(source, field.name)) for field in schema]
             for block in _blocks(window, header):
-                yield pa.table([_column(block, field) for field in schema], schema=schema)
+                yield pa.table([_column(block, *each) for each in fields], schema=schema)
 
 
 @dataclass(frozen=True)
@@ -153,7 +170,7 @@ def _check_unnamed_columns(block: _Block) -> None:
     for index, name in enumerate(block.header.names):
         if name:
             continue
-        kinds = kinds_of(block.cells.column(index))
+        kinds = kinds_of(trimmed(block.cells.column(index)))
         if kinds - ({Kind.INTEGER} if index == 0 else set()):
             raise block.window.error(
                 block.header.line,
@@ -162,14 +179,14 @@ def _check_unnamed_columns(block: _Block) -> None:
             )
 
 
-def _column(block: _Block, field: pa.Field) -> pa.Array:
+def _column(block: _Block, field: pa.Field, spelling: Spelling) -> pa.Array:
     cells = block.cells.column(field.name)
     try:
-        return convert(cells, field.type)
+        return convert(cells, field.type, spelling)
     except CAST_ERRORS:
-        row = first_failure(len(cells), lambda count: convert(cells[:count], field.type))
+        row = first_failure(len(cells), lambda rows: convert(cells[:rows], field.type, spelling))
         raise block.error(
             row,
             f"{excerpt(cells[row].as_py())} in column {field.name!r} cannot be read as "
-            f"{field.type}. {TYPE_HINT}",
+            f"{field.type}. {TYPE_HINT} {_SPELLING_HINT}",
         ) from None

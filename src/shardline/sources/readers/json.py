@@ -12,6 +12,7 @@ from shardline.config.source import Source
 from shardline.sources.pieces import Piece
 from shardline.sources.readers.casts import CAST_ERRORS, cast_exactly, first_failure
 from shardline.sources.readers.json_fast import has_objects, parse_lines
+from shardline.sources.readers.json_nulls import numbers_among, with_null_strings, with_nulls
 from shardline.sources.readers.json_rows import Row, blocks
 from shardline.sources.readers.json_values import MAX_KEYS, convert, widen
 from shardline.sources.readers.text import Window, excerpt, open_text
@@ -39,11 +40,11 @@ def survey(root: Path, piece: Piece, source: Source) -> Survey:
 def read(root: Path, piece: Piece, source: Source, schema: pa.Schema) -> Iterator[pa.Table]:
     with open_text(root, piece, source.encoding) as window:
         for text, batches in blocks(window, lone_object=piece.format == "jsonl"):
-            if (table := _read_fast(text, schema)) is not None:
+            if (table := _read_fast(text, schema, source)) is not None:
                 yield table
                 continue
             for rows in batches:
-                columns = [_converted(window, rows, field) for field in schema]
+                columns = [_converted(window, rows, field, source) for field in schema]
                 yield pa.table(columns, schema=schema)
 
 
@@ -53,12 +54,16 @@ def _fits(text: str, types: _Types, source: Source) -> bool:
     return bool(types) and parse_lines(text, pa.schema(types), other_keys=closed) is not None
 
 
-def _read_fast(text: str, schema: pa.Schema) -> pa.Table | None:
+def _read_fast(text: str, schema: pa.Schema, source: Source) -> pa.Table | None:
+    nulls = {name: source.null_values_of(name) for name in schema.names}
+    if any(map(numbers_among, nulls.values())):
+        return None
     table = parse_lines(text, schema, other_keys=True)
     if table is None:
         return None
+    parsed = [with_null_strings(table[name].combine_chunks(), nulls[name]) for name in nulls]
     try:
-        columns = [cast_exactly(table[field.name].combine_chunks(), field.type) for field in schema]
+        columns = list(map(cast_exactly, parsed, schema.types))
     except CAST_ERRORS:
         return None
     return pa.table(columns, schema=schema)
@@ -79,20 +84,25 @@ def _learn(window: Window, rows: list[Row], known: _Types, source: Source) -> _T
             types[name] = declared[name]
         else:
             widened = partial(widen, types.get(name, pa.null()))
-            types[name] = _on_column(window, rows, name, "cannot be typed", widened)
+            types[name] = _on_column(window, rows, name, source, "cannot be typed", widened)
     return types
 
 
-def _converted(window: Window, rows: list[Row], field: pa.Field) -> pa.Array:
+def _converted(window: Window, rows: list[Row], field: pa.Field, source: Source) -> pa.Array:
     failure = f"cannot be read as {field.type}"
-    return _on_column(window, rows, field.name, failure, partial(convert, kind=field.type))
+    return _on_column(window, rows, field.name, source, failure, partial(convert, kind=field.type))
 
 
 def _on_column(
-    window: Window, rows: list[Row], name: str, failure: str, apply: Callable[[list[Any]], T]
+    window: Window,
+    rows: list[Row],
+    name: str,
+    source: Source,
+    failure: str,
+    apply: Callable[[list[Any]], T],
 ) -> T:
     """`apply` to a column's values. If it fails, the error names the first row at fault."""
-    values = [row.values.get(name) for row in rows]
+    values = with_nulls([row.values.get(name) for row in rows], source.null_values_of(name))
     try:
         return apply(values)
     except (ValueError, *CAST_ERRORS) as error:
@@ -102,7 +112,8 @@ def _on_column(
         else:
             cause = (
                 f"{str(error).rstrip('.')}. Declare a type under `source.types` (string holds any "
-                "value, as its JSON), or leave the column out with `source.columns`."
+                "value, as its JSON), or leave the column out with `source.columns`. If a word "
+                "such as n/a stands for no value, list it under `source.null_values`."
             )
         raise window.error(
             rows[index].line, f"{excerpt(values[index])} in column {name!r} {failure}: {cause}"
