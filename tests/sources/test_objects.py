@@ -16,7 +16,7 @@ from shardline.store.bucket import Bucket
 
 NAMES = [
     *("a.csv", "b.csv", "b[1].csv", ".hidden.csv", "_SUCCESS", "2024/c d+é.csv", "2024/x/e.csv"),
-    *("2025/f.csv", ".git/g.csv"),
+    *("2025/f.csv", ".git/g.csv", "_old/h.csv"),
 ]
 
 
@@ -45,8 +45,9 @@ def test_paths_globs_and_folders_list_what_they_would_locally(upload, s3_prefix,
     upload(dict.fromkeys(NAMES, b"v\n1\n"))
     for entry in ("a.csv", "b[1].csv", "*.csv", "**/*.csv", "202?", "2024", "2024/", "**", "*/x"):
         here, there = (
-            [piece.name for piece in discover(tmp_path, Source(splits={"train": e}), "train")]
+            [piece.name for piece in found] + found.passed_over
             for e in (entry, f"{s3_prefix}/{entry}")
+            for found in [discover(tmp_path, Source(splits={"train": e}), "train")]
         )
         assert there == [f"{s3_prefix}/{name}" for name in here], entry
     for entry in ("a", "20", "*.tsv"):

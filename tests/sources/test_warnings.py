@@ -38,7 +38,10 @@ def warnings_of(tmp_path, small_blocks):
         (["2", "1,5"], {}, "'1,5' in row 2", 'set `source.decimal: ","`.'),
         (["1,234.5", "7"], {}, "'1,234.5'", 'set `source.thousands: ","`.'),
         (["1.234,5"], {}, "'1.234,5'", '`source.decimal: ","` with `source.thousands: "."`'),
-        (["1 234"], {}, "'1 234'", '`source.thousands: " "`'),
+        (["1 234"], {}, "'1 234'", 'set `source.thousands: " "`.'),
+        (["$1,200.50", "$3"], {}, "'$1,200.50'", "plain numbers"),
+        (["5 %", "7%"], {}, "'5 %'", "plain numbers"),
+        (["1", "(2)", "3-", "\u22124"], {}, "'(2)'", "plain numbers"),
         (["1,234", "12"], {}, "'1,234'", "whichever the file means"),
         (["1,5", "1.234"], {"decimal": ","}, "'1.234'", 'set `source.thousands: "."`.'),
         (["1,5", "1.5"], {}, "'1,5'", "several ways"),
@@ -74,6 +77,13 @@ def test_codes_text_and_columns_that_are_settled_give_no_warning(warnings_of, ce
 
 def test_a_file_of_text_silences_the_numbers_in_another(warnings_of):
     assert warnings_of(column([*NUMBERS, "n/a"]), column(["some words"] * 200)) == []
+
+
+def test_a_row_of_totals_is_named_though_it_changes_no_type(warnings_of):
+    text = "fruit,sold\nfig,1\nplum,2\nTotal,3\n\n"
+    [warning] = warnings_of(text, text)
+    assert "last row of 0.csv, 1.csv is labelled 'Total'" in warning
+    assert warnings_of(text, types={"fruit": "string"}) == []
 
 
 def test_many_files_and_columns_give_one_warning(warnings_of):

@@ -30,7 +30,8 @@ class Survey:
     def to_facts(self) -> dict[str, Any]:
         """Tallies lie beside the survey, where a release that knows none does not look."""
         survey = vars(self) | {"schema": schema_to_text(self.schema)}
-        tallies = {name: tally.to_json() for name, tally in survey.pop("tallies").items()}
+        del survey["tallies"]
+        tallies = {name: tally.to_json() for name, tally in self.tallies.items()}
         return {SURVEY: survey, TALLIES: tallies} if tallies else {SURVEY: survey}
 
     @classmethod

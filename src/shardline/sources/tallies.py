@@ -12,11 +12,12 @@ MAX_SPELLINGS = 5
 class Tally:
     """One column of one piece. It is stored beside the survey, and decides only warnings.
 
-    `numbers` counts the cells that are numbers in some notation, and `notations` are those that
-    fit them all. Of the other cells, `no_values` are the spellings of a missing value, and `words`
+    `numbers` counts the cells that are numbers, however written, and `notations` are those that
+    fit them. Of the other cells, `no_values` are the spellings of a missing value, and `words`
     counts the rest. `examples` has the row and text of the first cell of each sort: a `word`, a
-    `no_value`, or a number that is `marked` otherwise than the config says. With `is_text`,
-    counting stopped because the column plainly holds text or codes.
+    `no_value`, an `amount` such as $5, or a number that is `marked` otherwise than the config says.
+    With `is_text`, counting stopped because the column plainly holds text or codes. `total` is the
+    cell, if any, that labels the last row as one of totals.
     """
 
     numbers: int = 0
@@ -26,14 +27,15 @@ class Tally:
     examples: dict[str, tuple[int, str]] = field(default_factory=dict)
     has_fractions: bool = False
     is_text: bool = False
+    total: str | None = None
 
     def to_json(self) -> dict[str, Any]:
-        if self.is_text:
-            return {"is_text": True}
+        kept = Tally(is_text=True, total=self.total) if self.is_text else self
         defaults = vars(Tally())
-        return {name: value for name, value in vars(self).items() if value != defaults[name]}
+        return {name: value for name, value in vars(kept).items() if value != defaults[name]}
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> Self:
-        notations = tuple(Notation(*pair) for pair in value.get("notations", NOTATIONS))
-        return cls(**value | {"notations": notations})
+        tally = cls(**value)
+        tally.notations = tuple(Notation(*pair) for pair in tally.notations)
+        return tally

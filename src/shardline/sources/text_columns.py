@@ -1,4 +1,4 @@
-"""Warnings of columns that became text, though they look meant as numbers."""
+"""Warnings of columns that became text though they look meant as numbers, and of totals."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,7 +37,25 @@ def text_columns(surveyed: Sequence[tuple[Piece, Mapping[str, Any]]], source: So
             f"column {first.column!r} is read as text, because {first.cell}.{others} "
             f"{first.remedy} If it is text, declare it as string under `source.types`."
         )
-    return warnings
+    named = {finding.column for findings in by_remedy.values() for finding in findings}
+    return warnings + _totals(surveyed, named)
+
+
+def _totals(surveyed: Sequence[tuple[Piece, Mapping[str, Any]]], named: set[str]) -> list[str]:
+    """One warning or none, of rows of totals whose label is in none of the `named` columns."""
+    found = [
+        (piece.name, column, tally["total"])
+        for piece, facts in surveyed
+        for column, tally in facts.get(TALLIES, {}).items()
+        if "total" in tally and column not in named
+    ]
+    if not found:
+        return []
+    files, columns, labels = zip(*found, strict=True)
+    return [
+        f"the last row of {some_of(files)} is labelled {labels[0]!r}, and is read as data. Remove "
+        f"it. If it is data, declare {columns[0]!r} as string under `source.types`."
+    ]
 
 
 def _suspects(
@@ -86,6 +104,11 @@ def _finding(column: str, named: list[tuple[str, Tally]], source: Source) -> _Fi
         spellings = sorted({text for tally in tallies for text in tally.no_values})
         listed = json.dumps(spellings[:MAX_SPELLINGS], ensure_ascii=False)
         remedies.append(f"To read {listed} as null, list that under `source.null_values`.")
+    if "amount" in cells:
+        remedies.append(
+            "No option reads a currency, a percentage or a negative other than -5: save plain "
+            "numbers, or convert them in a stage."
+        )
     if "word" in cells:
         remedies.append(
             "Nearly all cells are numbers: mend the others, remove a row of totals or units, or "
@@ -100,6 +123,8 @@ def _notation_remedy(tallies: list[Tally], given: Notation) -> str:
         fitting = [each for each in fitting if given.decimal in each]
     # The first with each decimal mark is the plainest. Both fit a column such as 1,234.
     plainest = {each.decimal: each for each in reversed(fitting)}
+    if len(plainest) > len({each.thousands for each in plainest.values()}):
+        plainest = {given.decimal: plainest[given.decimal]}  # No cell has a decimal mark.
     options = [_options(each, given) for each in plainest.values() if each != given]
     if not options:
         return (

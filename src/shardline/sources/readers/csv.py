@@ -17,7 +17,7 @@ from shardline.sources.pieces import Piece
 from shardline.sources.readers.casts import CAST_ERRORS, TYPE_HINT, first_failure
 from shardline.sources.readers.csv_cells import Spelling, convert, is_blank, kinds_of, trimmed
 from shardline.sources.readers.csv_header import SKIP_HINT, Header, take_header
-from shardline.sources.readers.csv_tally import count
+from shardline.sources.readers.csv_tally import count, note_total
 from shardline.sources.readers.text import Window, excerpt, open_text
 from shardline.sources.surveys import Survey
 from shardline.sources.tallies import Tally
@@ -40,7 +40,7 @@ def survey(root: Path, piece: Piece, source: Source) -> Survey:
         kinds: dict[str, set[Kind]] = {name: set() for name in names if name not in declared}
         tallies = {name: Tally() for name in kinds}
         spellings = {name: Spelling.of(source, name) for name in kinds}
-        done = 0
+        done, last = 0, None
         for block in islice(_blocks(window, header), piece.blocks_to_survey):
             _check_no_second_header(block)
             if source.columns is None:
@@ -54,6 +54,9 @@ def survey(root: Path, piece: Piece, source: Source) -> Survey:
                     if Kind.TEXT not in kinds[name]:
                         kinds[name] |= found
             done += len(block.cells)
+            last = block.cells if len(block.cells) else last
+    if last is not None:
+        note_total(tallies, last)
     return Survey(
         pa.schema({name: declared.get(name, pa.null()) for name in names}),
         {name: sorted(kind.value for kind in seen) for name, seen in kinds.items()},

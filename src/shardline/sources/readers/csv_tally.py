@@ -1,5 +1,7 @@
 """Counts a column's numbers and its other cells, for as long as it might be meant as numbers."""
 
+import re
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -11,6 +13,10 @@ from shardline.sources.tallies import MAX_SPELLINGS, Tally
 _MANY_WORDS = 100
 _EXAMPLE_CHARACTERS = 60
 _ANY_NUMBER = "|".join(notation.number for notation in NOTATIONS)
+# Such as $5, 5 %, (5), 5- and a typographic minus.
+_SIGN, _DIGITS = "[$€£¥₹\u2212]", r"-?\d[\d.,]*"
+_AMOUNT = rf"-?{_SIGN} ?{_DIGITS}|{_DIGITS}\pZ?({_SIGN}|[%-])|\({_SIGN}?{_DIGITS}\)"
+_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 # Such as 00501, +4420, a long id, C536379, 12345-6789, 221B and 1.2.3.
 _CODE = r"[+0]\d[\d -]*|\d{19,}|[A-Za-z][\w-]*\d[\w -]*|\d+(-\d+)+|\d+[A-Z]|\d+(\.\d+){2,}"
 
@@ -28,8 +34,9 @@ def count(tally: Tally, values: pa.Array, kinds: set[Kind], notation: Notation, 
             tally.examples[sort] = row, cells[0].as_py()[:_EXAMPLE_CHARACTERS]
 
     numbers, others = partition(values.drop_null(), _ANY_NUMBER)
-    no_values, words = partition(others, NO_VALUE)
-    tally.numbers += len(numbers)
+    no_values, others = partition(others, NO_VALUE)
+    amounts, words = partition(others, _AMOUNT)
+    tally.numbers += len(numbers) + len(amounts)
     tally.words += len(words)
     tally.has_fractions = tally.has_fractions or matches(numbers, ".*[.,].*").true_count > 0
     tally.is_text = tally.words > max(_MANY_WORDS, tally.numbers) or (
@@ -47,3 +54,12 @@ def count(tally: Tally, values: pa.Array, kinds: set[Kind], notation: Notation, 
     note("word", words)
     note("no_value", no_values)
     note("marked", marked)
+    note("amount", amounts)
+
+
+def note_total(tallies: dict[str, Tally], rows: pa.RecordBatch) -> None:
+    """Look at the last of a file's `rows`: a label in a column of text changes no type."""
+    cells = ((name, rows[i][-1].as_py().strip()) for i, name in enumerate(rows.schema.names))
+    name, label = next((cell for cell in cells if cell[1]), ("", ""))
+    if name in tallies and _TOTAL.fullmatch(label) and any(t.numbers for t in tallies.values()):
+        tallies[name].total = label
