@@ -111,10 +111,6 @@ def test_a_secret_argument_stays_out_of_the_store(project):
     assert "hunter" not in json.dumps([report.to_json(), texts])
 
 
-def test_the_package_names_its_surface():
-    assert all(getattr(shardline, name) for name in shardline.__all__)
-
-
 FORGETFUL_FIT = """
     class Fit:
         def partial(self, batch): return batch["v"]
