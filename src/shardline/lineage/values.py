@@ -24,6 +24,7 @@ from types import (
 from typing import Any, Protocol
 
 from shardline.digests import digest_bytes
+from shardline.lineage.unsteady import steady_parts
 
 MAX_DEPTH = 100
 ROOT = "<root>"
@@ -152,7 +153,7 @@ class _Encoder:
             return [value.func]
         if isinstance(value, staticmethod | classmethod):
             return [value.__func__]
-        return _tensor_parts(value) or self._instance(value)
+        return steady_parts(value) or self._instance(value)
 
     def _alone(self, value: Any) -> str:
         encoder = _Encoder(self._follower)
@@ -211,17 +212,6 @@ def _remembered(wrapper: Any) -> Iterator[Any]:
             first = next(iter(held.values()), None) if type(held) is dict else None
             if held is not vars(wrapper) and type(first).__name__ != "_lru_list_elem":
                 yield held
-
-
-def _tensor_parts(value: Any) -> list[Any]:
-    """Those of a plain torch tensor, whose pickle holds a memory address. Else nothing."""
-    torch = sys.modules.get("torch")
-    if not torch or type(value) not in (torch.Tensor, torch.nn.Parameter):
-        return []
-    if value.layout != torch.strided or value.is_quantized or value.is_meta:
-        return []
-    flat = value.new_empty(value.numel(), device="cpu").copy_(value.detach().flatten())
-    return [str(value.dtype), list(value.shape), flat.view(torch.uint8).numpy().tobytes()]
 
 
 def _is_closed_file(value: Any) -> bool:
