@@ -1,8 +1,10 @@
 """What all parts of a config share."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -43,11 +45,21 @@ Names = Annotated[tuple[str, ...], OneOrMany]
 SomeNames = Annotated[Names, Field(min_length=1)]
 
 
+def _check_variable(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]+", name):  # the text is not shown, as it may hold a secret
+        raise ValueError("list only the names of variables, as in `env: [EOS_TOKEN]`")
+    return name
+
+
+Variable = Annotated[str, AfterValidator(_check_variable)]
+
+
 class Call(Section):
     """A section that names project code, and what that code is called with."""
 
     args: dict[str, JsonValue] = {}
     files: dict[str, str] = {}
     uses: Names = ()
+    env: Annotated[tuple[Variable, ...], OneOrMany] = ()
     version: str | int | None = None
     cache: bool = True

@@ -20,8 +20,10 @@ from shardline.execution.job import Site
 from shardline.execution.own_generators import OwnGenerator, own_generators
 from shardline.execution.writer import read_value
 from shardline.lineage import Fingerprint, ProjectCode, watch_reads, working_in
+from shardline.lineage.variables import EVERYTHING, differing
 from shardline.sources import DeclaredFile, resolve_declared
 from shardline.store import Blob
+from shardline.warning import warn
 
 T = TypeVar("T")
 _LIBRARY = str(Path(__file__).parents[1])
@@ -31,9 +33,9 @@ _LIBRARY = str(Path(__file__).parents[1])
 class UserCode:
     """A function or class of the project, with all that it is called with.
 
-    `fingerprint` is of the code alone. A stage that is pinned or never cached has none, and then
-    a worker neither compares its code nor watches what it reads. Each has its own imports of the
-    project, so what one stage leaves in a module never reaches another.
+    `fingerprint` is of the code alone. It is false for a stage that is pinned or never cached, and
+    then a worker neither compares its code nor watches the files it reads. Each has its own imports
+    of the project, so what one stage leaves in a module never reaches another.
     """
 
     target: str
@@ -55,7 +57,13 @@ class UserCode:
                 )
         fitted = {name: read_value(site.store, blob) for name, blob in self.uses.items()}
         paths = {name: str(site.declared(file).path) for name, file in self.files.items()}
-        return project.load(self.target), {**deepcopy(dict(self.args)), **paths, **fitted}
+        target = project.load(self.target)  # which may set variables, as load_dotenv() does
+        if self.fingerprint is not None and (names := differing(self.fingerprint.env)):
+            raise StageError(
+                f"a worker has another value of {', '.join(names)} than the driver. Give all nodes "
+                "the same value, or pass it under `args`."
+            )
+        return target, {**deepcopy(dict(self.args)), **paths, **fitted}
 
     def build(self, site: Site) -> tuple[Any, dict[str, Any]]:
         """A function and its keywords, or a class's instance and none: once per worker and run."""
@@ -64,7 +72,7 @@ class UserCode:
             with state.project.in_front():
                 target, keywords = self.load(site)
             if inspect.isclass(target):
-                with self.running(site), seeded(0), blame(f"building {self.target}"):
+                with self._guarded(site), seeded(0), blame(f"building {self.target}"):
                     target, keywords = target(**keywords), {}
             state.generators = own_generators(target, state.project.imported)
             state.built = target, keywords
@@ -82,6 +90,29 @@ class UserCode:
 
         Keep nothing before the block ends: only then is it known that no declared file changed.
         """
+        with self._guarded(site):
+            yield
+        self.warn_of_variables(site)
+
+    def warn_of_variables(self, site: Site) -> None:
+        """Warn of those that the code has read on this worker, if they would not make it rerun."""
+        if self.fingerprint is None:  # never cached
+            return
+        declared = self.fingerprint.env
+        names = self._state(site).project.variables_left_out(self.target).difference(declared)
+        if EVERYTHING in names and not declared:
+            warn(
+                f"{self.target} goes through all environment variables, and a change to one would "
+                "not rerun it. List those that bear on the result under `env:`."
+            )
+        elif listed := ", ".join(sorted(names - {EVERYTHING})):
+            warn(
+                f"{self.target} reads {listed} from the environment, and a change there would not "
+                f"rerun it. Add `env: [{', '.join(sorted({*names, *declared} - {EVERYTHING}))}]`."
+            )
+
+    @contextmanager
+    def _guarded(self, site: Site) -> Iterator[None]:
         state = self._state(site)
         watch: Any = nullcontext()
         if self.fingerprint:

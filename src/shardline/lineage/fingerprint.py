@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
+from shardline.lineage.variables import LABEL
 from shardline.secrets import holds_secret, is_secret_name
 
 _HIDDEN = "secret:"
@@ -15,12 +16,17 @@ _LONGEST_SHOWN = 60
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """Two runs of a stage with equal digests give the same result from the same input."""
+    """Two runs of a stage with equal digests give the same result from the same input.
+
+    `env` has a digest for each variable that the stage declares, which a worker checks. It is
+    stored as a part of `code`, by `with_variables`.
+    """
 
     code: Mapping[str, str] = field(default_factory=dict)
     libraries: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @property
     def digest(self) -> str:
@@ -48,6 +54,10 @@ class Fingerprint:
     def with_files(self, files: Mapping[str, str]) -> Self:
         return replace(self, files={**self.files, **files})
 
+    def with_variables(self, digests: Mapping[str, str]) -> Self:
+        code = {**self.code, **{LABEL + name: digest for name, digest in digests.items()}}
+        return replace(self, code=dict(sorted(code.items())))
+
     def changes_since(self, old: "Fingerprint") -> list[str]:
         """The reasons for a rerun, in the user's terms. Empty just when the digests are equal."""
         before, after = old.to_json(), self.to_json()
@@ -63,6 +73,13 @@ class Fingerprint:
             *(f"file {name} {_verb(was, now)}" for name, was, now in differences["files"]),
             *(_transition(name, was, now) for name, was, now in differences["libraries"]),
         ]
+
+
+class Unfollowed(Fingerprint):
+    """What a worker is told of a pinned stage: its `env` alone. It is false, as it has no code."""
+
+    def __bool__(self) -> bool:
+        return False
 
 
 def _text(value: Any) -> str:

@@ -16,6 +16,7 @@ from shardline.errors import ConfigError, ShardlineError
 from shardline.lineage.folder import working_in
 from shardline.lineage.modules import Module, ProjectModules
 from shardline.lineage.reads import refuse
+from shardline.lineage.variables import LOG, VariableLog
 
 IMPORT_LOCK = threading.RLock()
 
@@ -41,12 +42,12 @@ class Importer:
 
     _current: ClassVar["Importer | None"] = None
 
-    def __init__(self, modules: ProjectModules, fingerprinted: set[str]) -> None:
+    def __init__(self, modules: ProjectModules, fingerprinted: set[str], log: VariableLog) -> None:
         self.imported: dict[str, ModuleType] = {}
         self._modules = modules
         self._fingerprinted = fingerprinted
         self._shown: set[str] = set()  # the top-level names that are ours in sys.modules
-        self._builtins = {**vars(builtins), "__import__": self._import_statement}
+        self._builtins = {**vars(builtins), "__import__": self._import_statement, LOG: log}
         self._depth = 0
 
     def load(self, name: str) -> ModuleType:

@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import inspect
+import os
 import pkgutil
 import re
 from collections.abc import Iterable, Mapping
@@ -20,11 +21,17 @@ from shardline.lineage.modules import Module, ProjectModules, check_imports
 from shardline.lineage.outputs import find_outputs
 from shardline.lineage.reach import WAY_OUT, Reach
 from shardline.lineage.surroundings import (
-    environment,
     environment_reads,
+    followed_variables,
     named_files,
     reads_natively,
     strings_in,
+)
+from shardline.lineage.variables import (
+    ImportLine,
+    VariableLog,
+    may_bear_on_results,
+    variable_digests,
 )
 
 _TARGET = re.compile(r"(\w+(?:\.\w+)*):(\w+(?:\.\w+)*)")
@@ -34,6 +41,8 @@ _CHANCE = {"random", "time", "datetime", "uuid", "secrets", "tempfile", "urandom
 @dataclass(frozen=True)
 class _Walked:
     fingerprint: Fingerprint
+    variables: frozenset[str]
+    effect_lines: set[ImportLine]
     file_names: frozenset[str] | None  # None if watch_reads sees every file that it opens
     written_parameters: frozenset[str] = frozenset()
 
@@ -50,6 +59,7 @@ class ProjectCode:
         self.root = root.resolve()
         self._modules = ProjectModules(self.root)
         self._fingerprinted: set[str] = set()
+        self._log = VariableLog()
         self._importer = self._new_importer()
         self._walked: dict[str, _Walked] = {}
         self._files: dict[frozenset[str], dict[str, str]] = {}
@@ -90,6 +100,20 @@ class ProjectCode:
                 self._files[names] = named_files(self.root, names)
             return walked.fingerprint.with_files(self._files[names])
 
+    def variables_left_out(self, target: str) -> set[str]:
+        """Those that this view's code has read so far, and the target's fingerprint does not hold.
+
+        A read at import counts through the value made from it, unless it is part of a bare call or
+        a patch. If the target has not been fingerprinted, every read is left out.
+        """
+        walked = self._walked.get(target)
+        names = {
+            name
+            for name, line in self._log.reads.copy()
+            if not walked or line is None or line in walked.effect_lines
+        }
+        return set(filter(may_bear_on_results, names - walked.variables if walked else names))
+
     def signature(self, target: str) -> inspect.Signature | None:
         """A plain function's parameters, with nothing imported. None for any other target."""
         module_name, attributes = _split(target)
@@ -118,21 +142,22 @@ class ProjectCode:
             self._importer = importer  # spares `load` a second import
         self._fingerprinted.update(importer.imported, (module.name for module in reach.loaded))
         uses = reach.library_uses
-        code = reach.code() | environment(environment_reads(uses), reach.strings)
-        fingerprint = Fingerprint(dict(sorted(code.items())), versions(use.path for use in uses))
+        variables = followed_variables(environment_reads(uses), reach.strings)
+        fingerprint = Fingerprint(reach.code(), versions(use.path for use in uses))
+        fingerprint = fingerprint.with_variables(variable_digests(variables & os.environ.keys()))
         if not reads_natively(uses):
-            return _Walked(fingerprint, None)
+            return _Walked(fingerprint, variables, reach.effect_lines, None)
         outputs = find_outputs(reach.syntax())
         held = (texts for name, texts in reach.held_strings.items() if name not in outputs.names)
         file_names = frozenset(reach.literals - outputs.strings).union(*held)
-        return _Walked(fingerprint, file_names, outputs.names)
+        return _Walked(fingerprint, variables, reach.effect_lines, file_names, outputs.names)
 
     def _reach(self, module_name: str, attributes: list[str]) -> tuple[Reach, Importer]:
         """Walks over modules imported for this walk alone, which nothing else has altered."""
         importer = self._new_importer()
         with importer.briefly():
             reach = Reach(self._modules, importer, module_name, tuple(attributes))
-            if reach.has_effects and environment_reads(reach.library_uses):
+            if reach.effect_lines and environment_reads(reach.library_uses):
                 reach.import_all()  # which may set the variables, as load_dotenv() does
         return reach, importer
 
@@ -159,7 +184,7 @@ class ProjectCode:
         raise _missing(f"There is no module {name} in {self.root} or installed", last, beside)
 
     def _new_importer(self) -> Importer:
-        return Importer(self._modules, self._fingerprinted)
+        return Importer(self._modules, self._fingerprinted, self._log)
 
 
 def _split(target: str) -> tuple[str, list[str]]:

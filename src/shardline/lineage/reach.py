@@ -43,7 +43,7 @@ class Reach:
         self.literals: set[str] = set()
         self.held_strings: dict[str, set[str]] = defaultdict(set)  # by the global that holds them
         self.values: dict[str, str] = {}
-        self.has_effects = False
+        self.effect_lines: set[tuple[str, int]] = set()  # by file, of what acts at import
         self._modules, self._importer, self._resolver = modules, importer, Resolver(modules)
         self._statements: dict[str, dict[Statement, str]] = defaultdict(dict)
         self._globals: dict[_Global, None] = {}  # those reached, in order
@@ -141,7 +141,7 @@ class Reach:
         for statement in module.syntax.statements:
             mattering = [effect for effect in statement.effects if self._matters(module, effect)]
             if mattering:
-                self.has_effects = True
+                self.effect_lines.update((str(module.path), line) for line in statement.lines)
                 self._count(module, statement.title, statement)
             node = statement.node
             if self._lists_subclasses and isinstance(node, ast.ClassDef) and node.bases:

@@ -7,15 +7,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from shardline.digests import digest_file, digest_of
+from shardline.digests import digest_file
 from shardline.lineage.references import Reference
 from shardline.lineage.values import ROOT
+from shardline.lineage.variables import PLACEMENT
 from shardline.secrets import is_secret_name
 
 _READS_VARIABLE = {"os.environ", "os.environ.get", "os.getenv"}
 _VARIABLE_NAME = re.compile(r"[A-Z][A-Z0-9_]+")
-# These differ from worker to worker by design, and say where work runs, not what it gives.
-_PLACEMENT = re.compile(r"\w+_NUM_THREADS|CUDA_VISIBLE_DEVICES|(LOCAL_)?RANK|WORLD_SIZE|TF_CONFIG")
 # Libraries that open files in native code, where no audit hook sees it.
 _NATIVE_READERS = {
     *("cv2", "duckdb", "fasttext", "h5py", "keras", "lightgbm", "lmdb", "onnxruntime", "pandas"),
@@ -29,16 +28,13 @@ def environment_reads(uses: Iterable[Reference]) -> list[Reference]:
     return [use for use in uses if ".".join(use.path) in _READS_VARIABLE and not use.written]
 
 
-def environment(reads: Iterable[Reference], strings: Iterable[str]) -> dict[str, str]:
-    """A digest for each variable that is read and set. A computed name may be any string."""
+def followed_variables(reads: Iterable[Reference], strings: Iterable[str]) -> frozenset[str]:
+    """Those that count without being declared, when set. A computed name may be any string."""
     names = {use.literals[0] if use.literals else None for use in reads}
     if None in names:
         names.update(text for text in strings if _VARIABLE_NAME.fullmatch(text))
-    return {
-        f"environment variable {name}": digest_of(os.environ[name])
-        for name in filter(None, names)
-        if name in os.environ and not is_secret_name(name) and not _PLACEMENT.fullmatch(name)
-    }
+    named = filter(None, names)
+    return frozenset(n for n in named if not is_secret_name(n) and not PLACEMENT.fullmatch(n))
 
 
 def reads_natively(uses: Iterable[Reference]) -> bool:

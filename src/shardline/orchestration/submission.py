@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from shardline.config import Call
 from shardline.digests import digest_of
 from shardline.errors import ConfigError, StoreError
 from shardline.execution.declared import stow
@@ -15,6 +16,7 @@ from shardline.execution.nodes import store_not_shared
 from shardline.execution.origin import ORIGIN_FILE, Origin
 from shardline.execution.package import project_files, write_package
 from shardline.execution.services import Services
+from shardline.lineage.variables import LABEL, OF_THE_MACHINE, is_special_token, variable_digests
 from shardline.pipeline import Pipeline
 from shardline.secrets import holds_secret, may_be_secret_name
 from shardline.sources.declared import files_of
@@ -22,8 +24,6 @@ from shardline.sources.listing import folder_of
 from shardline.store import Record, Store
 
 STOP_SECONDS = 30
-_VARIABLE = "environment variable "
-_OF_THE_MACHINE = {"HOME", "HOSTNAME", "LD_LIBRARY_PATH", "PATH", "PYTHONPATH", "TMPDIR", "USER"}
 
 
 def pack(pipeline: Pipeline, needed: Collection[Path], target: Path) -> set[Path]:
@@ -48,7 +48,8 @@ def pack(pipeline: Pipeline, needed: Collection[Path], target: Path) -> set[Path
                 "project. Take it out of .gitignore, or put it on S3, or name it by an absolute "
                 "path on a disk that all nodes share."
             )
-    write_package(target, files, {ORIGIN_FILE: Origin(root, pipeline.declared).encode()})
+    origin = Origin(root, pipeline.declared, variable_digests(_declared_variables(pipeline)))
+    write_package(target, files, {ORIGIN_FILE: origin.encode()})
     return set(files.values())
 
 
@@ -71,10 +72,13 @@ def environment(pipeline: Pipeline, prefect_api: str | None) -> tuple[dict[str, 
     Ray shows a job's variables in its dashboard, so any that may be a secret is only named.
     """
     labels = (label for code in pipeline.code_fingerprints for label in code.code)
-    names = {label.removeprefix(_VARIABLE) for label in labels if label.startswith(_VARIABLE)}
-    values = {name: os.environ[name] for name in names & os.environ.keys() - _OF_THE_MACHINE}
+    followed = {label.removeprefix(LABEL) for label in labels if label.startswith(LABEL)}
+    names = (followed | _declared_variables(pipeline)) - OF_THE_MACHINE
+    values = {name: os.environ[name] for name in names & os.environ.keys()}
     withheld = sorted(
-        n for n, value in values.items() if may_be_secret_name(n) or holds_secret(value)
+        name
+        for name, value in values.items()
+        if (may_be_secret_name(name) and not is_special_token(name)) or holds_secret(value)
     )
     values = {name: value for name, value in values.items() if name not in withheld}
     for name, value in values.items():
@@ -116,6 +120,13 @@ class Ticket:
         if report := record and json.loads(record.facts["report"]):
             return report
         raise StoreError("The job succeeded, but its report is gone. See `shardline show`.")
+
+
+def _declared_variables(pipeline: Pipeline) -> set[str]:
+    config = pipeline.config
+    sections: list[object] = [*config.stages, config.train, *config.feed.hooks.values()]
+    sections += [each for split in config.source.splits for each in config.source.generators(split)]
+    return {name for section in sections if isinstance(section, Call) for name in section.env}
 
 
 def _sources_in_project(pipeline: Pipeline) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -11,7 +11,8 @@ from shardline.config import FitStage, Hook, MapStage, Train, find_root, load_co
 from shardline.config.source import Generator, HubDataset
 from shardline.errors import ConfigError
 from shardline.execution.origin import Origin
-from shardline.lineage import Fingerprint, ProjectCode
+from shardline.lineage import Fingerprint, ProjectCode, Unfollowed
+from shardline.lineage.variables import variable_digests
 from shardline.pipeline.calls import check_stage, check_training
 from shardline.pipeline.steps import Step, needed_for, steps_of
 from shardline.sources import DeclaredFile, Piece, discover, pinned, resolve_declared
@@ -28,7 +29,7 @@ SET_ASIDE = "set-aside rows"
 
 @dataclass(frozen=True)
 class Inspected:
-    """What a stage stands on. `code` is None if the stage is pinned or never cached."""
+    """What a stage stands on. `code` is false if the stage is pinned or never cached."""
 
     code: Fingerprint | None
     files: dict[str, DeclaredFile]
@@ -108,11 +109,19 @@ class Pipeline:
     def _inspect(self, stage: Code) -> Inspected:
         by_hand = stage.version is not None or not stage.cache
         code = None if by_hand else self._code.fingerprint(stage.target, stage.args)
+        if not all(name in os.environ for name in stage.env):
+            self._code.load(stage.target)  # which may set them, as load_dotenv() does
+        env = variable_digests(stage.env)
+        if self.origin:
+            self.origin.check_variables(env)
         files = {name: self._declare(uri) for name, uri in stage.files.items()}
         settings = {f"args.{name}": value for name, value in stage.args.items()}
         fingerprint = (
             (code or Fingerprint())
             .with_settings({"code": stage.target, "version": stage.version, **settings})
+            .with_variables(env)
             .with_files({name: file.digest for name, file in files.items()})
         )
+        if stage.cache:
+            code = replace(code or Unfollowed(), env=env)
         return Inspected(code, files, fingerprint)
