@@ -4,26 +4,22 @@ import json
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import pyarrow as pa
 
 from shardline.errors import ConfigError, StoreError
 from shardline.feed import Feed, Shards
+from shardline.feed.stored import StoredShards
 from shardline.feed.tfrecord import TFRecordFeed, TFRecords
 from shardline.formats.arrow import read_arrow
 from shardline.formats.huggingface import mapped_table, tensors_as_lists
 from shardline.formats.schema import empty_table, schema_from_text
 from shardline.store import FEATURES, Blob, Manifest, Shard, Store, manifest_path
 from shardline.store.cache import LIMIT_VARIABLE
-from shardline.store.read_ahead import ReadAhead
 
 if TYPE_CHECKING:
     import datasets
-
-# tf.data opens these by name, and nothing tells when it is done. So they stay in the cache.
-_given_to_tensorflow: set[Path] = set()
 
 
 class Dataset:
@@ -34,9 +30,11 @@ class Dataset:
         ...
     """
 
-    def __init__(self, store: Store, manifest: Manifest) -> None:
+    def __init__(self, store: Store, manifest: Manifest, unstored: Sequence[Manifest] = ()) -> None:
+        """`unstored` are those of the manifest and its ancestors that no run has written yet."""
         self.store = store
         self.manifest = manifest
+        self._unstored = unstored
 
     @classmethod
     def open(cls, manifest_uri: str | os.PathLike[str]) -> Self:
@@ -54,6 +52,18 @@ class Dataset:
 
     @property
     def manifest_uri(self) -> str:
+        """What `open` takes. If no run has stored the manifest, as after a rename, this does."""
+        try:
+            for manifest in self._unstored:
+                self.store.files.write(manifest_path(manifest.id), manifest.encode())
+        except StoreError as error:
+            if twin := self._stored_twin():
+                return self.store.uri_of(twin)
+            raise StoreError(
+                f"{self!r} can be read, but has no `manifest_uri` until the pipeline is run by "
+                f"someone who may write. {error}"
+            ) from None
+        self._unstored = ()
         return self.store.uri_of(self.manifest)
 
     @property
@@ -69,7 +79,7 @@ class Dataset:
     def features(self) -> dict[str, Any]:
         """The description of the features in the TFRecord files."""
         self._require_export()
-        return json.loads(self.store.local(self.manifest.files[FEATURES]).read_bytes())
+        return json.loads(self.store.checked(self.manifest.files[FEATURES]).read_bytes())
 
     def __len__(self) -> int:
         return self.manifest.rows
@@ -100,7 +110,7 @@ class Dataset:
         from datasets.table import ConcatenationTable, InMemoryTable
 
         if shards := self.manifest.shards:
-            tables = [mapped_table(self.store.local(shard.blob)) for shard in shards]
+            tables = [mapped_table(self.store.checked(shard.blob)) for shard in shards]
             table = ConcatenationTable.from_blocks(tables)
         else:
             columns = list(map(tensors_as_lists, empty_table(self.schema).columns))
@@ -115,18 +125,11 @@ class Dataset:
         """Shuffled, padded, prefetched batches. `Feed` describes the options."""
         shards = self.manifest.shards
         rows = [shard.rows for shard in shards]
-        ahead = ReadAhead(self.store)
-
-        def expect(indices: Sequence[int]) -> None:
-            ahead.expect([shards[index].blob for index in indices])
-
-        source = Shards(
-            self.schema,
-            rows,
-            lambda index: self._read(shards[index]),
-            self.digest,
-            None if self.store.files.room() is None else expect,
-        )
+        stored = StoredShards(self.store, [shard.blob for shard in shards])
+        if self.store.files.room() is None and options.get("shuffle") is False:
+            source = Shards(self.schema, rows, stored.load_in_order, self.digest)
+        else:
+            source = Shards(self.schema, rows, stored.load, self.digest, stored.expect)
         feed = Feed(source, batch_size=batch_size, **options)
         at_once = options.get("shards_at_once")
         self._require_room(
@@ -144,17 +147,15 @@ class Dataset:
         self._require_room(
             blobs, "TFRecord files are all needed at once: use the Arrow feed with `shards_at_once`"
         )
-        ahead = ReadAhead(self.store)
-
-        def path(index: int) -> Path:
-            if self.store.files.room() is None:
-                return self.store.local(blobs[index])
-            if index == 0:
-                ahead.expect(blobs)
-            _given_to_tensorflow.add(copy := self.store.local(blobs[index]))
-            return copy
-
+        path = StoredShards(self.store, blobs).path
         return TFRecordFeed(TFRecords(self.schema, rows, path), batch_size=batch_size, **options)
+
+    def _stored_twin(self) -> Manifest | None:
+        """A stored version of this stage with the same files, in the same order."""
+        own = self.manifest
+        ids = self.store.versions(own.pipeline, own.stage, own.split)
+        stored = filter(None, map(self.store.manifest, ids))
+        return next((each for each in stored if [*each.blobs()] == [*own.blobs()]), None)
 
     def _require_room(self, blobs: Sequence[Blob], remedy: str) -> None:
         room, needed = self.store.files.room(), sum(blob.size for blob in set(blobs))
@@ -165,7 +166,7 @@ class Dataset:
             )
 
     def _read(self, shard: Shard) -> pa.Table:
-        return read_arrow(self.store.local(shard.blob))
+        return read_arrow(self.store.checked(shard.blob))
 
     def _require_export(self) -> None:
         if FEATURES not in self.manifest.files:

@@ -89,6 +89,7 @@ def test_verify_fails_until_it_repairs(built):
 
 def test_gc_reports_what_it_removes(built):
     built.materialize({"stages.m.batch_size": 1})
+    built.materialize()
     assert "Would remove 2 files" in built.cli("gc", built.config, "--keep=1", "--dry-run").stdout
     report = json.loads(built.cli("gc", built.config, "--keep=1", "--json").stdout)
     assert report["removed"]["files"] == 2

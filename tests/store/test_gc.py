@@ -24,8 +24,9 @@ def times(n):
 
 @pytest.fixture
 def versions(built):
-    built.materialize(times(3))
-    built.materialize(times(4))
+    """The config's own version, then three that were tried with --set."""
+    for n in (5, 3, 4):
+        built.materialize(times(n))
     return built
 
 
@@ -43,9 +44,78 @@ def test_the_last_versions_stay_cached_and_the_dry_run_tells_the_truth(versions)
     gone = sizes.keys() - files(versions)
     assert planned.removed == removed
     assert (removed.files, removed.bytes) == (len(gone), sum(sizes[path] for path in gone))
-    assert [ran(versions.plan(times(n))) for n in (2, 3, 4)] == [{"m": 3}, {}, {}]
+    assert [ran(versions.plan(times(n))) for n in (2, 5, 3, 4)] == [{}, {"m": 3}, {}, {}]
     assert verify(versions.config).ok
     assert gc(versions.config).removed.files == 0
+
+
+def collect_later(project, overrides=None):
+    age(files(project), 30 * DAY)
+    return gc(project.config, overrides, keep=1)
+
+
+def test_the_config_stays_with_and_without_its_overrides(versions):
+    collect_later(versions, times(5))
+    assert [versions.plan(times(n)).is_cached for n in (2, 5, 3, 4)] == [True, True, False, True]
+
+
+def test_the_config_stays_in_a_store_that_an_override_names(built):
+    there = {"store": "there"}
+    for n in (2, 3, 4):
+        built.materialize(there | times(n))
+    gc(built.config, there | times(4), keep=1)
+    assert [built.plan(there | times(n)).is_cached for n in (2, 3, 4)] == [True, False, True]
+
+
+def test_the_config_stays_when_a_later_stage_is_stale_or_broken(versions):
+    stages = versions.settings["stages"]
+    for later in ({"map": "steps:f", "args": {"n": 1}}, {"map": "nowhere:f"}):
+        collect_later(versions.configure(stages=[*stages, {"name": "later", **later}]))
+        assert versions.configure(stages=stages).plan().is_cached
+
+
+@pytest.mark.parametrize("gone", ["in", "steps.py"])
+def test_the_config_stays_when_its_source_or_code_cannot_be_read(versions, gone):
+    (versions.root / gone).rename(versions.root / "away")
+    assert collect_later(versions).doubts
+    (versions.root / "away").rename(versions.root / gone)
+    assert versions.plan().is_cached
+    assert versions.plan(times(5)).is_cached == (gone == "steps.py")  # then no setting is known
+
+
+def test_a_new_file_still_costs_its_own_work_alone(built):
+    built.settings["stages"].append({"name": "last", "map": "steps:f", "args": {"n": 10}})
+    built.edit("steps.py", 'for v in batch["v"]', 'for v in batch.get("w", batch["v"])')
+    for n in (2, 3, 4):
+        built.configure().materialize(times(n))
+    collect_later(built.write({"in/new.jsonl": '{"v": 50}'}))
+    work = ran(built.materialize())
+    assert (work["m"], work["last"]) == (1, 1)
+
+
+def test_the_config_stays_though_no_run_has_stored_its_manifest(versions):
+    (versions.root / "in/002.jsonl").rename(versions.root / "in/last.jsonl")
+    for _ in range(2):
+        collect_later(versions)
+    assert versions.open().to_arrow()["w"].to_pylist() == [2, 4, 6]
+
+
+@pytest.mark.parametrize("name", ["other.yml", "configs/nightly/other.yaml"])
+def test_the_projects_other_configs_stay(versions, name):
+    text = versions.config.read_text().replace('"n": 2', '"n": 5')
+    collect_later(versions.write({name: text, "notes.yaml": "- not a config"}))
+    assert [versions.plan(times(n)).is_cached for n in (2, 5, 3)] == [True, True, False]
+
+
+@pytest.mark.parametrize("name", ["test", "other"])
+def test_a_lost_latest_manifest_stops_it_until_a_run_writes_it_again(built, name):
+    Path(built.materialize({"name": name, **times(7)}).stages[-1].manifest).unlink()
+    before = files(built)
+    with pytest.raises(StoreError, match=rf"{name}: m \(train\), is missing"):
+        collect_later(built)
+    assert files(built) == before
+    assert built.materialize({"name": name, **times(7)}).is_cached
+    assert collect_later(built).removed.files == 0
 
 
 def test_other_pipelines_and_the_parents_of_kept_versions_stay(built):

@@ -1,7 +1,11 @@
+import pickle
+
 import pytest
 
 from shardline.errors import ConfigError
 from shardline.store.cache import Cache
+from tests.feed.test_processes import in_a_fork, values
+from tests.store.damage import flip
 from tests.waiting import wait_until
 
 SHARDS, ROWS = 12, 20
@@ -44,6 +48,19 @@ def test_a_feed_reads_more_than_the_cache_holds_and_fetches_ahead(data, room_for
         assert sorted(seen) == sorted([*range(SHARDS * ROWS)] * 2)
     assert seen == [*range(SHARDS * ROWS)] * 2
     assert data.to_arrow()["v"].to_pylist() == list(range(SHARDS * ROWS))
+
+
+def test_a_damaged_copy_is_fetched_again(data, room_for):
+    room_for(SHARDS)
+    flip(data.store.local(data.manifest.shards[0].blob))
+    assert data.to_arrow()["v"].to_pylist() == list(range(SHARDS * ROWS))
+
+
+def test_a_forked_child_goes_on_with_an_epoch(data, room_for):
+    room_for(SHARDS)
+    feed = pickle.loads(pickle.dumps(data.feed(10, shards_at_once=2)))
+    next(batches := feed.epoch())
+    assert in_a_fork(lambda: values(batches)) == values(batches)
 
 
 def test_a_feed_that_cannot_fit_is_refused(data, room_for):

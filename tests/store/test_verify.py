@@ -32,6 +32,24 @@ def test_a_bad_shard_is_named_and_rebuilt_alone(built, harm, problem):
     assert built.rows() == rows
 
 
+@pytest.mark.parametrize("stage", ["source", "total", "m"])
+def test_any_lost_record_is_named_and_made_again(built, stage):
+    for key in Store(str(built.store)).latest("test", stage, "train").records:
+        (built.store / record_path(key)).unlink()
+        verdict = repair(built.config)
+        assert [(f.path, f.problem) for f in verdict.faults] == [(record_path(key), "missing")]
+        assert verdict.ok
+        assert built.plan().is_cached
+
+
+def test_the_lost_manifest_of_an_older_versions_parent_is_named(built):
+    parent = Path(built.open(stage="source").manifest_uri)
+    built.data([{"v": 9}]).materialize()
+    parent.unlink()
+    [fault] = verify(built.config).faults
+    assert fault.uses == [Use("test", "source", "train", "manifest", "", False)]
+
+
 def test_every_kind_of_file_is_checked_and_mended(built):
     store = Store(str(built.store))
     fit = store.latest("test", "total", "train")

@@ -3,13 +3,14 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from shardline.cli.options import ConfigFile, Flag, Json, Set
+from shardline.cli.terminal import results_only
 from shardline.cli.text import amount, print_json, say
 from shardline.config import parse_overrides
 from shardline.pipeline import gc as logic
 from shardline.store.garbage import Collection
 
 DryRun = Annotated[Flag, Parameter(help="Remove nothing.")]
-Keep = Annotated[int, Parameter(help="Versions to keep of each stage.")]
+Keep = Annotated[int, Parameter(help="Versions to keep of each stage, beside the configs' own.")]
 Days = Annotated[float, Parameter(help="How long to keep the shards of interrupted runs.")]
 
 
@@ -24,13 +25,14 @@ def gc(
     json: Json = False,
 ) -> None:
     """Remove old versions and crash leftovers from the store."""
-    collection = logic.gc(
-        config,
-        parse_overrides(overrides),
-        keep=keep,
-        unfinished_days=unfinished_days,
-        dry_run=dry_run,
-    )
+    with results_only():
+        collection = logic.gc(
+            config,
+            parse_overrides(overrides),
+            keep=keep,
+            unfinished_days=unfinished_days,
+            dry_run=dry_run,
+        )
     (print_json if json else _print)(collection)
 
 
@@ -42,6 +44,8 @@ def _print(collection: Collection) -> None:
         if tally.files:
             say(f"  {folder}: {amount(tally.files, tally.bytes)}")
     say(f"Kept {amount(kept.files, kept.bytes)}.")
+    for doubt in collection.doubts:
+        say(f"Kept every version that may be the current one of {doubt}", "yellow")
     if collection.live_runs:
         say(
             f"Left {amount(left.files, left.bytes)}, which a live run may need "

@@ -1,13 +1,11 @@
 """From a stream of tables to shards in the store."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from shardline.digests import digest_file
-from shardline.formats.arrow import damaged, digest_table, read_arrow, row_sizes, write_arrow
+from shardline.formats.arrow import digest_table, read_arrow, row_sizes, write_arrow
 from shardline.formats.schema import conform, schema_to_text, unify
 from shardline.formats.values import decode_value
 from shardline.store import Blob, Record, Shard, Store
@@ -63,24 +61,16 @@ class ShardWriter:
 
 
 def read_shard(store: Store, shard: Shard) -> pa.Table:
-    return read_arrow(_checked(store, shard.blob))
+    return read_arrow(store.checked(shard.blob))
 
 
 def read_value(store: Store, blob: Blob) -> Any:
-    return decode_value(_checked(store, blob).read_bytes())
+    return decode_value(store.checked(blob).read_bytes())
 
 
 def rewrite(store: Store, shard: Shard, schema: pa.Schema) -> Shard:
     """The same rows under a wider schema."""
     return _add(store, conform(read_shard(store, shard), schema))
-
-
-def _checked(store: Store, blob: Blob) -> Path:
-    """What a job makes of a damaged input would be stored as the result of the sound one."""
-    path = store.local(blob)
-    if digest_file(path) != blob.checksum:
-        raise damaged(path)
-    return path
 
 
 def _add(store: Store, table: pa.Table) -> Shard:

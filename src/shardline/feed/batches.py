@@ -1,9 +1,11 @@
 """The iterator over one pass, which counts what its consumer has taken."""
 
+import os
 import time
+import weakref
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from shardline.feed.blocks import Blocks
@@ -35,11 +37,18 @@ def one_by_one(blocks: Iterator[list[Batch]]) -> Generator[Batch, None, None]:
 
 
 class Batches(Iterator[dict[str, Any]]):
-    """One pass. Its threads start with the first batch, and end when it is closed or dropped."""
+    """One pass. Its threads start with the first batch, and end when it is closed or dropped.
+
+    A copy in another process, forked or pickled, goes on from the same place by itself.
+    """
 
     def __init__(self, progress: Progress, begin: Begin, deliver: Deliver = one_by_one) -> None:
-        self._progress = progress
+        self._progress, self._begin, self._deliver = progress, begin, deliver
         self._batches = _counted(progress, begin, deliver)
+        _passes.add(self)
+
+    def __reduce__(self) -> tuple[type, tuple[Progress, Begin, Deliver]]:
+        return Batches, (replace(self._progress), self._begin, self._deliver)
 
     def __next__(self) -> dict[str, Any]:
         return next(self._batches)
@@ -51,12 +60,32 @@ class Batches(Iterator[dict[str, Any]]):
     def close(self) -> None:
         self._batches.close()
 
+    def _leave_threads_behind(self) -> None:
+        """After a fork. Even closing the old generator could wait for a thread that is not here."""
+        _inherited.append(self._batches)
+        self._batches = _counted(self._progress, self._begin, self._deliver)
+
+
+_passes: weakref.WeakSet[Batches] = weakref.WeakSet()
+_inherited: list[object] = []
+
+
+def _after_fork() -> None:
+    for batches in _passes:
+        if batches._progress.started:
+            batches._leave_threads_behind()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
 
 def _counted(
     progress: Progress, begin: Begin, deliver: Deliver
 ) -> Generator[dict[str, Any], None, None]:
+    if progress.ended:
+        return
     progress.started = True
-    schedule, steps = progress.recipe.schedule, progress.span.steps
+    schedule, steps = progress.recipe.schedule, progress.span.steps[progress.consumed :]
     blocks = begin(steps)
     asked_at = time.perf_counter()
     try:

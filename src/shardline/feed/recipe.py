@@ -33,6 +33,10 @@ class Recipe:
     augment_tf: AugmentTf | None
     prefetch: int | None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the mapped shards, whose addresses mean nothing in another process."""
+        return vars(self) | {"locator": self.locator.unmapped()}
+
     @property
     def has_numpy_hooks(self) -> bool:
         return self.collate is not None or self.augment is not None

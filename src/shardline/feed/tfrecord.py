@@ -21,7 +21,7 @@ WINDOW = 10_000
 
 @dataclass(frozen=True)
 class TFRecords:
-    """Files that Shardline wrote from `schema`. `path(i)` holds `rows[i]` records, size checked."""
+    """Files written from `schema`. `path(i)` holds `rows[i]` records, and is checked."""
 
     schema: pa.Schema
     rows: Sequence[int]
@@ -90,16 +90,17 @@ class TFRecordFeed:
         device: str | None = None,
     ) -> "tf.data.Dataset":
         """As `Feed.to_tf`, but the steps before `start_step` are read, though not parsed."""
+        epoch = integer("epoch", epoch, 0)
+        start_step = integer("start_step", start_step, 0, self.steps)
+        files, rows = self._files, self._schedule.rank_batch_size
+        paths = [str(files.path(index)) for index in range(len(files.rows))]
+
         import tensorflow as tf
 
         from shardline.feed.tf_elements import SEED, augmented, element_names, onto, traced
         from shardline.feed.tfrecord_order import Reading
         from shardline.feed.tfrecord_parse import parser
 
-        epoch = integer("epoch", epoch, 0)
-        start_step = integer("start_step", start_step, 0, self.steps)
-        files, rows = self._files, self._schedule.rank_batch_size
-        paths = [str(files.path(index)) for index in range(len(files.rows))]
         reading = Reading(
             paths, files.rows, self._schedule, self._shuffle, self._seed, self._window
         )

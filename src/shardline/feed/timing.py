@@ -35,6 +35,9 @@ class Clock:
         self._work = dict.fromkeys(("read", "gather", "collate", "augment"), 0.0)
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Clock, ()
+
     @contextmanager
     def doing(self, work: str) -> Iterator[None]:
         started = time.perf_counter()

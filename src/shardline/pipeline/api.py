@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from shardline.config import EXPORT
 from shardline.errors import ConfigError, StaleError
 from shardline.execution.cluster import INLINE
+from shardline.pipeline.command import how_to_build
 from shardline.pipeline.lookup import first_stale_or
 from shardline.pipeline.pipeline import ConfigPath, Overrides, Pipeline, forcing
 from shardline.pipeline.report import Report
@@ -79,17 +80,17 @@ def open_dataset(
     if (outcome := first_stale_or(goal, resolver)).status == "stale":
         raise StaleError(
             f"Stage {outcome.step} is not up to date: {'; '.join(outcome.reasons)}. "
-            f"Run `shardline preprocess {config}`, or call `materialize`."
+            f"{how_to_build('preprocess', config, overrides)}."
         )
     # The export holds the same rows, and their TFRecord files too.
     manifest = next(filter(None, (resolver.resolve(step).manifest for step in exports)), None)
     manifest = manifest or outcome.manifest
     assert manifest is not None
-    if not pipeline.store.manifest(manifest.id):  # all in place, but never under these names
-        for outcome in resolver.outcomes.values():
-            if outcome.manifest:
-                pipeline.store.publish(outcome.manifest)
-    return Dataset(pipeline.store, manifest)
+    store, unstored = pipeline.store, []
+    if not store.manifest(manifest.id):  # all in place, but never under these names
+        resolved = filter(None, (outcome.manifest for outcome in resolver.outcomes.values()))
+        unstored = [each for each in resolved if not store.manifest(each.id)]
+    return Dataset(store, manifest, unstored)
 
 
 def _build_side_by_side(run: Run, threads: ThreadPoolExecutor) -> None:

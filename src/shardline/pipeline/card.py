@@ -69,7 +69,7 @@ def card_of(store: Store, manifest: Manifest, rows: int = SAMPLE_ROWS) -> Card:
         samples=_first_rows(store, manifest.shards, rows),
         rows_set_aside=manifest.rows_set_aside,
         samples_set_aside=_first_rows(store, manifest.set_aside, rows),
-        value=in_brief(decode_value(store.local(value).read_bytes())) if value else None,
+        value=in_brief(decode_value(store.checked(value).read_bytes())) if value else None,
         metrics=manifest.facts.get("metrics", {}),
         lineage=_lineage(store, manifest),
     )
@@ -80,7 +80,7 @@ def _first_rows(store: Store, shards: Sequence[Shard], count: int) -> list[dict[
     for shard in shards:
         if len(rows) >= count:
             break
-        rows += sample_rows(read_arrow(store.local(shard.blob)), count - len(rows))
+        rows += sample_rows(read_arrow(store.checked(shard.blob)), count - len(rows))
     return rows
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from shardline.errors import ConfigError, ShardlineError, StaleError, StoreError
 from shardline.pipeline.card import Card, card_of
+from shardline.pipeline.command import how_to_build
 from shardline.pipeline.lookup import find_step, first_stale_or
 from shardline.pipeline.pipeline import ConfigPath, Overrides, Pipeline
 from shardline.pipeline.resolver import Resolver
@@ -45,8 +46,8 @@ def show(
     manifest = current or pipeline.store.latest(pipeline.config.name, step.name, step.split)
     if manifest is None:
         raise StaleError(
-            f"Stage {step} is not built. Run `shardline run {target}`, or try it on a few rows "
-            "with `shardline preview`."
+            f"Stage {step} is not built. {how_to_build('run', target, overrides)}, or try it on a "
+            "few rows with `shardline preview`."
         )
     return Shown(card_of(pipeline.store, manifest), stale)
 

@@ -81,8 +81,7 @@ class Cache:
             file = part.open("r+b")
         except FileNotFoundError:  # another reader has finished it
             return
-        with file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+        with file, _exclusive(file):
             if _is_whole(path, blob):
                 return
             if _fill(file, content, blob.size) != blob.checksum:
@@ -148,12 +147,8 @@ class Cache:
     def _locked(self) -> Iterator[None]:
         """Keeps out other threads and processes."""
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
-        with (self.folder / "lock").open("ab") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            try:
-                yield
-            finally:
-                fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough after a fork
+        with (self.folder / "lock").open("ab") as file, _exclusive(file):
+            yield
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -164,6 +159,15 @@ class Cache:
                 f"Cannot write to the cache {self.folder}: {error.strerror or error}. Set "
                 f"{FOLDER_VARIABLE} to another folder, or lower {LIMIT_VARIABLE}."
             ) from None
+
+
+@contextmanager
+def _exclusive(file: BinaryIO) -> Iterator[None]:
+    fcntl.flock(file, fcntl.LOCK_EX)
+    try:
+        yield
+    finally:
+        fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough after a fork
 
 
 @cache

@@ -75,9 +75,10 @@ def inspect(store: Store, trusted: Set[str] = frozenset()) -> Inspection:
 def _uses(catalog: Catalog) -> Iterator[tuple[str, Use]]:
     """Each file that should be in the store, once for every version that says so."""
     latest = {id_ for history in catalog.histories.values() for id_ in history[:1]}
+    parents = {id_ for child in catalog.manifests.values() if child for id_ in child.parents}
     for place, history in catalog.histories.items():
         for id_ in history:
-            if id_ in latest or id_ in catalog.manifests:  # `gc` removes older ones
+            if id_ in latest or id_ in parents or id_ in catalog.manifests:  # `gc` removes others
                 yield manifest_path(id_), Use(*place, "manifest", "", id_ in latest)
     for id_, manifest in catalog.manifests.items():
         if manifest:
@@ -95,9 +96,9 @@ def _roles(catalog: Catalog, manifest: Manifest) -> Iterator[tuple[str, tuple[st
     for role, shards in kinds.items():
         yield from ((shard.blob.path, (role, shard.origin)) for shard in shards)
     yield from ((blob.path, (role, "")) for role, blob in manifest.files.items())
-    for key in catalog.records.keys() & manifest.records:
+    for key in manifest.records:
         yield record_path(key), ("record", "")
-        if record := catalog.records[key]:
+        if record := catalog.records.get(key):
             partials = (blob.path for blob in record.blobs() if blob.path not in own)
             yield from ((path, ("partial result", "")) for path in partials)
 

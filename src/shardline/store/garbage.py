@@ -2,9 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from shardline.errors import StoreError
 from shardline.store.catalog import Catalog, Place, place_of
@@ -19,6 +19,7 @@ from shardline.store.layout import (
     SCRATCH,
     manifest_path,
     record_path,
+    versions_path,
 )
 from shardline.store.leases import holding, leases, live
 from shardline.store.store import Store
@@ -39,6 +40,7 @@ class Collection:
     """What was removed, or in a dry run would be, in all and by folder.
 
     `left` is garbage that stays because of `live_runs`. Some of it may be their work in progress.
+    `doubts` say why a config's own version could not be told, so that more was kept.
     """
 
     dry_run: bool
@@ -47,18 +49,22 @@ class Collection:
     kept: Tally
     left: Tally
     live_runs: list[str]
+    doubts: list[str] = field(default_factory=list)
 
 
-def collect(store: Store, *, keep: int, grace_seconds: float, dry_run: bool) -> Collection:
+def collect(
+    store: Store, *, keep: int, grace_seconds: float, dry_run: bool, wanted: Sequence[Manifest] = ()
+) -> Collection:
     """Remove all but each stage's last `keep` versions, and unfinished work that can resume.
 
+    The `wanted` versions stay too, also those whose manifests were never stored.
     While a run is live, only dead leases are removed.
     """
     store.check_exists()
     with nullcontext() if dry_run else holding(store, "gc") as own:
         runs = live(store, "run", own)
         files = {path: entry for area in _COLLECTED for path, entry in store.ours(area).items()}
-        needed = _needed(Catalog.of(store), files, keep, since=time.time() - grace_seconds)
+        needed = _needed(Catalog.of(store), files, keep, wanted, since=time.time() - grace_seconds)
         garbage = [path for path in files if path not in needed]
         removed = {lease.path: 0 for lease in leases(store, own) if not lease.is_live}
         if not dry_run:
@@ -85,8 +91,15 @@ def collect(store: Store, *, keep: int, grace_seconds: float, dry_run: bool) -> 
     )
 
 
-def _needed(catalog: Catalog, files: Mapping[str, Entry], keep: int, since: float) -> set[str]:
+def _needed(
+    catalog: Catalog,
+    files: Mapping[str, Entry],
+    keep: int,
+    wanted: Sequence[Manifest],
+    since: float,
+) -> set[str]:
     """The paths to keep. What nothing lists is kept if it was written after `since`."""
+    _require_latest(catalog)
     written = defaultdict(time.time, {path: entry.modified for path, entry in files.items()})
     in_history = {id_ for history in catalog.histories.values() for id_ in history}
     whole = {id_: manifest for id_, manifest in catalog.manifests.items() if manifest}
@@ -101,7 +114,8 @@ def _needed(catalog: Catalog, files: Mapping[str, Entry], keep: int, since: floa
         versions.setdefault(place_of(whole[id_]), []).append(id_)
     roots = [id_ for ids in versions.values() for id_ in ids[:keep]]
     roots += [id_ for id_ in strays if written[manifest_path(id_)] > since]
-    manifests = _with_ancestors(catalog, roots)
+    roots += [id_ for manifest in wanted for id_ in manifest.parents]
+    manifests = _with_ancestors(catalog, roots) | {manifest.id: manifest for manifest in wanted}
 
     listed = {key for manifest in whole.values() for key in manifest.records}
     keys = {key for manifest in manifests.values() for key in manifest.records}
@@ -112,6 +126,19 @@ def _needed(catalog: Catalog, files: Mapping[str, Entry], keep: int, since: floa
     outputs = [*manifests.values(), *records.values(), *checkpoints.values()]
     blobs = {blob.path for output in outputs for blob in output.blobs()}
     return blobs.union(map(manifest_path, manifests), map(record_path, records), checkpoints)
+
+
+def _require_latest(catalog: Catalog) -> None:
+    """`gc` never removes a stage's latest manifest, so one that is gone has been lost."""
+    for place, history in catalog.histories.items():
+        if history and history[0] not in catalog.manifests:
+            pipeline, stage, split = place
+            raise StoreError(
+                f"{manifest_path(history[0])}, the latest version of {pipeline}: {stage} "
+                f"({split}), is missing, so what it needs is unknown and nothing was removed. "
+                "Run that pipeline, or `shardline verify --repair` on its config. If you no longer "
+                f"have the stage, delete {versions_path(*place)} from the store."
+            )
 
 
 def _useful_checkpoints(catalog: Catalog, kept: Iterable[Manifest]) -> dict[str, Record]:

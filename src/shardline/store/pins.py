@@ -24,6 +24,7 @@ class Pins:
 
     def __init__(self, file: Path) -> None:
         self._descriptor = os.open(file, os.O_RDWR | os.O_CREAT, 0o600)
+        self._pid = os.getpid()
         self._counts: Counter[int] = Counter()
         self._lock = threading.RLock()  # the garbage collector can unpin at any moment
 
@@ -49,6 +50,8 @@ class Pins:
         return False
 
     def _unpin(self, byte: int) -> None:
+        if self._pid != os.getpid():  # a forked child inherits the paths, and not their locks
+            return
         with self._lock:
             self._counts[byte] -= 1
             if not self._counts[byte]:

@@ -1,5 +1,6 @@
-"""Fetches blobs before they are asked for."""
+"""Fetches and checks blobs before they are asked for."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -18,6 +19,10 @@ class ReadAhead:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._start()
+
+    def _start(self) -> None:
+        self._pid = os.getpid()
         self._held: dict[Blob, Path | None] = {}
         self._waiting: deque[Blob] = deque()
         self._fetchers = 0
@@ -28,6 +33,8 @@ class ReadAhead:
 
     def expect(self, blobs: Sequence[Blob]) -> None:
         """Let go of all others, and fetch these in order, in the background."""
+        if self._pid != os.getpid():  # a forked child has none of the threads, and none of the pins
+            self._start()
         with self._lock:
             self._held = {blob: self._held.get(blob) for blob in blobs}
             self._waiting = deque(blob for blob, path in self._held.items() if path is None)
@@ -38,7 +45,7 @@ class ReadAhead:
     def _fetch(self) -> None:
         while blob := self._next():
             with suppress(StoreError):  # whoever needs the blob tries again, and reports it
-                self._hold(blob, self._store.local(blob))
+                self._hold(blob, self._store.checked(blob))
 
     def _next(self) -> Blob | None:
         with self._lock:

@@ -9,6 +9,7 @@ from typing import Self
 from shardline.digests import digest_bytes, digest_file
 from shardline.errors import ConfigError, StoreError
 from shardline.store.bucket import is_s3
+from shardline.store.checked import checked_path
 from shardline.store.documents import FORMAT_VERSION, Blob, Manifest, Record, check_format
 from shardline.store.files import Entry, Files, LocalFiles
 from shardline.store.layout import (
@@ -103,6 +104,13 @@ class Store:
         if path is None:
             raise self._loss(blob)
         return path
+
+    def checked(self, blob: Blob) -> Path:
+        """As `local`, for whoever reads the bytes: they match the blob's checksum.
+
+        A process checks a file once, and again if it was replaced.
+        """
+        return checked_path(blob, self.local, is_copy=self.files.room() is not None)
 
     def require(self, blobs: Iterable[Blob]) -> None:
         for blob in self.lost(blobs):
