@@ -1,4 +1,5 @@
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from shardline.pipeline import Pipeline, open_run
 from shardline.pipeline.gc import gc
 from shardline.pipeline.verify import verify
 from shardline.store import Record, Store, leases
-from shardline.store.layout import lease_path, scratch_path
+from shardline.store.layout import journal_path, lease_path, scratch_path
 from tests.projects import ran
 from tests.store.damage import age, files, flip, shard
 from tests.waiting import wait_until
@@ -116,6 +117,16 @@ def test_a_lost_latest_manifest_stops_it_until_a_run_writes_it_again(built, name
     assert files(built) == before
     assert built.materialize({"name": name, **times(7)}).is_cached
     assert collect_later(built).removed.files == 0
+
+
+def test_the_work_of_a_forced_run_that_was_killed_while_committing_stays(built, store):
+    key = built.open().manifest.records[0]
+    blob = store.add_bytes([b"new"], ".json")
+    record = replace(store.records([key])[key], files={"value": blob})
+    store.files.write(journal_path(HEX), Record(facts={key: record.encode().decode()}).encode())
+    assert gc(built.config, dry_run=True).removed.files == 0
+    assert collect_later(built).removed.files == 0
+    assert store.lookup([key]) == {key: record}
 
 
 def test_other_pipelines_and_the_parents_of_kept_versions_stay(built):

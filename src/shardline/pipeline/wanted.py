@@ -54,12 +54,14 @@ class Wanted:
 
         For a stale step it is the one built with these settings that a run would reuse most of.
         Where a source or code cannot be read, it could be any of those, so it is all of them.
+        An unstored version keeps its stored forerunner, whose list may vouch for its keys.
         """
         for outcome in self._outcomes:
             step = outcome.step
             if outcome.manifest:
                 yield outcome.manifest
-                continue
+                if self._manifest(outcome.manifest.id):
+                    continue
             ids = self._pipeline.store.versions(self._pipeline.config.name, step.name, step.split)
             alike = list(filter(None, map(self._manifest, filter(self._is_alike, ids))))
             if step in self._in_doubt:

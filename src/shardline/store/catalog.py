@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from shardline.store import replacements
 from shardline.store.documents import Manifest, Record
 from shardline.store.layout import CHECKPOINTS, MANIFESTS, RECORDS, VERSIONS
 from shardline.store.store import Store
@@ -32,11 +33,13 @@ class Catalog:
             pipeline, stage, split = VERSIONS.part(path).split("/")
             histories[pipeline, stage, split] = store.versions(pipeline, stage, split)
         manifests = {id_: store.manifest(id_) for id_ in map(MANIFESTS.part, store.ours(MANIFESTS))}
+        journaled = replacements.unfinished(store)
         records, checkpoints = list(store.ours(RECORDS)), list(store.ours(CHECKPOINTS))
         return cls(
             histories,
             manifests,
-            dict(zip(map(RECORDS.part, records), store.records_at(records), strict=True)),
+            dict(zip(map(RECORDS.part, records), store.records_at(records), strict=True))
+            | journaled,
             dict(zip(checkpoints, store.records_at(checkpoints), strict=True)),
         )
 

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from shardline.errors import StoreError
+from shardline.store import replacements
 from shardline.store.catalog import Catalog, Place, place_of
 from shardline.store.documents import Manifest, Record
 from shardline.store.files import Entry
@@ -63,6 +64,8 @@ def collect(
     store.check_exists()
     with nullcontext() if dry_run else holding(store, "gc") as own:
         runs = live(store, "run", own)
+        if not (runs or dry_run):
+            replacements.finish(store)
         files = {path: entry for area in _COLLECTED for path, entry in store.ours(area).items()}
         needed = _needed(Catalog.of(store), files, keep, wanted, since=time.time() - grace_seconds)
         garbage = [path for path in files if path not in needed]
