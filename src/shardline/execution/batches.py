@@ -1,6 +1,7 @@
 """Rows as user code sees them."""
 
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import pyarrow as pa
 
 from shardline.config import BatchFormat
 from shardline.formats.arrays import selectable, selectable_table
+from shardline.formats.schema import is_list
+from shardline.formats.shapes import axes_of, holds_arrays, is_array
 
 
 class Batch(dict[str, Any]):
@@ -15,16 +18,23 @@ class Batch(dict[str, Any]):
 
     def __init__(self, arrow: Mapping[str, pa.ChunkedArray], read: Callable[[str], Any]) -> None:
         self._arrow, self._read = arrow, read
+        self._given: dict[str, Any] = {}
         super().__init__(arrow)
 
     @classmethod
     def of(cls, table: pa.Table, batch_format: BatchFormat) -> "Batch":
         arrow = dict(zip(table.schema.names, table.columns, strict=True))
-        convert = to_numpy if batch_format == "numpy" else to_python
-        return cls(arrow, lambda name: convert(arrow[name]))
+        return cls(arrow, lambda name: reader(batch_format)(arrow[name]))
 
     def row(self, index: int) -> "Batch":
         return Batch(self._arrow, lambda name: self[name][index])
+
+    def unread(self, values: Any) -> Any:
+        """The Arrow column that `values` were read from, if they are unchanged. Else `values`."""
+        for name, given in self._given.items():
+            if values is given and is_same(given, self._read(name)):
+                return self._arrow[name]
+        return values
 
     def rejoin(self, name: str, values: list[Any], origins: list[int]) -> Any:
         """One column of rows made from those at `origins`: still Arrow, if no row changed it."""
@@ -32,10 +42,9 @@ class Batch(dict[str, Any]):
             return values
         column = self._arrow[name]
         # A list or dict may have been changed in place, so it is compared with a new copy.
-        is_nested = getattr(column.type, "storage_type", column.type).num_fields
-        before = Batch(self._arrow, self._read) if is_nested else self
+        before = Batch(self._arrow, self._read) if _is_nested(column.type) else self
         pairs = list(zip(values, origins, strict=True))
-        if not all(value is column or _is_same(value, before[name][at]) for value, at in pairs):
+        if not all(value is column or is_same(value, before[name][at]) for value, at in pairs):
             return [self[name][at] if value is column else value for value, at in pairs]
         if origins == list(range(len(column))):
             return column
@@ -49,7 +58,7 @@ class Batch(dict[str, Any]):
         if name not in self:
             raise KeyError(f"{name} (the columns are: {', '.join(self)})")
         if name in self._arrow and super().__getitem__(name) is self._arrow[name]:
-            self[name] = self._read(name)
+            self[name] = self._given[name] = self._read(name)
         return super().__getitem__(name)
 
     # A dict's own methods would hand out Arrow columns. These read through `__getitem__`, and so
@@ -75,39 +84,103 @@ def as_batch(table: pa.Table, batch_format: BatchFormat) -> Batch | pa.Table:
     return selectable_table(table) if batch_format == "arrow" else Batch.of(table, batch_format)
 
 
+def reader(batch_format: BatchFormat) -> Callable[[pa.ChunkedArray], Any]:
+    return to_numpy if batch_format == "numpy" else to_python
+
+
 def to_python(column: pa.ChunkedArray) -> list[Any]:
-    """Python values, but for tensors, which stay arrays of their shape."""
-    if isinstance(column.type, pa.FixedShapeTensorType):
+    """Python values, but for arrays, which stay arrays of their shape."""
+    if not holds_arrays(column.type):
+        return column.to_pylist()
+    if is_array(column.type):
         return [None if row is None else row.copy() for row in to_numpy(column)]
-    return column.to_pylist()
+    return [row for chunk in column.chunks for row in _rows(chunk, to_python)]
 
 
 def to_numpy(column: pa.ChunkedArray) -> np.ndarray:
-    """A read-only view where NumPy has the layout. Other columns, and nulls, come as objects."""
+    """A read-only view where NumPy has the layout. Other columns, and nulls, come as objects.
+
+    That holds at every depth: Arrow itself would make floats of the integers beside a null.
+    """
     array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    if array.null_count:
-        rows = iter(to_numpy(pa.chunked_array([selectable(array).drop_null()])))
-        present = array.is_valid().to_pylist()
-        return np.fromiter((next(rows) if valid else None for valid in present), object, len(array))
-    if isinstance(array.type, pa.FixedShapeTensorType):
-        flat = array.storage.flatten().to_numpy(zero_copy_only=False)
-        axes = array.type.permutation or range(len(array.type.shape))
-        return flat.reshape(len(array), *array.type.shape).transpose(0, *(a + 1 for a in axes))
-    if pa.types.is_fixed_size_list(array.type):
+    kind = array.type
+    if array.null_count or pa.types.is_struct(kind) or pa.types.is_map(kind):
+        return _objects(_rows(array, to_numpy))
+    if isinstance(kind, pa.FixedShapeTensorType):
+        flat = to_numpy(pa.chunked_array([array.storage.flatten()]))
+        axes = kind.permutation or range(len(kind.shape))
+        return flat.reshape(len(array), *kind.shape).transpose(0, *(a + 1 for a in axes))
+    if pa.types.is_fixed_size_list(kind) and not (is_array(kind) and _varies(kind.value_type)):
         inner = to_numpy(pa.chunked_array([array.flatten()]))
-        return inner.reshape(len(array), array.type.list_size, *inner.shape[1:])
+        return inner.reshape(len(array), kind.list_size, *inner.shape[1:])
+    if pa.types.is_fixed_size_list(kind) or is_list(kind):
+        is_plain = pa.types.is_integer(kind.value_type) or pa.types.is_floating(kind.value_type)
+        if is_plain and not array.flatten().null_count:
+            return array.to_numpy(zero_copy_only=False)
+        rows = _rows(array, to_numpy)
+        return _objects(list(map(_stacked, rows)) if is_array(kind) else rows)
+    if pa.types.is_time(kind):  # `to_numpy` raises on nanoseconds
+        return _objects(array.to_pylist())
     return array.to_numpy(zero_copy_only=False)
 
 
-def _is_same(value: Any, other: Any) -> bool:
+def is_same(value: Any, other: Any) -> bool:
     """Equal, and of one type at every depth: 1.0 is not 1."""
     if value is other or type(value) is not type(other):
         return value is other
     if isinstance(value, dict):
-        return _is_same(list(value.items()), list(other.items()))
+        return list(value) == list(other) and is_same(list(value.values()), list(other.values()))
     if isinstance(value, np.ndarray):
-        alike = (value.dtype, value.shape) == (other.dtype, other.shape)
-        return alike and value.tobytes() == other.tobytes()
+        if value.ndim and other.ndim and object in (value.dtype, other.dtype):
+            return is_same(list(value), list(other))  # a null in any row makes objects of them all
+        if (value.dtype, value.shape) != (other.dtype, other.shape):
+            return False
+        is_large = value.nbytes > 1 << 16
+        is_one_view = is_large and value.__array_interface__ == other.__array_interface__
+        return is_one_view or value.tobytes() == other.tobytes()
     if isinstance(value, list | tuple):
-        return len(value) == len(other) and all(map(_is_same, value, other))
-    return repr(value) == repr(other)
+        types = set(map(type, value))
+        if len(types) == 1 and types <= {int, str, bytes, bool}:
+            return types == set(map(type, other)) and value == other
+        if types == {float} == set(map(type, other)):
+            return np.array(value).tobytes() == np.array(other).tobytes()
+        return len(value) == len(other) and all(map(is_same, value, other))
+    return value == other if isinstance(value, str | bytes) else repr(value) == repr(other)
+
+
+def _rows(array: pa.Array, read: Callable[[pa.ChunkedArray], Any]) -> list[Any]:
+    """The rows of an array that nests or has nulls, with what they hold converted by `read`."""
+    if array.null_count:
+        present = selectable(array).drop_null()
+        rows = iter(read(pa.chunked_array([present])) if len(present) else ())
+        return [next(rows) if valid else None for valid in array.is_valid().to_pylist()]
+    if pa.types.is_struct(array.type) and array.type.num_fields:
+        members = [
+            read(pa.chunked_array([member])) if _is_nested(member.type) else member.to_pylist()
+            for member in array.flatten()
+        ]
+        return [dict(zip(array.type.names, row, strict=True)) for row in zip(*members, strict=True)]
+    if pa.types.is_struct(array.type) or pa.types.is_map(array.type):
+        return array.to_pylist()
+    items = read(pa.chunked_array([array.flatten()]))
+    ends = np.cumsum(array.value_lengths().to_numpy()).tolist()
+    return [items[start:end] for start, end in pairwise([0, *ends])]
+
+
+def _stacked(slices: np.ndarray) -> np.ndarray:
+    """One array of an array's slices, which come apart where a later axis varies by row."""
+    is_apart = slices.dtype == object and slices.ndim == 1
+    shapes = {getattr(each, "shape", ()) for each in slices} if is_apart else set()
+    return np.stack(list(slices)) if len(shapes) == 1 and () not in shapes else slices
+
+
+def _objects(rows: list[Any]) -> np.ndarray:
+    return np.fromiter(rows, object, len(rows))
+
+
+def _varies(kind: pa.DataType) -> bool:
+    return None in axes_of(kind)[0]
+
+
+def _is_nested(kind: pa.DataType) -> bool:
+    return bool(getattr(kind, "storage_type", kind).num_fields)

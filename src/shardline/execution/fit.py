@@ -10,6 +10,7 @@ from shardline.config import FitStage
 from shardline.errors import StageError
 from shardline.execution.batches import as_batch
 from shardline.execution.job import Site, name_rows
+from shardline.execution.snapshots import snapshot
 from shardline.execution.user_code import UserCode, blame, retrying, with_rng
 from shardline.execution.writer import read_shard, read_value
 from shardline.formats.values import encode_value
@@ -33,7 +34,7 @@ class PartialJob:
             where = f"on {name_rows(shard, start, start + len(rows))}"
             with self.code.seeded(site, *seed), blame(where):
                 batch = as_batch(rows, stage.batch_format)
-                return fit.partial(batch, **with_rng(fit.partial, *seed))
+                return snapshot(fit.partial(batch, **with_rng(fit.partial, *seed)))
 
         starts = range(0, len(table), stage.batch_size)
         with self.code.running(site), self.code.seeded(site, stage.seed):
@@ -63,7 +64,7 @@ def _merge(fit: Any, parts: Iterable[Any]) -> Any:
     merged: list[Any] = []
     while some := list(islice(remaining, MERGED_AT_ONCE)):
         with blame("in merge"):
-            merged = [fit.merge(merged + some)]
+            merged = [snapshot(fit.merge(merged + some))]
     return merged[0]
 
 

@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from shardline.config import BatchFormat
 from shardline.errors import DataError
-from shardline.execution.batches import Batch, as_batch
+from shardline.execution.batches import Batch, as_batch, reader
 from shardline.execution.returned import to_arrow
+from shardline.execution.snapshots import snapshot
 
 Function = Callable[[Any], Any]
 
@@ -21,7 +22,10 @@ def map_batch(
     result = function(batch)
     kept = {name: values for name, values in _columns(batch).items() if name not in remove}
     returned = kept if result is batch or result is None else _columns(result)
-    columns = _typed({**kept, **returned}, table.schema)
+    columns = {**kept, **returned}
+    if isinstance(batch, Batch):
+        columns = {name: batch.unread(values) for name, values in columns.items()}
+    columns = _typed(columns, table, batch_format)
     lengths = {name: len(columns[name]) for name in returned}
     if len(set(lengths.values())) > 1:
         listed = ", ".join(f"{name!r} has {length}" for name, length in lengths.items())
@@ -46,6 +50,7 @@ def map_rows(
     A column that it leaves as it was stays in Arrow, so every type and value survives.
     """
     batch = Batch.of(table, batch_format)
+    unread = set(map(id, batch.as_they_are().values()))
     rows: list[Mapping[str, Any]] = []
     origins: list[int] = []
     for index in range(len(table)):
@@ -53,7 +58,9 @@ def map_rows(
         try:
             result = function(row)
         except Exception as error:
-            error.add_note(f"It failed on number {index + 1} of these rows.")
+            error.add_note(
+                f"It failed on number {index + 1} of these rows{_file_of(table, index)}."
+            )
             raise
         for made in result if isinstance(result, list) else [result]:
             if not isinstance(made, Mapping):
@@ -62,13 +69,20 @@ def map_rows(
                     "new values, or a list of such dicts; an empty list drops the row."
                 )
             kept = {name: value for name, value in row.as_they_are().items() if name not in remove}
-            rows.append(kept if made is row else {**kept, **made})
+            values = kept if made is row else {**kept, **made}
+            rows.append({name: v if id(v) in unread else snapshot(v) for name, v in values.items()})
             origins.append(index)
     if not rows:
         return table.slice(0, 0).drop_columns(list(remove))
     names = dict.fromkeys(name for row in rows for name in row)
     columns = {name: batch.rejoin(name, [row.get(name) for row in rows], origins) for name in names}
-    return _table(_typed(columns, table.schema))
+    return _table(_typed(columns, table, batch_format))
+
+
+def _file_of(table: pa.Table, index: int) -> str:
+    """An image source gives each row a file of its own, and names it in the column `path`."""
+    path = table["path"][index].as_py() if "path" in table.schema.names else None
+    return f", whose path is {path}" if isinstance(path, str) else ""
 
 
 def _columns(batch: Any) -> Mapping[str, Any]:
@@ -83,12 +97,31 @@ def _columns(batch: Any) -> Mapping[str, Any]:
     )
 
 
-def _typed(columns: Mapping[str, Any], before: pa.Schema) -> dict[str, Any]:
-    types = dict(zip(before.names, before.types, strict=True))
-    for name in columns:
+def _typed(
+    columns: Mapping[str, Any], before: pa.Table, batch_format: BatchFormat
+) -> dict[str, Any]:
+    inputs = dict(zip(before.schema.names, before.columns, strict=True))
+    read, typed = reader(batch_format), {}
+    for name, values in columns.items():
         if not isinstance(name, str):
             raise DataError(f"a returned column is named {name!r}. Name columns with text.")
-    return {name: to_arrow(name, values, types.get(name)) for name, values in columns.items()}
+        if name in inputs:
+            typed[name] = to_arrow(name, values, inputs[name].type, read, [inputs[name]])
+            if typed[name] is not values:
+                _require_nanoseconds(name, inputs[name], typed[name].type)
+        else:
+            typed[name] = to_arrow(name, values, None, read, inputs.values())
+    return typed
+
+
+def _require_nanoseconds(name: str, before: pa.ChunkedArray, now: pa.DataType) -> None:
+    """Python's time of day is the one value that cannot hold all that Arrow's does."""
+    are_times = "time64[ns]" in str(before.type) and "time64" in str(now)
+    if are_times and pa.chunked_array([before.to_pylist()], before.type) != before:
+        raise DataError(
+            f"column {name!r} holds times of day in nanoseconds, which Python would cut. Change "
+            "it under `batch_format: arrow`."
+        )
 
 
 def _table(columns: Mapping[str, Any]) -> pa.Table:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from shardline.errors import DataError
 from shardline.execution.returned import to_arrow
+from shardline.execution.snapshots import snapshot
 
 BATCH_ROWS = 1_000
 BATCH_BYTES = 8 << 20
@@ -30,7 +30,7 @@ def as_tables(items: Any) -> Iterator[pa.Table]:
             yield _table(rows)
             rows, size = [], 0
         if is_table:
-            yield pa.table(item)
+            yield pa.table(snapshot(item))
     if rows:
         yield _table(rows)
 
@@ -39,22 +39,12 @@ def _row(item: Any) -> dict[str, Any]:
     if not isinstance(item, Mapping) or not item:
         what = "an empty dict" if isinstance(item, Mapping) else type(item).__name__
         raise DataError(f"it yielded {what}. {_ADVICE}")
-    return {name: _snapshot(value) for name, value in item.items()}
-
-
-def _snapshot(value: Any) -> Any:
-    """The value as it is now: a generator may fill the same list or array for its next row."""
-    if isinstance(value, dict):
-        return {key: _snapshot(item) for key, item in value.items()}
-    if isinstance(value, list):
-        nested = value and isinstance(value[0], dict | list | np.ndarray)
-        return [_snapshot(item) for item in value] if nested else value.copy()
-    if isinstance(value, bytearray):
-        return bytes(value)
-    return np.asarray(value).copy() if getattr(value, "ndim", 0) else value
+    return {name: snapshot(value) for name, value in item.items()}
 
 
 def _size(value: Any) -> int:
+    if hasattr(value, "getbands"):  # an image
+        return value.width * value.height * len(value.getbands())
     return len(value) if isinstance(value, bytes | str | list) else getattr(value, "nbytes", 8)
 
 

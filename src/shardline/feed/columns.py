@@ -13,12 +13,18 @@ from numpy.typing import NDArray
 
 from shardline.errors import ConfigError
 from shardline.formats.schema import is_bytes, is_list, is_text
+from shardline.formats.shapes import axes_of
 
 Batch = dict[str, NDArray[Any]]
 PadValue = float | str | bytes
 
 VALID = "valid"
 MEND_NULLS = "Fill or drop them in a map stage, or leave the column out with columns=[...]."
+_NESTED_LISTS = (
+    " Only a row's first axis can be padded. Have the stage return a NumPy array for each row, "
+    "such as `np.array(rows)` of shape (n, 65), not lists of lists. Transpose or resize it so that "
+    "no other axis varies."
+)
 
 
 @dataclass(frozen=True)
@@ -82,6 +88,7 @@ def select(
                 f"column {column.name!r} is {column.scalar}, which cannot be batched. Leave it out "
                 "with columns=[...], give a `collate` function, or have a map stage turn it into "
                 "numbers, booleans, text or bytes: one a row, an array of fixed shape, or a list."
+                + (_NESTED_LISTS if len(axes_of(column.scalar)[0]) > 1 else "")
             )
     return [_with_pad_value(column, pad_value) if column.ragged else column for column in columns]
 
@@ -94,6 +101,7 @@ def measurable(schema: pa.Schema, name: str) -> Column:
         raise ConfigError(
             f"bucket_by={name!r}, which is {schema.field(name).type}. "
             "Name a column of text, or of lists that can be padded."
+            + (_NESTED_LISTS if column.opaque and len(axes_of(column.scalar)[0]) > 1 else "")
         )
     return column
 

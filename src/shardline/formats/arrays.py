@@ -5,7 +5,10 @@ import pyarrow as pa
 
 
 def from_numpy(values: np.ndarray) -> pa.Array | pa.ChunkedArray:
-    """A row for each item of the first axis: a scalar, a list of fixed size, or a tensor."""
+    """A row for each item of the first axis: a scalar, a list of fixed size, or a tensor.
+
+    What is masked is null. The result may share the memory of `values`.
+    """
     if values.ndim == 1:
         return _flat(values)
     shape = values.shape[1:]

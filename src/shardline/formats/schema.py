@@ -2,16 +2,19 @@
 
 import base64
 from collections.abc import Iterable
+from typing import Any
 
 import pyarrow as pa
 
 from shardline.errors import DataError
+from shardline.formats import shapes
 
 
 def unify(schemas: Iterable[pa.Schema]) -> pa.Schema:
     """The narrowest schema that holds all of `schemas`, with columns in order of first sight.
 
     Null gives way to any type, integers to floats, and lists and structs widen member by member.
+    Arrays of different shapes become lists along the axes that differ.
     Anything else, such as integers and text, is an error that names the column and both types.
     """
     types: dict[str, pa.DataType] = {}
@@ -58,21 +61,61 @@ def is_bytes(kind: pa.DataType) -> bool:
 
 
 def _widen(name: str, left: pa.DataType, right: pa.DataType) -> pa.DataType:
-    try:
-        pair = [pa.schema({name: left}), pa.schema({name: right})]
-        wide = pa.unify_schemas(pair, promote_options="permissive").field(0).type
-    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
-        wide = None
-    # Arrow would turn text into bytes, and round decimals to floats.
-    if wide is None or any(
-        (is_text(was) and is_bytes(wide))
-        or (pa.types.is_decimal(was) and pa.types.is_floating(wide))
-        for was in (left, right)
-    ):
+    if (wide := _wider(left, right)) is None:
         raise DataError(
             f"column {name!r} is {left} in some rows and {right} in others. Give it one type."
         )
     return wide
+
+
+def _wider(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
+    if left == right or pa.types.is_null(right):
+        return left
+    if pa.types.is_null(left):
+        return right
+    if shapes.is_array(left) or shapes.is_array(right):
+        return _wider_array(left, right)
+    if is_list(left) and is_list(right) and any(map(shapes.holds_arrays, (left, right))):
+        member = _wider(left.value_type, right.value_type)
+        return None if member is None else pa.list_(member)
+    if all(map(pa.types.is_struct, (left, right))) and any(map(shapes.holds_arrays, (left, right))):
+        members: dict[str, Any] = {field.name: field.type for field in left}
+        for field in right:
+            members[field.name] = _wider(members.get(field.name, field.type), field.type)
+        return None if any(each is None for each in members.values()) else pa.struct(members)
+    try:
+        pair = [pa.schema({"": left}), pa.schema({"": right})]
+        wide = pa.unify_schemas(pair, promote_options="permissive").field(0).type
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
+        return None
+    return None if _changes(left, wide) or _changes(right, wide) else wide
+
+
+def _changes(was: pa.DataType, wide: pa.DataType) -> bool:
+    """Arrow would turn text into bytes, and round decimals to floats, at any depth."""
+    if pa.types.is_struct(was):
+        return any(_changes(member.type, wide.field(member.name).type) for member in was)
+    if was.num_fields == wide.num_fields == 1:
+        return _changes(was.field(0).type, wide.field(0).type)
+    return (is_text(was) and is_bytes(wide)) or (
+        pa.types.is_decimal(was) and pa.types.is_floating(wide)
+    )
+
+
+def _wider_array(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
+    (few, first), (many, second) = sorted(map(shapes.axes_of, (left, right)), key=_rank)
+    if pa.types.is_null(first):  # empty lists say nothing of the axes within them
+        few = few + many[len(few) :]
+    if len(few) != len(many) or (scalar := _wider(first, second)) is None:
+        return None
+    if few == many and all(isinstance(each, pa.FixedShapeTensorType) for each in (left, right)):
+        return pa.fixed_shape_tensor(scalar, few)
+    axes = [one if one == other else None for one, other in zip(few, many, strict=True)]
+    return shapes.nested_type(axes, scalar)
+
+
+def _rank(array: tuple[shapes.Axes, pa.DataType]) -> int:
+    return len(array[0])
 
 
 def _column_as(table: pa.Table, field: pa.Field) -> pa.ChunkedArray | pa.Array:
@@ -80,7 +123,11 @@ def _column_as(table: pa.Table, field: pa.Field) -> pa.ChunkedArray | pa.Array:
         return pa.nulls(len(table), field.type)
     column = table[field.name]
     try:
-        return column.cast(field.type)
+        if column.type == field.type:
+            return column.cast(field.type)
+        return pa.chunked_array(
+            [shapes.cast(part, field.type) for part in column.chunks], field.type
+        )
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
         raise DataError(
             f"column {field.name!r} is {column.type} in some rows and {field.type} in others, "

@@ -30,6 +30,8 @@ def _to_json(value: Any, depth: int) -> Any:
         return [_to_json(item, depth + 1) for item in items]
 
     match value:
+        case np.generic() if value.dtype.char in "Mmg":  # `item` changes times and long floats
+            return {_TAG: "scalar", "array": _to_json(np.asarray(value), depth)}
         case np.generic():
             return _to_json(value.item(), depth)
         case None | bool() | int() | float() | str():
@@ -56,12 +58,16 @@ def _to_json(value: Any, depth: int) -> Any:
             return {_TAG: "set", "items": sorted(each(value), key=json.dumps)}
         case bytes():
             return {_TAG: "bytes", "data": base64.b64encode(value).decode()}
-        case np.ndarray() if value.dtype.kind not in "OV":
+        case np.ma.MaskedArray():
+            data, mask = each([value.filled(), np.ma.getmaskarray(value)])
+            return {_TAG: "masked", "data": data, "mask": mask}
+        case np.ndarray() if value.dtype.kind not in "OV" and value.dtype.isbuiltin != 2:
             data = base64.b64encode(value.tobytes()).decode()
             return {_TAG: "array", "dtype": value.dtype.str, "shape": value.shape, "data": data}
     raise DataError(
         f"a {type(value).__name__} cannot be stored as a fitted value. Return numbers, text, "
-        "bytes and NumPy arrays, in lists, tuples, sets and dicts."
+        "bytes and NumPy arrays, in lists, tuples, sets and dicts. For a torch tensor use "
+        "`.float().numpy()`, and for bfloat16 `.astype(np.float32)`."
     )
 
 
@@ -79,6 +85,10 @@ def _from_json(data: dict[str, Any]) -> Any:
             return set(data["items"])
         case "bytes":
             return base64.b64decode(data["data"])
+        case "scalar":
+            return data["array"][()]
+        case "masked":
+            return np.ma.MaskedArray(data["data"], data["mask"])
         case "array":
             raw = bytearray(base64.b64decode(data["data"]))
             return np.frombuffer(raw, data["dtype"]).reshape(data["shape"])
