@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test lint bench install pins
+.PHONY: run quick test lint bench install pins
 
 run: $(INSTALLED)
 	$(BIN)/shardline run configs/quickstart.yaml
+
+quick: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not server"
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup

@@ -15,6 +15,8 @@ from tests.projects import Project, write_files
 from tests.s3 import s3, s3_prefix  # noqa: F401
 from tests.services import running_up
 
+SERVERS = {"ray_address", "prefect_url", "up", "s3"}
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -43,6 +45,8 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """`make test` runs three groups at once: two of equal length, and one that mostly waits."""
     for item in items:
+        if SERVERS.intersection(item.fixturenames) or item.path.parent.name == "orchestration":
+            item.add_marker(pytest.mark.server)
         if not item.get_closest_marker("xdist_group"):
             is_heavy = item.path.parent.name in ("orchestration", "training")
             item.add_marker(pytest.mark.xdist_group("services" if is_heavy else "library"))

@@ -146,6 +146,24 @@ def test_a_variable_that_is_left_out_is_warned_of_until_declared(project, code, 
     assert project.map(code, **options, env=names.split(", ")).materialize().warnings == []
 
 
+def test_training_and_its_hooks_are_warned_of_also_when_cached(project):
+    code = """
+        import os
+        def train(session):
+            os.getenv("EOS_TOKEN"), list(session.feed().epoch(0))
+            return __file__
+        def augment(batch, rng): os.getenv("MASK_TOKEN"); return batch
+    """
+    project.write({"steps.py": code}).configure(
+        train={"function": "steps:train", "version": 1},
+        feed={"batch_size": 1, "augment": "steps:augment"},
+    )
+    first, second = warnings = project.materialize(train=True).warnings
+    assert "steps:train reads EOS_TOKEN" in first
+    assert "steps:augment reads MASK_TOKEN" in second
+    assert project.materialize(train=True).warnings == warnings
+
+
 def test_a_copy_of_the_environment_is_one_warning(project):
     code = "import os\ndef f(b): dict(os.environ); os.environ.copy(); return b"
     [warning] = project.map(code).materialize().warnings

@@ -118,9 +118,10 @@ class _Mapping:
         seed = stage.seed, shard.digest, start, stop
         rng = with_rng(self._function, *seed)
         call = partial(self._function, **self._keywords, **rng)
+        own = self._code.generators(self._site)
         mapper = map_batch if stage.batched else map_rows
         with self._code.seeded(self._site, *seed), blame(f"on {name_rows(shard, start, stop)}"):
-            has_drawn = noticing_draws(rng.values()) if self._budget else bool
+            has_drawn = noticing_draws([*rng.values(), *own]) if self._budget else bool
             result = mapper(call, self._table[start:stop], stage.batch_format, stage.remove_columns)
             self.drew |= has_drawn()
         return result

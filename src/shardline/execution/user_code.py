@@ -78,6 +78,9 @@ class UserCode:
             state.built = target, keywords
         return state.built
 
+    def generators(self, site: Site) -> list[Any]:
+        return [own.generator for own in self._state(site).generators]
+
     def seeded(self, site: Site, *seed: Any) -> AbstractContextManager[None]:
         """`seeded`, for the generators that the built code keeps too."""
         for generator in self._state(site).generators:

@@ -9,7 +9,7 @@ from shardline.errors import ClusterError, StageError
 from shardline.execution.cluster import INLINE, POLL_SECONDS, result_of
 from shardline.execution.fanout import Executor
 from shardline.execution.job import Site
-from shardline.store import MODEL, Record
+from shardline.store import MODEL, WARNINGS, Record
 from shardline.training.checkpoints import Checkpoints
 from shardline.training.job import Place, Tell, Trained, TrainJob
 from shardline.training.worker import Worker, train_here
@@ -38,6 +38,8 @@ def train(job: TrainJob, executor: Executor, tell: Tell, *, afresh: bool) -> Rec
         "workers": workers,
         "course": job.course,
     }
+    if first.warnings:
+        facts[WARNINGS] = list(first.warnings)
     return Record(files={MODEL: first.model}, facts=facts)
 
 

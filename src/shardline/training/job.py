@@ -59,6 +59,7 @@ class Trained:
     speeds: list[dict[str, Any]]
     device: str
     weights: str | None = None
+    warnings: tuple[str, ...] = ()
 
 
 Tell = Callable[[int, int, str], None]

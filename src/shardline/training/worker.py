@@ -4,10 +4,12 @@ import json
 import os
 import socket
 from collections import deque
+from dataclasses import replace
 
 from shardline.execution.job import Site
 from shardline.startup import collect_garbage_rarely
 from shardline.training.job import Place, Tell, Trained, TrainJob
+from shardline.warning import collecting
 
 QUIET_TENSORFLOW = {"TF_CPP_MIN_LOG_LEVEL": "3", "KERAS_BACKEND": "tensorflow"}
 
@@ -22,6 +24,14 @@ def prepare_process(place: Place) -> None:
 
 
 def train_here(job: TrainJob, site: Site, place: Place, tell: Tell) -> Trained:
+    trained = _train(job, site, place, tell)
+    with collecting() as warnings:
+        for code in (job.code, *job.hooks.values()):
+            code.warn_of_variables(site)
+    return replace(trained, warnings=tuple(warnings))
+
+
+def _train(job: TrainJob, site: Site, place: Place, tell: Tell) -> Trained:
     from shardline.training.own_function import run_function
     from shardline.training.session import Session
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from shardline.config.source import Source
 from shardline.errors import DataError
+from shardline.formats import shapes
 from shardline.formats.schema import is_bytes, is_list, is_text
 from shardline.sources.readers.casts import CAST_ERRORS, TYPE_HINT, cast_exactly, first_failure
 from shardline.sources.readers.text import excerpt
@@ -84,6 +85,8 @@ def _table(name: str, done: int, batch: pa.Table | pa.RecordBatch, schema: pa.Sc
 
 def _logical(kind: pa.DataType) -> pa.DataType:
     """`kind` without the choices of layout, so that equal data from any writer has one type."""
+    if shapes.is_array(kind):
+        return kind
     if isinstance(kind, pa.ExtensionType):  # Known only to a process that imported its library.
         return _logical(kind.storage_type)
     if pa.types.is_dictionary(kind):
@@ -109,6 +112,8 @@ def _column(
     array = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
+    if shapes.is_array(array.type) and shapes.is_array(field.type):
+        return shapes.cast(array, field.type)
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
     try:
