@@ -12,7 +12,7 @@ from functools import partial
 
 from benchmarks.results import Comparison, Figure, Result, best_seconds, seconds
 from benchmarks.text_job import ROWS, TextJob, text_job
-from shardline.execution.services import find_services
+from shardline.cluster.services import find_services
 from shardline.orchestration.server import QUIET_PREFECT
 
 SETTLE_SECONDS = 5
@@ -31,7 +31,7 @@ def empty():
 empty()
 """
 ONE_RAY_TASK = """
-from shardline.execution.local_ray import import_ray, start_local
+from shardline.cluster.local_ray import import_ray, start_local
 
 start_local()
 ray = import_ray(loopback=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks import feed_peers as peers
 from benchmarks.feed_rows import BATCH, KINDS, check_epoch, drain, real_rows, write_shards
 from benchmarks.results import Comparison, best_seconds
-from shardline.execution.local_ray import start_local
+from shardline.cluster.local_ray import start_local
 from shardline.feed import Feed
 
 TARGET = 10  # times the fastest peer

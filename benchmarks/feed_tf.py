@@ -27,8 +27,8 @@ from benchmarks.feed_rows import (
 from benchmarks.results import Comparison, Figure, Result, best_seconds
 from shardline import write_tfrecord
 from shardline.feed import Feed
-from shardline.feed.tf_steps import Stepper
-from shardline.feed.tfrecord import TFRecordFeed, TFRecords
+from shardline.feed.tf.steps import Stepper
+from shardline.feed.tf.tfrecord import TFRecordFeed, TFRecords
 
 AUTOTUNE = tf.data.AUTOTUNE
 INTERLEAVES = {

@@ -17,7 +17,7 @@ import ray
 from benchmarks.results import Comparison, best_seconds
 from benchmarks.text_job import BATCH_ROWS, CORES, ROWS, TextJob, check_same, text_job
 from shardline import open_dataset
-from shardline.execution.local_ray import start_local
+from shardline.cluster.local_ray import start_local
 from shardline.formats.arrow import read_arrow, write_arrow
 from tasks.transforms.text import Tokenize
 

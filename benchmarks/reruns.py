@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from benchmarks import corpus, tally
 from benchmarks.results import Comparison, in_new_process, seconds
 from benchmarks.text_job import BATCH_ROWS, CORES, ROWS, TextJob, check_same, text_job
-from shardline.execution.local_ray import start_local
+from shardline.cluster.local_ray import start_local
 
 Run = Callable[[], object]
 

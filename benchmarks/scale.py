@@ -22,8 +22,8 @@ from pyarrow import csv
 import shardline
 from benchmarks import corpus
 from benchmarks.results import Figure, in_new_process, seconds
-from shardline.execution import fanout
-from shardline.execution.local_ray import start_local
+from shardline.cluster import fanout
+from shardline.cluster.local_ray import start_local
 
 ROWS = 2_000_000
 STEPS = """

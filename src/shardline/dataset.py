@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from shardline.errors import ConfigError, StoreError
 from shardline.feed import Feed, Shards
-from shardline.feed.stored import StoredShards
-from shardline.feed.tfrecord import TFRecordFeed, TFRecords
+from shardline.feed.gather.stored import StoredShards
+from shardline.feed.tf.tfrecord import TFRecordFeed, TFRecords
 from shardline.formats.arrow import read_arrow
 from shardline.formats.huggingface import mapped_table, tensors_as_lists
 from shardline.formats.schema import empty_table, schema_from_text
 from shardline.store import FEATURES, Blob, Manifest, Shard, Store, manifest_path
-from shardline.store.cache import LIMIT_VARIABLE
+from shardline.store.backends.cache import LIMIT_VARIABLE
 
 if TYPE_CHECKING:
     import datasets

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from shardline import DataError
-from shardline.pipeline.preview import preview
+from shardline.inspection.preview import preview
 
 STEPS = """
 import json
@@ -69,7 +69,7 @@ def test_only_the_start_of_a_file_is_read(project, monkeypatch, name, head, row)
     (project.root / name).write_bytes((head + rows).encode() + b"\xff")
     project.configure(source={"splits": {"train": name}})
     with monkeypatch.context() as patch:
-        patch.delattr("shardline.sources.digest_cache.digest_file")  # nor is it hashed
+        patch.delattr("shardline.sources.finding.digest_cache.digest_file")  # nor is it hashed
         assert stages(project)["source"].rows == 2
     with pytest.raises(DataError):
         project.materialize()

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from shardline import ConfigError, StaleError
-from shardline.pipeline.show import show
+from shardline.inspection.show import show
 from tests.store.damage import flip, shard
 
 STEPS = """

@@ -4,9 +4,9 @@ import pyarrow as pa
 import pytest
 
 from shardline import DataError
-from shardline.execution.results import map_batch, map_rows
-from shardline.execution.returned import to_arrow
 from shardline.formats.arrow import digest_table
+from shardline.usercode.results import map_batch, map_rows
+from shardline.usercode.returned import to_arrow
 
 GRID = pa.list_(pa.list_(pa.int8(), 1), 2)
 GRIDS = [[[n], [n + 10]] for n in range(5)]

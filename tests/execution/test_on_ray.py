@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from shardline import ConfigError, StageError
+from shardline.cluster.fanout import group
+from shardline.cluster.job import Unit
 from shardline.errors import ClusterError
-from shardline.execution.fanout import group
-from shardline.execution.job import Unit
 from tests.projects import ran
 
 

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from shardline import ConfigError, DataError
-from shardline.execution.results import map_batch, map_rows
-from shardline.execution.yielded import as_tables
 from shardline.formats.schema import conform, unify
 from shardline.formats.values import decode_value, encode_value
+from shardline.usercode.results import map_batch, map_rows
+from shardline.usercode.yielded import as_tables
 
 BIG = 2**53 + 1
 TICKS = st.integers(0, 10**9)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shardline.feed.order import Permutation
+from shardline.feed.order.schedule import Permutation
 
 KINDS = [{}, {"window": 16}, {"shards_at_once": 2}, {"bucket_by": "x"}]
 
@@ -79,8 +79,8 @@ def test_every_kind_of_order_is_the_same_on_any_ranks_from_any_state(
         "bucket_by": bucket_by,
     }
     with (
-        patch("shardline.feed.reader.BUCKET_BATCHES", 3),
-        patch("shardline.feed.shuffle.RUNS_PER_WINDOW", 4),
+        patch("shardline.feed.passes.reader.BUCKET_BATCHES", 3),
+        patch("shardline.feed.order.shuffle.RUNS_PER_WINDOW", 4),
     ):
         alone = feed_of(table, cuts, prefetch=0, **options)
         epochs = [ids(alone.epoch(epoch)) for epoch in range(2)]

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 
-from shardline.feed.prefetch import prefetched
+from shardline.feed.passes.prefetch import prefetched
 
 
 def test_items_are_made_ahead_in_another_thread_and_no_further_than_asked():

@@ -13,7 +13,7 @@ OPTIONS = [{}, {"window": 50}, {"shards_at_once": 2}, {"shuffle": False}, {"pref
 
 @pytest.fixture
 def data(project, monkeypatch):
-    monkeypatch.setattr("shardline.feed.blocks.BLOCK_ROWS", 20)
+    monkeypatch.setattr("shardline.feed.passes.blocks.BLOCK_ROWS", 20)
     project.data([{"v": v} for v in range(ROWS)])
     project.configure(source={**project.settings["source"], "shard_rows": 100}).materialize()
     return project.open()

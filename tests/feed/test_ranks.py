@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from shardline.errors import ConfigError
-from shardline.feed.ranks import find_rank
+from shardline.feed.order.ranks import find_rank
 
 MPI = {"PMI_RANK": "1", "PMI_SIZE": "4"}
 TORCHRUN = {"RANK": "5", "WORLD_SIZE": "8", "TORCHELASTIC_RUN_ID": "none"}

@@ -44,8 +44,8 @@ def test_steps_before_the_start_are_not_read(on_disk):
 
 
 def test_past_the_limit_on_maps_shards_are_mapped_again_under_two_readers(on_disk, monkeypatch):
-    monkeypatch.setattr("shardline.feed.locator.MAX_MAPPED", 100)
-    monkeypatch.setattr("shardline.feed.blocks.BLOCK_ROWS", 50)
+    monkeypatch.setattr("shardline.feed.gather.locator.MAX_MAPPED", 100)
+    monkeypatch.setattr("shardline.feed.passes.blocks.BLOCK_ROWS", 50)
     shards, loads = on_disk
     feed = Feed(shards, batch_size=25)
     for pair in zip(feed.epoch(0, 450), feed.epoch(1, 450), strict=True):

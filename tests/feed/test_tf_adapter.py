@@ -21,7 +21,7 @@ def ids(batches):
 @pytest.mark.parametrize("prefetch", [None, 0])
 @pytest.mark.parametrize("batch_size", [1, 4])
 def test_elements_equal_the_numpy_batches(feed_of, monkeypatch, batch_size, prefetch):
-    monkeypatch.setattr("shardline.feed.blocks.BLOCK_ROWS", 8)
+    monkeypatch.setattr("shardline.feed.passes.blocks.BLOCK_ROWS", 8)
     options = {"masks": True, "drop_remainder": False, "prefetch": prefetch}
     feed = feed_of(TABLE, [5], batch_size=batch_size, **options)
     for element, batch in zip(feed.to_tf(2).as_numpy_iterator(), feed.epoch(2), strict=True):

@@ -2,7 +2,7 @@ import threading
 
 import tensorflow as tf
 
-from shardline.feed.tf_steps import Stepper
+from shardline.feed.tf.steps import Stepper
 
 
 def test_each_element_is_stepped_once_in_order_to_the_very_last():

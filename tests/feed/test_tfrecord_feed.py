@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from shardline import write_tfrecord
 from shardline.errors import ConfigError, StoreError
-from shardline.feed.order import Schedule
-from shardline.feed.tfrecord import TFRecordFeed, TFRecords
-from shardline.feed.tfrecord_order import Reading
+from shardline.feed.order.schedule import Schedule
+from shardline.feed.tf.tfrecord import TFRecordFeed, TFRecords
+from shardline.feed.tf.tfrecord_order import Reading
 
 
 @pytest.fixture(scope="module")

@@ -19,7 +19,7 @@ TABLE = {
 @pytest.mark.parametrize("prefetch", [None, 0])
 @pytest.mark.parametrize("device", DEVICES)
 def test_each_pass_equals_the_next_numpy_epoch(feed_of, monkeypatch, device, prefetch):
-    monkeypatch.setattr("shardline.feed.blocks.BLOCK_ROWS", 8)
+    monkeypatch.setattr("shardline.feed.passes.blocks.BLOCK_ROWS", 8)
     feed = feed_of(TABLE, [9], batch_size=4, masks=True, drop_remainder=False, prefetch=prefetch)
     batches = feed.to_torch(epoch=1, start_step=2, device=device)
     for epoch, start in [(1, 2), (2, 0)]:

@@ -11,7 +11,7 @@ import pytest
 from docker.utils.build import exclude_paths
 from hatchling.builders.wheel import WheelBuilder
 
-from shardline.execution.local_ray import QUIET_RAY
+from shardline.cluster.local_ray import QUIET_RAY
 from shardline.orchestration.server import QUIET_PREFECT
 from shardline.project import init_project
 

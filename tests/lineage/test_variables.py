@@ -4,12 +4,12 @@ import os
 
 import pytest
 
+from shardline.cluster.origin import Origin
+from shardline.engine.resolver import Resolver
 from shardline.errors import ConfigError, StageError
-from shardline.execution.origin import Origin
 from shardline.lineage.variables import variable_digests
 from shardline.orchestration import submission
 from shardline.pipeline import Pipeline, plan_steps, watching
-from shardline.pipeline.resolver import Resolver
 from tests.projects import ran, reasons
 
 READS = "import os\ndef f(b): return {'v': [repr(os.getenv('EOS_TOKEN'))]}"

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 import shardline
-from shardline.execution.package import LIBRARY
+from shardline.cluster.package import LIBRARY
 from tests.nodes import ray_cluster
 from tests.projects import Project
 from tests.waiting import wait_until

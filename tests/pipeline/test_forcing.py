@@ -81,7 +81,7 @@ def test_two_projects_in_one_store_keep_their_own_unfingerprinted_code(tmp_path,
     ("kind", "stage"), [("map", "m"), ("fit", "n"), ("holdout", "h"), ("export", "tfrecord")]
 )
 def test_a_new_version_of_a_kind_reruns_that_kind_alone(project, monkeypatch, kind, stage):
-    from shardline.pipeline.stage_steps import VERSIONS
+    from shardline.stages.stage_steps import VERSIONS
 
     code = "def f(b): return b\nclass N:\n def partial(s, b): return 1\n def merge(s, p): return 1"
     stages = [

@@ -10,7 +10,8 @@ import pytest
 from shardline.config.source import Source
 from shardline.digests import digest_bytes
 from shardline.errors import ConfigError, DataError
-from shardline.sources import digest_cache, discover, read, resolve_declared, survey
+from shardline.sources import discover, read, resolve_declared, survey
+from shardline.sources.finding import digest_cache
 
 
 def write(root, *names, content="n\n1\n"):

@@ -1,7 +1,7 @@
 import pytest
 
 from shardline.errors import ConfigError
-from shardline.sources import image_folders
+from shardline.sources.finding import image_folders
 from tests.projects import ran, reasons
 
 PETS = {"pets/cat/1.png": "a", "pets/cat/_2.JPG": "b", "pets/007/1.png": "c"}

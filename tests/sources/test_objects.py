@@ -11,8 +11,8 @@ import shardline
 from shardline.config.source import Source
 from shardline.errors import ConfigError, DataError
 from shardline.sources import agree, discover, read, survey
-from shardline.sources.objects import fetch_objects
-from shardline.store.bucket import Bucket
+from shardline.sources.finding.objects import fetch_objects
+from shardline.store.backends.bucket import Bucket
 
 NAMES = [
     *("a.csv", "b.csv", "b[1].csv", ".hidden.csv", "_SUCCESS", "2024/c d+é.csv", "2024/x/e.csv"),

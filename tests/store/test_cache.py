@@ -7,14 +7,14 @@ import pytest
 from shardline.digests import digest_bytes
 from shardline.errors import ConfigError, StoreError
 from shardline.store import Blob
-from shardline.store import cache as caching
-from shardline.store.cache import Cache
+from shardline.store.backends import cache as caching
+from shardline.store.backends.cache import Cache
 
 SIZE = 100
 HOLDER = """
 import sys
 from pathlib import Path
-from shardline.store.cache import Cache
+from shardline.store.backends.cache import Cache
 from shardline.store import Blob
 path = Cache(Path(sys.argv[1]), 100).get(Blob("x.arrow", 100, sys.argv[2]), [bytes(100)], "")
 print(path, flush=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from shardline.errors import StoreError
-from shardline.pipeline.show import show
+from shardline.inspection.show import show
 from shardline.store import FEATURES, VALUE, checked
 from tests.store.damage import flip, shard
 

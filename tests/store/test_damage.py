@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from shardline import Dataset
+from shardline.api.verify import verify
 from shardline.errors import StoreError
-from shardline.pipeline.verify import verify
 from shardline.store.layout import record_path
 from tests.projects import ran
 from tests.store.damage import files, flip, shard

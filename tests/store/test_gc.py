@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from shardline import ConfigError, StageError
+from shardline.api.gc import gc
+from shardline.api.verify import verify
 from shardline.errors import StoreError
 from shardline.pipeline import Pipeline, open_run
-from shardline.pipeline.gc import gc
-from shardline.pipeline.verify import verify
 from shardline.store import Record, Store, leases
 from shardline.store.layout import journal_path, lease_path, scratch_path
 from tests.projects import ran

@@ -9,7 +9,7 @@ import pytest
 from shardline import Dataset, StaleError, open_dataset
 from shardline.config import parse_overrides
 from shardline.errors import StoreError
-from shardline.pipeline.show import show
+from shardline.inspection.show import show
 from tests.store.damage import files
 
 

@@ -7,11 +7,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 import shardline
+from shardline.api.verify import repair, verify
 from shardline.errors import ConfigError, StoreError
-from shardline.pipeline.show import show
-from shardline.pipeline.verify import repair, verify
-from shardline.store import Record, Store, bucket, in_use, requests
-from shardline.store.garbage import collect
+from shardline.inspection.show import show
+from shardline.store import Record, Store, in_use
+from shardline.store.backends import bucket, requests
+from shardline.store.upkeep.garbage import collect
 from tests.store.relay import Relay
 
 

@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 from shardline.errors import ConfigError
-from shardline.store.cache import Cache
+from shardline.store.backends.cache import Cache
 from tests.feed.test_processes import in_a_fork, values
 from tests.store.damage import flip
 from tests.waiting import wait_until

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from shardline.pipeline.verify import repair, verify
+from shardline.api.verify import repair, verify
 from shardline.store import Store
-from shardline.store.faults import Use
 from shardline.store.layout import record_path
+from shardline.store.upkeep.faults import Use
 from tests.projects import ran
 from tests.store.damage import files, flip, shard
 

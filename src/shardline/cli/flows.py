@@ -7,13 +7,13 @@ from shardline.cli.bars import progress_bars
 from shardline.cli.options import ConfigFile, Force, Json, RetrySetAside, Set
 from shardline.cli.summary import print_report
 from shardline.cli.terminal import errors, results_only
+from shardline.cluster.connection import INLINE, open_cluster
+from shardline.cluster.services import find_services
 from shardline.config import parse_overrides
+from shardline.engine.pipeline import forcing
 from shardline.errors import ConfigError
-from shardline.execution.cluster import INLINE, open_cluster
-from shardline.execution.services import find_services
 from shardline.lineage import ProjectCode
 from shardline.pipeline import Goal, Pipeline, Report, plan_steps
-from shardline.pipeline.pipeline import forcing
 
 
 def run(

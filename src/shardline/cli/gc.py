@@ -2,12 +2,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from shardline.api import gc as logic
 from shardline.cli.options import ConfigFile, Flag, Json, Set
 from shardline.cli.terminal import results_only
 from shardline.cli.text import amount, print_json, say
 from shardline.config import parse_overrides
-from shardline.pipeline import gc as logic
-from shardline.store.garbage import Collection
+from shardline.store.upkeep.garbage import Collection
 
 DryRun = Annotated[Flag, Parameter(help="Remove nothing.")]
 Keep = Annotated[int, Parameter(help="Versions to keep of each stage, beside the configs' own.")]

@@ -9,7 +9,7 @@ from shardline.cli.terminal import errors, results_only
 from shardline.cli.text import counted, literal, print_json, say, say_rows
 from shardline.config import find_root, parse_overrides
 from shardline.errors import ShardlineError
-from shardline.pipeline import preview as logic
+from shardline.inspection import preview as logic
 
 Rows = Annotated[int, Parameter(help="How many of the source's rows to take.")]
 Pdb = Annotated[Flag, Parameter(help="Open a debugger where a stage fails.")]

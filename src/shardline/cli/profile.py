@@ -15,7 +15,7 @@ def profile(
     config: ConfigFile, /, *, steps: Steps = 200, overrides: Set = (), json: Json = False
 ) -> None:
     """Time the feed and the model's step, and name the bottleneck."""
-    from shardline.pipeline import profile as logic
+    from shardline.inspection import profile as logic
 
     with results_only(), progress_bars():
         found = logic.profile(config, parse_overrides(overrides), steps)

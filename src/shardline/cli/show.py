@@ -8,8 +8,8 @@ from shardline.cli.options import Json, Set, Split, Stage
 from shardline.cli.terminal import results_only
 from shardline.cli.text import counted, literal, print_json, say, say_rows
 from shardline.config import parse_overrides
-from shardline.pipeline import show as logic
-from shardline.pipeline.card import Ancestor, Card
+from shardline.inspection import show as logic
+from shardline.inspection.card import Ancestor, Card
 
 FILES_NAMED = 10
 

@@ -16,15 +16,15 @@ from shardline.cli.options import ConfigFile, Flag, Force, Json, RetrySetAside, 
 from shardline.cli.summary import print_report
 from shardline.cli.terminal import errors, results_only
 from shardline.cli.text import print_json, say
+from shardline.cluster.package import PROJECT_FOLDER
+from shardline.cluster.services import Services, find_services
 from shardline.config import parse_overrides
+from shardline.engine.pipeline import forcing
 from shardline.errors import ClusterError, ConfigError, StoppedError
-from shardline.execution.package import PROJECT_FOLDER
-from shardline.execution.services import Services, find_services
 from shardline.orchestration import submission
 from shardline.orchestration.jobs import Jobs, JobState
 from shardline.orchestration.submission import Ticket
 from shardline.pipeline import Goal, Pipeline, Report, plan_steps
-from shardline.pipeline.pipeline import forcing
 from shardline.store import in_use
 
 Flow = Annotated[Goal, Parameter(help="The flow to run.")]

@@ -8,8 +8,8 @@ from rich.text import Text
 
 from shardline.cli.terminal import results
 from shardline.cli.text import counted, print_json, say
+from shardline.engine.report import StageReport, TrainReport
 from shardline.pipeline import Report
-from shardline.pipeline.report import StageReport, TrainReport
 
 _STYLES = {"ran": "green", "cached": "dim", "stale": "yellow"}
 PIPED_WIDTH = 200

@@ -7,9 +7,9 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from shardline.cli.terminal import errors, results
+from shardline.cluster.services import Services
 from shardline.config import root_around
 from shardline.errors import ConfigError
-from shardline.execution.services import Services
 
 Project = Annotated[Path, Parameter(show_default=False, help="The project, by default this one.")]
 Port = Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535), help="0 takes any.")]

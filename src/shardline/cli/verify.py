@@ -2,14 +2,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from shardline.api import verify as logic
 from shardline.cli.bars import progress_bars
 from shardline.cli.options import ConfigFile, Flag, Json, Set
 from shardline.cli.summary import print_report
 from shardline.cli.terminal import results_only
 from shardline.cli.text import amount, counted, print_json, say
 from shardline.config import parse_overrides
-from shardline.pipeline import verify as logic
-from shardline.store.faults import Fault, Use
+from shardline.store.upkeep.faults import Fault, Use
 
 Repair = Annotated[Flag, Parameter(help="Remove bad files and rebuild them.")]
 

@@ -4,24 +4,24 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from shardline.errors import ConfigError
-from shardline.feed.batches import Batches, Progress
-from shardline.feed.blocks import Blocks
-from shardline.feed.columns import PadValue, measurable, select, with_added
-from shardline.feed.locator import Locator
+from shardline.feed.gather.columns import PadValue, measurable, select, with_added
+from shardline.feed.gather.locator import Locator
+from shardline.feed.gather.shards import Shards
 from shardline.feed.options import integer, integer_or_none, require_flags, require_functions
-from shardline.feed.order import Schedule
-from shardline.feed.ranks import find_rank
+from shardline.feed.order.ranks import find_rank
+from shardline.feed.order.schedule import Schedule
+from shardline.feed.order.shuffle import Order
+from shardline.feed.passes.batches import Batches, Progress
+from shardline.feed.passes.blocks import Blocks
+from shardline.feed.passes.state import Span, restore
+from shardline.feed.passes.timing import Clock, Timing
 from shardline.feed.recipe import Augment, AugmentTf, Collate, Recipe
-from shardline.feed.shards import Shards
-from shardline.feed.shuffle import Order
-from shardline.feed.state import Span, restore
-from shardline.feed.timing import Clock, Timing
 
 if TYPE_CHECKING:
     import tensorflow as tf
     import torch
 
-    from shardline.feed.torch_adapter import TorchBatches
+    from shardline.feed.torch import TorchBatches
 
 
 class Feed:
@@ -172,7 +172,7 @@ class Feed:
         if `inputs` is a single name. With `label` they are `(features, label)`, followed by `valid`
         as the sample weight where batches hold it. They are prefetched onto `device`, if given.
         """
-        from shardline.feed.tf_adapter import as_dataset
+        from shardline.feed.tf.adapter import as_dataset
 
         span = self._span(epoch, start_step, steps)
         return as_dataset(
@@ -189,7 +189,7 @@ class Feed:
     ) -> "TorchBatches":
         """Dicts of tensors on `device`, with text as lists. Passes follow on as in `to_tf`."""
         self._refuse_augment_tf()
-        from shardline.feed.torch_adapter import TorchBatches
+        from shardline.feed.torch import TorchBatches
 
         return TorchBatches(self._recipe, self._begin, self._span(epoch, start_step, steps), device)
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardline.errors import DataError
-from shardline.feed.columns import VALID, Batch
+from shardline.feed.gather.columns import VALID, Batch
+from shardline.feed.passes.timing import Clock
 from shardline.feed.recipe import Recipe
-from shardline.feed.timing import Clock
 
 THREADS = 4
 SLOW_SECONDS = 0.001  # for a batch, from which threads repay their start

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from shardline.feed.columns import Batch, Column
-from shardline.feed.locator import Locator
-from shardline.feed.order import Schedule
-from shardline.feed.shards import Shards
-from shardline.feed.shuffle import Order
+from shardline.feed.gather.columns import Batch, Column
+from shardline.feed.gather.locator import Locator
+from shardline.feed.gather.shards import Shards
+from shardline.feed.order.schedule import Schedule
+from shardline.feed.order.shuffle import Order
 
 Collate = Callable[[dict[str, Any]], Mapping[str, Any]]
 Augment = Callable[[Batch, np.random.Generator], Mapping[str, Any]]

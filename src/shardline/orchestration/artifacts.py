@@ -11,10 +11,10 @@ from typing import Any, Literal
 from rich.filesize import decimal
 
 from shardline.digests import digest_of
+from shardline.inspection.card import Card
 from shardline.orchestration.curves import draw_curves
 from shardline.orchestration.markdown import literal, name, table
 from shardline.pipeline import Outcome, Step
-from shardline.pipeline.card import Card
 
 SCHEMA_COLUMNS = 200
 SAMPLE_COLUMNS = 20

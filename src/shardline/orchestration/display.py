@@ -11,12 +11,12 @@ from prefect.context import TaskRunContext
 from prefect.runtime import flow_run
 
 from shardline.config import TRAIN
+from shardline.engine.run import warnings_of
+from shardline.inspection.card import card_of
 from shardline.orchestration import artifacts
 from shardline.orchestration.artifacts import Artifact, artifact_key
 from shardline.orchestration.poster import Make, Poster, posting
 from shardline.pipeline import Progress, Run, Step, watching
-from shardline.pipeline.card import card_of
-from shardline.pipeline.run import warnings_of
 from shardline.store import Manifest
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import httpx
 
+from shardline.cluster.services import find_services
 from shardline.errors import ClusterError, ConfigError
-from shardline.execution.services import find_services
 
 START_SECONDS = 180
 STOP_SECONDS = 15

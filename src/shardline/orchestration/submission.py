@@ -8,19 +8,19 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from shardline.cluster.declared import stow
+from shardline.cluster.nodes import store_not_shared
+from shardline.cluster.origin import ORIGIN_FILE, Origin
+from shardline.cluster.package import project_files, write_package
+from shardline.cluster.services import Services
 from shardline.config import Call
 from shardline.digests import digest_of
 from shardline.errors import ConfigError, StoreError
-from shardline.execution.declared import stow
-from shardline.execution.nodes import store_not_shared
-from shardline.execution.origin import ORIGIN_FILE, Origin
-from shardline.execution.package import project_files, write_package
-from shardline.execution.services import Services
 from shardline.lineage.variables import LABEL, OF_THE_MACHINE, is_special_token, variable_digests
 from shardline.pipeline import Pipeline
 from shardline.secrets import holds_secret, may_be_secret_name
-from shardline.sources.declared import files_of
-from shardline.sources.listing import folder_of
+from shardline.sources.finding.declared import files_of
+from shardline.sources.finding.listing import folder_of
 from shardline.store import Record, Store
 
 STOP_SECONDS = 30

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, NoReturn
 
 import httpx
 
+from shardline.cluster.local_ray import start_local
+from shardline.cluster.services import Services, advertise, sole_provider
 from shardline.errors import ClusterError, ConfigError
-from shardline.execution.local_ray import start_local
-from shardline.execution.services import Services, advertise, sole_provider
 from shardline.orchestration.lifeline import on_a_lifeline
 from shardline.orchestration.server import listen, own_server
 

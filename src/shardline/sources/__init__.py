@@ -4,17 +4,17 @@
 `agree` settles one type per column for the whole source, and `read` streams a piece under it.
 """
 
-from shardline.sources.agreement import agree
-from shardline.sources.declared import DeclaredFile, resolve_declared
-from shardline.sources.discovery import Discovered, discover
+from shardline.sources.finding.declared import DeclaredFile, resolve_declared
+from shardline.sources.finding.discovery import Discovered, discover
+from shardline.sources.finding.oversights import empty_files, passed_over
 from shardline.sources.hub import pinned, read_hub
-from shardline.sources.oversights import empty_files, passed_over
 from shardline.sources.pieces import Piece, SourceFile
 from shardline.sources.readers import check_options
 from shardline.sources.readers.typed import as_declared
 from shardline.sources.reading import read, reader_settings, survey, survey_facts
-from shardline.sources.surveys import SURVEY
-from shardline.sources.text_columns import text_columns
+from shardline.sources.typing.agreement import agree
+from shardline.sources.typing.surveys import SURVEY
+from shardline.sources.typing.text_columns import text_columns
 
 __all__ = [
     "SURVEY",

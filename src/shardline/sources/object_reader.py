@@ -3,7 +3,7 @@
 import io
 from typing import Any
 
-from shardline.store.bucket import RANGE_BYTES, Bucket, Object
+from shardline.store.backends.bucket import RANGE_BYTES, Bucket, Object
 
 FIRST_READ_BYTES = 256 << 10
 

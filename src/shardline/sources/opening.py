@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from shardline.sources.object_reader import ObjectReader
 from shardline.sources.pieces import SourceFile
-from shardline.store.bucket import RANGE_BYTES, Bucket, Object
+from shardline.store.backends.bucket import RANGE_BYTES, Bucket, Object
 
 
 @contextmanager

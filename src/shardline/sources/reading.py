@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from shardline.config.source import Source
 from shardline.errors import DataError
-from shardline.sources.digest_cache import Stamp, content_digests
+from shardline.sources.finding.digest_cache import Stamp, content_digests
 from shardline.sources.pieces import Piece
 from shardline.sources.readers import reader_for
-from shardline.sources.surveys import SURVEY
-from shardline.store.bucket import ChangedError
+from shardline.sources.typing.surveys import SURVEY
+from shardline.store.backends.bucket import ChangedError
 
 # Raise this whenever the same file and settings could give other rows or another survey.
 READER_VERSION = 3

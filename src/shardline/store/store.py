@@ -8,10 +8,11 @@ from typing import Self
 
 from shardline.digests import digest_bytes, digest_file
 from shardline.errors import ConfigError, StoreError
-from shardline.store.bucket import is_s3
+from shardline.store.backends.bucket import is_s3
+from shardline.store.backends.files import Entry, Files, LocalFiles
+from shardline.store.backends.s3 import S3Files
 from shardline.store.checked import checked_path
 from shardline.store.documents import FORMAT_VERSION, Blob, Manifest, Record, check_format
-from shardline.store.files import Entry, Files, LocalFiles
 from shardline.store.layout import (
     HASH,
     MARKER,
@@ -21,7 +22,6 @@ from shardline.store.layout import (
     record_path,
     versions_path,
 )
-from shardline.store.s3 import S3Files
 
 MAX_VERSIONS = 1000
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from shardline.cluster.connection import INLINE, POLL_SECONDS, result_of
+from shardline.cluster.fanout import Executor
+from shardline.cluster.job import Site
 from shardline.config import Train
 from shardline.errors import ClusterError, StageError
-from shardline.execution.cluster import INLINE, POLL_SECONDS, result_of
-from shardline.execution.fanout import Executor
-from shardline.execution.job import Site
 from shardline.store import MODEL, WARNINGS, Record
 from shardline.training.checkpoints import Checkpoints
 from shardline.training.job import Place, Tell, Trained, TrainJob

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from shardline.config import FeedSettings, Train
-from shardline.execution.user_code import UserCode
 from shardline.store import Blob, Record
+from shardline.usercode.code import UserCode
 
 
 @dataclass(frozen=True)

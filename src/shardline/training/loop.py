@@ -9,12 +9,12 @@ import numpy as np
 from shardline.config import Train
 from shardline.digests import digest_bytes, digest_of
 from shardline.errors import StageError
-from shardline.execution.user_code import blame
 from shardline.feed import Timing
 from shardline.training.job import Trained
 from shardline.training.replica import Replica
 from shardline.training.session import Session
 from shardline.training.stopping import best_epoch, should_stop
+from shardline.usercode.code import blame
 
 
 class Loop:

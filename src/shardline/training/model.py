@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 import keras
 
+from shardline.cluster.job import Site
 from shardline.config import Schedule, Train
 from shardline.dataset import Dataset
 from shardline.errors import ConfigError
-from shardline.execution.job import Site
-from shardline.execution.user_code import blame
 from shardline.training.job import TrainJob
+from shardline.usercode.code import blame
 
 
 @contextmanager

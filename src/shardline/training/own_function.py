@@ -6,11 +6,11 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+from shardline.cluster.job import Site
 from shardline.errors import ConfigError
-from shardline.execution.job import Site
-from shardline.execution.user_code import blame
 from shardline.training.job import Place, Trained, TrainJob
 from shardline.training.session import Session
+from shardline.usercode.code import blame
 
 
 def run_function(job: TrainJob, site: Site, place: Place, session: Session) -> Trained:

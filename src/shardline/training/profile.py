@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from shardline.execution.job import Site
-from shardline.execution.user_code import blame
+from shardline.cluster.job import Site
 from shardline.training.job import Place, TrainJob
 from shardline.training.session import Session
 from shardline.training.worker import prepare_process
+from shardline.usercode.code import blame
 
 MODEL = "model"
 FED_WELL = 0.05

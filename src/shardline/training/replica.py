@@ -11,14 +11,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from shardline.execution.job import Site
-from shardline.execution.user_code import blame
-from shardline.feed.tf_steps import Stepper
+from shardline.cluster.job import Site
+from shardline.feed.tf.steps import Stepper
 from shardline.training.columns import columns_to_read, input_columns
 from shardline.training.job import Place, TrainJob
 from shardline.training.model import build_model, optimizers, prepare_optimizer
 from shardline.training.session import Session
 from shardline.training.strategy import claim_device, join_peers
+from shardline.usercode.code import blame
 
 
 class Replica:

@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from shardline.cluster.job import Site
 from shardline.config import HOOKS
 from shardline.dataset import Dataset
 from shardline.errors import ConfigError, DataError
-from shardline.execution.job import Site
 from shardline.feed import Feed, Timing
 from shardline.store import Blob
 from shardline.training.checkpoints import STATE, Checkpoints

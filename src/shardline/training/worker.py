@@ -6,7 +6,7 @@ import socket
 from collections import deque
 from dataclasses import replace
 
-from shardline.execution.job import Site
+from shardline.cluster.job import Site
 from shardline.startup import collect_garbage_rarely
 from shardline.training.job import Place, Tell, Trained, TrainJob
 from shardline.warning import collecting

@@ -10,7 +10,7 @@ import pyarrow as pa
 from shardline.config.source import Source
 from shardline.errors import ConfigError
 from shardline.sources.pieces import COMPRESSIONS, Piece, extension_of
-from shardline.sources.surveys import Survey
+from shardline.sources.typing.surveys import Survey
 
 
 class Reader(Protocol):
@@ -34,10 +34,10 @@ _DELIMITED = ("encoding", "skip_rows", "delimiter", "quotes", "names", *_CELLS)
 _PICTURES = "jpg jpeg jpe jfif png gif bmp webp tif tiff avif heic heif jp2 jxl pbm pgm ppm pnm tga"
 
 READERS = {
-    "csv": Entry("csv", (".csv",), _DELIMITED),
-    "tsv": Entry("csv", (".tsv", ".tab"), _DELIMITED),
-    "json": Entry("json", (".json",), ("encoding", "null_values")),
-    "jsonl": Entry("json", (".jsonl", ".ndjson"), ("encoding", "null_values")),
+    "csv": Entry("csv.reader", (".csv",), _DELIMITED),
+    "tsv": Entry("csv.reader", (".tsv", ".tab"), _DELIMITED),
+    "json": Entry("json.reader", (".json",), ("encoding", "null_values")),
+    "jsonl": Entry("json.reader", (".jsonl", ".ndjson"), ("encoding", "null_values")),
     "text": Entry("lines", (".txt",), ("encoding", "skip_rows", "row_per")),
     "parquet": Entry("parquet", (".parquet", ".pq")),
     "arrow": Entry("arrow", (".arrow", ".arrows", ".feather", ".ipc")),

@@ -11,7 +11,7 @@ from shardline.config.source import Source
 from shardline.sources.opening import open_seekable
 from shardline.sources.pieces import Piece
 from shardline.sources.readers.typed import BATCH_BYTES, conformed, survey_of, without_row_numbers
-from shardline.sources.surveys import Survey
+from shardline.sources.typing.surveys import Survey
 
 _FILE_START = b"ARROW1"
 _STREAM_END = b"\xff\xff\xff\xff\0\0\0\0"

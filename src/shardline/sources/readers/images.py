@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from shardline.config.source import Source
 from shardline.errors import DataError
-from shardline.sources.image_folders import ImagePiece
+from shardline.sources.finding.image_folders import ImagePiece
 from shardline.sources.opening import read_whole
 from shardline.sources.readers.typed import conformed, survey_of
-from shardline.sources.surveys import Survey
+from shardline.sources.typing.surveys import Survey
 
 SCHEMA = pa.schema({"image": pa.binary(), "label": pa.string(), "path": pa.string()})
 

@@ -10,7 +10,7 @@ from shardline.config.source import Source
 from shardline.sources.pieces import Piece
 from shardline.sources.readers.text import LINE_BREAK, Window, open_text
 from shardline.sources.readers.typed import conformed, survey_of
-from shardline.sources.surveys import Survey
+from shardline.sources.typing.surveys import Survey
 
 SCHEMA = pa.schema({"text": pa.string()})
 

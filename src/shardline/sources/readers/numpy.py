@@ -22,7 +22,7 @@ from shardline.formats.arrays import from_numpy
 from shardline.sources.opening import open_seekable
 from shardline.sources.pieces import Piece
 from shardline.sources.readers.typed import BATCH_BYTES, conformed, survey_of
-from shardline.sources.surveys import Survey
+from shardline.sources.typing.surveys import Survey
 
 COLUMN = "array"
 

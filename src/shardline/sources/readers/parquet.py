@@ -12,7 +12,7 @@ from shardline.config.source import Source
 from shardline.sources.opening import open_seekable, open_stream
 from shardline.sources.pieces import Piece
 from shardline.sources.readers.typed import BATCH_BYTES, conformed, survey_of, without_row_numbers
-from shardline.sources.surveys import Survey
+from shardline.sources.typing.surveys import Survey
 
 BATCH_ROWS = 8_192
 

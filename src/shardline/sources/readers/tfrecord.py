@@ -18,7 +18,7 @@ from shardline.formats.tfrecord.features import described_schema
 from shardline.sources.opening import open_stream
 from shardline.sources.pieces import Piece
 from shardline.sources.readers.typed import conformed, survey_of
-from shardline.sources.surveys import Survey
+from shardline.sources.typing.surveys import Survey
 
 
 def survey(root: Path, piece: Piece, source: Source) -> Survey:

@@ -12,7 +12,7 @@ from shardline.formats import shapes
 from shardline.formats.schema import is_bytes, is_list, is_text
 from shardline.sources.readers.casts import CAST_ERRORS, TYPE_HINT, cast_exactly, first_failure
 from shardline.sources.readers.text import excerpt
-from shardline.sources.surveys import Survey
+from shardline.sources.typing.surveys import Survey
 
 BATCH_BYTES = 2**23
 

@@ -1,0 +1,1 @@
+"""Pipelines and their store from Python, with no Prefect."""

@@ -1,0 +1,172 @@
+"""The connection to Ray: made at most once per process, and only when there is work."""
+
+import logging
+import sys
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from shardline.cluster.local_ray import import_ray, start_local
+from shardline.cluster.services import find_services
+from shardline.errors import ClusterError, ShardlineError, StageError
+
+LOCAL, INLINE = "local", "inline"
+POLL_SECONDS = 0.25
+
+
+class NodeLostError(ClusterError):
+    """A task ended with its node, and Ray will not try it again."""
+
+
+class Cluster:
+    """A Ray at an address, or a local one: that of `shardline up`, or else one for this run.
+
+    A Ray that the caller has connected to is used as it is.
+    """
+
+    def __init__(self, address: str, root: Path) -> None:
+        self.address = address
+        self.services = find_services(root) if address == LOCAL else None
+        # Ray's processes end with the thread that started them, so this one outlives the run.
+        self._thread = ThreadPoolExecutor(1, "ray")
+        self._lock = threading.Lock()
+        self._started: Future[bool] | None = None
+
+    def start(self) -> Future[bool]:
+        """Begin to connect, and return at once."""
+        with self._lock:
+            self._started = self._started or self._thread.submit(self._connect)
+            return self._started
+
+    def ray(self) -> Any:
+        """The `ray` module, connected."""
+        self.start().result()
+        return sys.modules["ray"]
+
+    def close(self) -> None:
+        if self._started and not self._started.exception() and self._started.result():
+            self._thread.submit(sys.modules["ray"].shutdown).result()
+        self._thread.shutdown()
+
+    def working_nodes(self) -> frozenset[str]:
+        """The ids of the live nodes that can run a task. A head often has no CPUs to give."""
+        nodes = self.ray().nodes()
+        return frozenset(n["NodeID"] for n in nodes if n["Alive"] and n["Resources"].get("CPU"))
+
+    def own_node(self) -> str | None:
+        """The id of the node that this process is on. A Ray client is on none."""
+        ray = self.ray()
+        is_client = ray.util.client.ray.is_connected()
+        return None if is_client else ray.get_runtime_context().get_node_id()
+
+    def capacity(self, needs: Mapping[str, float]) -> int:
+        """How many tasks with these needs the live nodes hold at once."""
+        nodes = (node["Resources"] for node in self.ray().nodes() if node["Alive"])
+        return sum(_fitting(needs, node) for node in nodes)
+
+    def require(self, needs: Mapping[str, float], count: int, who: str) -> None:
+        """Refuse what the cluster can never give, even after it has scaled up."""
+        if self.capacity(needs) >= count or self.capacity_at_most(needs) >= count:
+            return
+        has = self.ray().cluster_resources()
+        raise ClusterError(
+            f"{who} needs {count} × ({_amounts(needs, needs)}), and the cluster has "
+            f"{_amounts(needs, has)} in all. Ask for less, or use a larger cluster."
+        )
+
+    def capacity_at_most(self, needs: Mapping[str, float]) -> float:
+        """How many such tasks an autoscaling cluster could come to hold; 0 for a fixed one."""
+        scaling = self.ray()._private.state.state.get_cluster_config()
+        return sum(
+            fitting * (group.max_count if group.max_count >= 0 else float("inf"))
+            for group in (scaling.node_group_configs if scaling else ())
+            if (fitting := _fitting(needs, group.resources))
+        )
+
+    def _connect(self) -> bool:
+        """Connect, and say whether the connection is ours to end."""
+        if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+            return False
+        ray = import_ray(loopback=self.address == LOCAL)
+        address = self.services.ray_address if self.services else self.address
+        try:
+            if address == LOCAL:
+                start_local()
+            else:
+                ray.init(address, logging_level=logging.ERROR)
+        except Exception as error:
+            ray.shutdown()
+            raise ClusterError(f"Cannot use the Ray cluster {self.address!r}: {error}") from None
+        return True
+
+
+_open: dict[str, Cluster] = {}
+_users: Counter[str] = Counter()
+_opening = threading.Lock()
+
+
+@contextmanager
+def open_cluster(address: str, root: Path) -> Iterator[Cluster]:
+    """The cluster at `address`. Blocks that overlap share it, and the last to end closes it."""
+    with _opening:
+        if not _users[address]:
+            _open[address] = Cluster(address, root)
+        _users[address] += 1
+    try:
+        yield _open[address]
+    finally:
+        with _opening:
+            _users[address] -= 1
+            if not _users[address]:
+                _open.pop(address).close()
+
+
+def result_of(ray: Any, reference: Any) -> Any:
+    """A task's result, or its error without Ray's wrapping."""
+    errors = ray.exceptions
+    try:
+        return ray.get(reference)
+    except errors.RayTaskError as error:
+        if isinstance(error.cause, ShardlineError):
+            raise error.cause from None
+        if isinstance(error.cause, ModuleNotFoundError):
+            raise ClusterError(
+                f"a node lacks a library: {error.cause}. Install Shardline's dependencies on all."
+            ) from None
+        raise
+    except (errors.WorkerCrashedError, errors.OutOfMemoryError) as error:
+        raise StageError(
+            f"its worker died on every try ({type(error).__name__}). If it ran out of memory, "
+            "lower `batch_size` or set `memory`."
+        ) from None
+    except (
+        errors.NodeDiedError,
+        errors.LocalRayletDiedError,
+        errors.ObjectLostError,
+        errors.TaskUnschedulableError,
+    ) as error:
+        raise NodeLostError(
+            f"its node was lost on every try ({type(error).__name__}). Finished shards are kept. "
+            "Run again once the cluster is steady, or raise the stage's `retries`."
+        ) from None
+    except errors.RuntimeEnvSetupError as error:
+        last_words = str(error).strip().rpartition("\n")[2]
+        raise ClusterError(f"a node could not unpack the project: {last_words}") from None
+
+
+def _fitting(needs: Mapping[str, float], node: Mapping[str, float]) -> int:
+    return min(int(node.get(name, 0) / amount + 1e-9) for name, amount in needs.items() if amount)
+
+
+def _amounts(names: Mapping[str, float], amounts: Mapping[str, float]) -> str:
+    return ", ".join(
+        f"{amounts.get(name, 0) / 2**30:.3g} GiB of memory"
+        if name == "memory"
+        else f"{amounts.get(name, 0):g} {name}"
+        for name, needed in names.items()
+        if needed
+    )

@@ -1,0 +1,155 @@
+"""Runs a job's units: as plain Ray tasks, a bounded number at a time, or in this process."""
+
+import math
+import os
+import threading
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import pyarrow as pa
+
+from shardline.cluster.connection import INLINE, POLL_SECONDS, Cluster, result_of
+from shardline.cluster.job import Job, Site, Unit, perform
+from shardline.cluster.nodes import Nodes, require_sources
+from shardline.cluster.probe import if_admitted
+from shardline.config import Resources
+from shardline.errors import StoppedError
+from shardline.sources import DeclaredFile
+from shardline.store import Record
+
+TASK_BYTES = 8 << 20
+TASK_UNITS = 32
+TASKS_PER_SLOT = 4
+LOST_WORKER_RETRIES = 3
+GRACE_SECONDS = 1
+
+_inline = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Executor:
+    """Does units and yields their records as they finish. Setting `stop` cancels the rest."""
+
+    cluster: Cluster
+    site: Site
+    declared: Collection[DeclaredFile] = ()
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        return Nodes(self.cluster, self.site, self.declared, self.check_running)
+
+    def run(
+        self, job: Job, units: Sequence[Unit], resources: Resources, commit: bool
+    ) -> Iterator[tuple[Unit, Record]]:
+        if self.cluster.address == INLINE:
+            return self._inline(job, units, commit)
+        return self._on_ray(job, units, resources, commit)
+
+    def check_running(self) -> None:
+        if self.stop.is_set():
+            raise StoppedError("The run was stopped. Finished shards are kept.")
+
+    @contextmanager
+    def in_this_process(self) -> Iterator[None]:
+        """User code inside gets the working folder and the global seeds to itself."""
+        with _inline:
+            self.check_running()
+            yield
+
+    def _inline(
+        self, job: Job, units: Sequence[Unit], commit: bool
+    ) -> Iterator[tuple[Unit, Record]]:
+        for unit in units:
+            with self.in_this_process():
+                [record] = perform(job, self.site, [unit], commit)
+            yield unit, record
+
+    def _on_ray(
+        self, job: Job, units: Sequence[Unit], resources: Resources, commit: bool
+    ) -> Iterator[tuple[Unit, Record]]:
+        ray = self.cluster.ray()
+        needs = {"CPU": resources.cpus, "GPU": resources.gpus, "memory": resources.memory or 0}
+        self.cluster.require(needs, 1, "a task")
+        posting = self.nodes.admit()
+        task = ray.remote(
+            name=type(job).__name__,
+            num_cpus=resources.cpus,
+            num_gpus=resources.gpus,
+            memory=resources.memory and int(resources.memory),
+            max_retries=LOST_WORKER_RETRIES + resources.retries,
+        )(if_admitted)
+        slots = max(1, self.cluster.capacity(needs))
+        waiting = deque(group(units, slots, on_gpu=resources.gpus > 0))
+        running: dict[Any, list[Unit]] = {}
+        try:
+            while waiting or running:
+                self.check_running()
+                # More tasks than slots keep the workers busy, and tell an autoscaler to grow.
+                while waiting and len(running) < 2 * slots + 2:
+                    some = waiting.popleft()
+                    call = partial(_task, job, posting.site, some, commit, resources.cpus)
+                    send = task.options(**posting.options).remote
+                    running[send(posting.nodes, ray.cloudpickle.dumps(call))] = some
+                # A wait looks at every running task, so each takes all that are done by then.
+                ray.wait(list(running), timeout=POLL_SECONDS)
+                done, _ = ray.wait(list(running), num_returns=len(running), timeout=0)
+                for reference in done:
+                    some = running.pop(reference)
+                    if (records := result_of(ray, reference)) is None:  # a node has joined
+                        posting = self.nodes.admit()
+                        waiting.appendleft(some)
+                    else:
+                        yield from zip(some, records, strict=True)
+                if not done:
+                    slots = max(1, self.cluster.capacity(needs))
+        finally:
+            _cancel(ray, list(running))
+
+
+def group(units: Sequence[Unit], slots: int, *, on_gpu: bool = False) -> Iterator[list[Unit]]:
+    """Units in the groups that tasks take: small ones together, while every slot still gets some.
+
+    Groups shrink toward the end, so that the slots finish together. But Ray ends a worker after
+    each GPU task, to free the device, so those take all that they can.
+    """
+    shares = slots * TASKS_PER_SLOT
+    some: list[Unit] = []
+    size = 0
+    for place, unit in enumerate(units):
+        some.append(unit)
+        size += unit.size
+        if on_gpu:
+            is_full = len(some) >= len(units) / shares
+        else:
+            most = min(TASK_UNITS, (len(units) - place) // shares)
+            is_full = size >= TASK_BYTES or len(some) >= most
+        if is_full:
+            yield some
+            some, size = [], 0
+    if some:
+        yield some
+
+
+def _cancel(ray: Any, references: list[Any]) -> None:
+    """Quick tasks are let finish: Ray can abort a driver that cancels one just as it returns."""
+    if references:
+        _, slow = ray.wait(references, num_returns=len(references), timeout=GRACE_SECONDS)
+        for reference in slow:
+            ray.cancel(reference, force=True)
+
+
+def _task(job: Job, site: Site, units: list[Unit], commit: bool, cpus: float) -> list[Record]:
+    site = site.enter()
+    if site.driver_root:
+        require_sources(site, [unit.input for unit in units])
+    # Thread pools get the cores that the task reserved, and not all of the node's.
+    threads = math.ceil(cpus)
+    os.environ["RAYON_NUM_THREADS"] = str(threads)
+    os.environ["TOKENIZERS_PARALLELISM"] = str(threads > 1).lower()
+    pa.set_cpu_count(threads)
+    return perform(job, site, units, commit)

@@ -1,0 +1,34 @@
+"""From a stage's name on the command line to its step, and to what the store has of it."""
+
+from shardline.config import EXPORT
+from shardline.engine.pipeline import Pipeline
+from shardline.engine.resolver import Outcome, Resolver
+from shardline.errors import ConfigError
+from shardline.stages.base.stage import Step, needed_for
+
+
+def find_step(pipeline: Pipeline, stage: str | None, split: str | None) -> Step:
+    """By default the last stage that makes rows, on `train` or else on its first split."""
+    names = dict.fromkeys(step.name for step in pipeline.steps)
+    if stage is not None and stage not in names:
+        raise ConfigError(f"There is no stage {stage!r}. The stages are {', '.join(names)}.")
+    steps = {
+        step.split: step
+        for step in pipeline.steps
+        if step.name == stage or (stage is None and step.gives_rows and step.name != EXPORT)
+    }
+    if split is None:
+        return steps.get("train") or next(iter(steps.values()))
+    if split not in steps:
+        owner = f"Stage {stage}" if stage else "The pipeline"
+        raise ConfigError(f"{owner} has no split {split!r}. It has {', '.join(steps)}.")
+    return steps[split]
+
+
+def first_stale_or(goal: Step, resolver: Resolver) -> Outcome:
+    """The outcome of the first stale step on the way to `goal`, or else its own."""
+    for step in needed_for([goal], resolver.pipeline.steps):
+        outcome = resolver.outcomes.get(step) or resolver.resolve(step)
+        if outcome.status == "stale":
+            break
+    return outcome

@@ -1,0 +1,139 @@
+"""Planning and running a pipeline. The flows and the Python API both come down to this."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+from shardline.cluster.connection import open_cluster
+from shardline.cluster.fanout import Executor
+from shardline.cluster.job import Site
+from shardline.config import Train
+from shardline.engine.pipeline import Pipeline
+from shardline.engine.report import Report, StageReport, TrainReport
+from shardline.engine.resolver import Outcome, Resolver
+from shardline.errors import StoppedError
+from shardline.stages.base.stage import Step
+from shardline.store import MODEL, Store, in_use, replacements
+
+
+def plan_steps(pipeline: Pipeline, steps: Iterable[Step]) -> Report:
+    """What building `steps` would do and why. It starts nothing and writes nothing to the store."""
+    resolver = Resolver(pipeline)
+    return _report(pipeline.store, list(map(resolver.resolve, steps)))
+
+
+class Run:
+    """One pass over some steps of a pipeline, which its caller builds in their order.
+
+    Steps whose parents are built may be built side by side, and one that failed may be tried again.
+    The caller stops the others once a failure is final.
+    """
+
+    def __init__(self, pipeline: Pipeline, steps: list[Step], executor: Executor) -> None:
+        self.pipeline = pipeline
+        self.steps = steps
+        self._executor = executor
+        self._resolver = Resolver(pipeline, executor)
+        self._failures: dict[Step, Exception] = {}
+
+    def build(self, step: Step) -> Outcome:
+        try:
+            self._executor.check_running()
+            if not all(parent in self.outcomes for parent in step.parents):
+                raise StoppedError("An earlier stage is not built. Finished shards are kept.")
+            outcome = self._resolver.resolve(step)
+            if all(other in self.outcomes for other in self.steps if other.name == step.name):
+                self._resolver.replace_forced(step.name)
+        except StoppedError:
+            raise
+        except Exception as error:
+            self._failures[step] = error
+            raise
+        self._failures.pop(step, None)
+        return outcome
+
+    @property
+    def outcomes(self) -> Mapping[Step, Outcome]:
+        """Those of the steps that are built so far."""
+        return self._resolver.outcomes
+
+    def stop(self) -> None:
+        """Cancel the work in flight, from any thread. Every step then raises StoppedError."""
+        self._executor.stop.set()
+
+    def report(self) -> Report:
+        """What was done. If a step failed, its error is raised again."""
+        for failure in self._failures.values():
+            raise failure
+        self._executor.check_running()
+        return _report(self.pipeline.store, [self._resolver.outcomes[step] for step in self.steps])
+
+
+@contextmanager
+def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
+    """A run, checked before any work. Ray starts only if a shard needs it; leaving cancels all."""
+    plan_steps(pipeline, steps)
+    pipeline.store.create()
+    with (
+        in_use(pipeline.store) as lease,
+        open_cluster(pipeline.config.cluster, pipeline.root) as cluster,
+    ):
+        replacements.finish(pipeline.store)
+        site = Site(
+            uuid.uuid4().hex,
+            pipeline.root,
+            pipeline.store.uri,
+            environment=dict(os.environ) if cluster.services else None,
+            lease=lease,
+            is_copied=pipeline.origin is not None,
+        )
+        executor = Executor(cluster, site, tuple(pipeline.declared.values()))
+        try:
+            yield Run(pipeline, steps, executor)
+        finally:
+            executor.stop.set()
+
+
+def _report(store: Store, outcomes: list[Outcome]) -> Report:
+    trained = [o for o in outcomes if isinstance(o.step.stage, Train)]
+    stages = [_stage_report(store, o) for o in outcomes if not isinstance(o.step.stage, Train)]
+    train = _train_report(store, trained[0]) if trained else None
+    return Report(stages, train, warnings_of(outcomes))
+
+
+def warnings_of(outcomes: Iterable[Outcome]) -> list[str]:
+    """Each under its stage's name, and once if several of its splits have it."""
+    return list(dict.fromkeys(f"{o.step.name}: {text}" for o in outcomes for text in o.warnings))
+
+
+def _stage_report(store: Store, outcome: Outcome) -> StageReport:
+    step, draft, manifest = outcome.step, outcome.draft, outcome.manifest
+    return StageReport(
+        name=step.name,
+        split=step.split,
+        lineage=manifest.lineage if manifest else None,
+        status=outcome.status,
+        shards_run=draft.shards_run,
+        shards_reused=draft.shards_reused,
+        rows=manifest.rows_seen if manifest else None,
+        rows_set_aside=draft.output.rows_set_aside,
+        reasons=outcome.reasons,
+        seconds=round(outcome.seconds, 3),
+        manifest=store.uri_of(manifest) if manifest else None,
+    )
+
+
+def _train_report(store: Store, outcome: Outcome) -> TrainReport:
+    manifest = outcome.manifest
+    facts = manifest.facts if manifest else {}
+    return TrainReport(
+        lineage=manifest.lineage if manifest else None,
+        status=outcome.status,
+        reasons=outcome.reasons,
+        seconds=round(outcome.seconds, 3),
+        model=store.files.uri(manifest.files[MODEL].path) if manifest else None,
+        metrics=facts.get("metrics", {}),
+        history=facts.get("history", []),
+        workers=facts.get("workers", []),
+    )

@@ -1,1 +1,0 @@
-"""One shard's work, and its fan-out over a cluster."""

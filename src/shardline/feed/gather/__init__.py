@@ -1,0 +1,1 @@
+"""From rows' places in memory to padded arrays."""

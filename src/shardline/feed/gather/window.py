@@ -1,0 +1,68 @@
+"""Copies a window's rows out of the shards, so that no mapped page outlives its use.
+
+The system maps far more of a file than the few rows touched. Left mapped, the shards would soon
+all count against this process, however small the window.
+"""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from shardline.feed.gather.columns import Column
+from shardline.feed.gather.locator import Locator
+from shardline.feed.gather.shards import Shards, check_spans, load_arrays
+from shardline.feed.order.schedule import Indices
+from shardline.formats.schema import is_bytes, is_list, is_text
+
+_LONG_RUN = 2048  # bytes from which a slice is quicker than `take`, which moves value by value
+_LARGE = (pa.types.is_large_list, pa.types.is_large_string, pa.types.is_large_binary)
+
+
+def copy_rows(
+    shards: Shards, columns: Sequence[Column], rows: Indices, cancelled: threading.Event
+) -> tuple[Locator, Indices]:
+    """A locator over a copy of `rows`, and their numbers in it.
+
+    They are read in storage order, with one shard mapped at a time.
+    """
+    stored, renumbered = np.unique(rows, return_inverse=True)
+    starts = np.cumsum([0, *shards.rows])
+    cuts = np.searchsorted(stored, starts)
+    schema = pa.schema([shards.schema.field(column.name) for column in columns])
+    copies = {}
+    for index in np.flatnonzero(np.diff(cuts)).tolist():
+        if cancelled.is_set():
+            raise CancelledError
+        wanted = stored[cuts[index] : cuts[index + 1]] - starts[index]
+        copies[index] = pa.table(_take(shards, index, columns, wanted), schema=schema)
+    copy = replace(shards, schema=schema, rows=np.diff(cuts).tolist(), load=copies.__getitem__)
+    return Locator(copy, columns), renumbered
+
+
+def _take(shards: Shards, index: int, columns: Sequence[Column], rows: Indices) -> list[pa.Array]:
+    arrays = load_arrays(shards, index, columns)
+    for column, array in zip(columns, arrays, strict=True):
+        kind = array.type
+        if is_list(kind) or is_text(kind) or is_bytes(kind):
+            width = 8 if any(is_large(kind) for is_large in _LARGE) else 4
+            offsets = np.frombuffer(
+                array.buffers()[1], f"i{width}", len(array) + 1, array.offset * width
+            )
+            check_spans(column, offsets[rows], offsets[rows + 1] - offsets[rows], offsets[-1])
+    firsts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
+    runs = np.column_stack([rows[firsts], np.diff(firsts, append=len(rows))]).tolist()
+    return [_copy(array, rows, runs) for array in arrays]
+
+
+def _copy(array: pa.Array, rows: Indices, runs: list[list[int]]) -> pa.Array:
+    """`rows` of `array`, which `runs` gives again as (first, count)."""
+    item = array.type.value_type if is_list(array.type) else array.type
+    # Arrow's `take` reads the wrong values from a slice of nested fixed-size lists.
+    flat = item.num_fields == 0 and not isinstance(item, pa.BaseExtensionType)
+    if flat and array.nbytes / len(array) * len(rows) / len(runs) < _LONG_RUN:
+        return array.take(rows)
+    return pa.concat_arrays([array.slice(*run) for run in runs])

@@ -1,0 +1,1 @@
+"""Which rows each rank gets at each step."""

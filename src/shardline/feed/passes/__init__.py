@@ -1,0 +1,1 @@
+"""One pass over a feed: reading ahead, its position, and its timing."""

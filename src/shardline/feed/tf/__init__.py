@@ -1,0 +1,1 @@
+"""The feed as a tf.data dataset, and the feed of TFRecord files."""

@@ -1,0 +1,108 @@
+"""Which records a rank reads in an epoch, and in what order.
+
+Dealing out whole files would starve some ranks. Instead an epoch lays the files end to end in a
+ring, and each rank takes an equal arc of it: whole files, and a part of one at either end.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from shardline.feed.order.schedule import Schedule
+from shardline.feed.tf.elements import traced
+
+OPEN_FILES = 16  # not AUTOTUNE, under which the order would depend on the number of cores
+RUN = 64  # records
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One rank's way through files of `rows` records each."""
+
+    paths: Sequence[str]
+    rows: Sequence[int]
+    schedule: Schedule
+    shuffle: bool
+    seed: int
+    window: int
+
+    def passes(self, epoch: int, start_step: int) -> tf.data.Dataset:
+        """A batch of records and a stateless seed for each step. Each pass is the next epoch."""
+        on_demand = tf.data.Options()
+        on_demand.experimental_optimization.inject_prefetch = False
+        with tf.device("CPU"):
+            # Not a variable, which a distribution strategy would mirror across its workers.
+            epochs = iter(tf.data.Dataset.counter(epoch).with_options(on_demand))
+
+        @traced
+        def one_pass(_: tf.Tensor) -> tf.data.Dataset:
+            current = epochs.get_next()
+            return self._epoch(current).skip(start_step * tf.cast(current == epoch, tf.int64))
+
+        return tf.data.Dataset.range(1).flat_map(one_pass)
+
+    def _epoch(self, epoch: tf.Tensor) -> tf.data.Dataset:
+        key = np.random.SeedSequence(self.seed).generate_state(1, np.uint64).view(np.int64)[0]
+        shared = tf.stack([tf.constant(key), epoch])
+        own = tf.random.fold_in(shared, tf.constant(self.schedule.rank, tf.int64))
+        of_buffer, of_steps = tf.unstack(tf.random.split(own))
+
+        files = tf.data.Dataset.from_tensor_slices(self.arc(shared))
+        records = files.interleave(_read, cycle_length=OPEN_FILES if self.shuffle else 1)
+        if self.shuffle:
+            records = _shuffled(records, min(self.window, max(self._share, 1)), of_buffer)
+        batches = records.batch(self.schedule.rank_batch_size, drop_remainder=True)
+        seeds = tf.random.split(of_steps, self.schedule.steps)
+        return tf.data.Dataset.zip(batches, tf.data.Dataset.from_tensor_slices(seeds))
+
+    @property
+    def _share(self) -> int:
+        return self.schedule.steps * self.schedule.rank_batch_size
+
+    def arc(self, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """This rank's files, with the number of records to skip and to take in each."""
+        order = tf.range(len(self.paths))
+        begin = tf.constant(self.schedule.rank * self._share, tf.int64)
+        if self.shuffle:
+            # The ring is cut at a random row, so that other rows are left out in each epoch.
+            of_files, of_cut = tf.unstack(tf.random.split(seed))
+            order = tf.random.experimental.stateless_shuffle(order, of_files)
+            begin += tf.random.stateless_uniform(
+                [], of_cut, 0, max(self.schedule.rows, 1), tf.int64
+            )
+        twice_round = tf.tile(order, [2])
+        rows = tf.gather(tf.constant(self.rows, tf.int64), twice_round)
+        starts = tf.cumsum(rows, exclusive=True)
+        skip = tf.maximum(begin - starts, 0)
+        take = tf.minimum(begin + self._share - starts, rows) - skip
+        paths = tf.gather(tf.constant(self.paths, tf.string), twice_round)
+        return paths[take > 0], skip[take > 0], take[take > 0]
+
+
+@traced
+def _read(path: tf.Tensor, skip: tf.Tensor, take: tf.Tensor) -> tf.data.Dataset:
+    """A part of a file, read ahead by a thread of its own.
+
+    The thread hands over runs of records. A parallel `interleave` hands over one at a time, which
+    costs more than reading it.
+    """
+    # TensorFlow reads a file that is cut between two records as a shorter one.
+    whole = tf.data.experimental.assert_cardinality(take)
+    records = tf.data.TFRecordDataset(path).skip(skip).take(take).apply(whole)
+    return records.batch(RUN).prefetch(1).unbatch()
+
+
+def _shuffled(records: tf.data.Dataset, window: int, seed: tf.Tensor) -> tf.data.Dataset:
+    """`Dataset.shuffle`, without the process's global random seed that it would mix in."""
+    shuffled = tf.raw_ops.ShuffleDataset(
+        input_dataset=tf.data.experimental.to_variant(records),
+        buffer_size=window,
+        seed=seed[0],
+        seed2=seed[1],
+        reshuffle_each_iteration=False,
+        output_types=[tf.string],
+        output_shapes=[[]],
+    )
+    return tf.data.experimental.from_variant(shuffled, records.element_spec)

@@ -1,0 +1,1 @@
+"""Ways to look at a stage without changing the store."""

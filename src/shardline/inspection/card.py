@@ -1,0 +1,100 @@
+"""What there is to say about one version of a stage, as plain data for any kind of display."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from shardline.formats.arrow import read_arrow
+from shardline.formats.schema import schema_from_text
+from shardline.formats.values import decode_value
+from shardline.inspection.samples import column_types, in_brief, sample_rows
+from shardline.lineage import Fingerprint
+from shardline.store import VALUE, Manifest, Shard, Store
+
+SAMPLE_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Ancestor:
+    """A version on the way from the source. `files` maps source or declared files to digests."""
+
+    stage: str
+    split: str
+    id: str
+    rows: int
+    settings: dict[str, Any]
+    files: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Card:
+    """`bytes` go by kind of file. `value` is a fit's, and `metrics` are a model's.
+
+    `lineage` has each version after its parents, and ends with this one.
+    """
+
+    pipeline: str
+    stage: str
+    split: str
+    manifest: str
+    rows: int
+    shards: int
+    bytes: dict[str, int]
+    schema: dict[str, str]
+    samples: list[dict[str, Any]]
+    rows_set_aside: int
+    samples_set_aside: list[dict[str, Any]]
+    value: Any
+    metrics: dict[str, float]
+    lineage: list[Ancestor]
+
+
+def card_of(store: Store, manifest: Manifest, rows: int = SAMPLE_ROWS) -> Card:
+    """Reads only the shards that hold the first `rows` rows."""
+    sizes = {
+        "arrow": sum(shard.blob.size for shard in manifest.shards),
+        "tfrecord": sum(shard.blob.size for shard in manifest.tfrecords),
+        **{role: blob.size for role, blob in manifest.files.items()},
+    }
+    value = manifest.files.get(VALUE)
+    return Card(
+        pipeline=manifest.pipeline,
+        stage=manifest.stage,
+        split=manifest.split,
+        manifest=store.uri_of(manifest),
+        rows=manifest.rows_seen,
+        shards=len(manifest.shards),
+        bytes={kind: size for kind, size in sizes.items() if size},
+        schema=column_types(schema_from_text(manifest.schema)) if manifest.schema else {},
+        samples=_first_rows(store, manifest.shards, rows),
+        rows_set_aside=manifest.rows_set_aside,
+        samples_set_aside=_first_rows(store, manifest.set_aside, rows),
+        value=in_brief(decode_value(store.checked(value).read_bytes())) if value else None,
+        metrics=manifest.facts.get("metrics", {}),
+        lineage=_lineage(store, manifest),
+    )
+
+
+def _first_rows(store: Store, shards: Sequence[Shard], count: int) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    for shard in shards:
+        if len(rows) >= count:
+            break
+        rows += sample_rows(read_arrow(store.checked(shard.blob)), count - len(rows))
+    return rows
+
+
+def _lineage(store: Store, last: Manifest) -> list[Ancestor]:
+    found: dict[str, Ancestor] = {}
+
+    def visit(manifest: Manifest) -> None:
+        for id_ in manifest.parents:
+            if id_ not in found and (parent := store.manifest(id_)):
+                visit(parent)
+        made = Fingerprint.from_json(manifest.fingerprint)
+        settings = {name: in_brief(value) for name, value in made.settings.items()}
+        place = manifest.stage, manifest.split, manifest.id
+        found[manifest.id] = Ancestor(*place, manifest.rows_seen, settings, dict(made.files))
+
+    visit(last)
+    return list(found.values())

@@ -1,0 +1,26 @@
+"""Profiles a pipeline's training, after bringing its data up to date."""
+
+import uuid
+
+from shardline.api.functions import build
+from shardline.cluster.job import Site
+from shardline.engine.pipeline import ConfigPath, Overrides, Pipeline
+from shardline.engine.resolver import Resolver
+from shardline.errors import ShardlineError
+from shardline.stages.train import train_job
+from shardline.training.profile import Profile, measure
+
+
+def profile(config: ConfigPath, overrides: Overrides, steps: int) -> Profile:
+    pipeline = Pipeline(config, overrides)
+    *stages, training = pipeline.steps_for("train")
+    build(pipeline, stages)
+    resolver = Resolver(pipeline, renew=False)
+    for step in (*stages, training):
+        resolver.resolve(step)
+    job, _ = train_job(
+        training, pipeline.store, pipeline.config, *resolver.training_inputs(training)
+    )
+    if job is None:
+        raise ShardlineError("Some of the data was removed just now. Run again.")
+    return measure(job, Site(uuid.uuid4().hex, pipeline.root, pipeline.store.uri), steps)

@@ -1,0 +1,1 @@
+"""From a config's paths, globs and folders to files that are known by their content."""

@@ -1,0 +1,163 @@
+"""From a split's paths, globs and folders to its pieces."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from shardline.config.source import Source
+from shardline.digests import digest_of
+from shardline.errors import ConfigError
+from shardline.sources.finding.digest_cache import content_digests
+from shardline.sources.finding.image_folders import IMAGES, group_images
+from shardline.sources.finding.listing import expand, folder_of, locate, may_be_data
+from shardline.sources.finding.objects import expand_objects, find_object, folder_of_objects
+from shardline.sources.finding.saved_datasets import saved_shards
+from shardline.sources.pieces import COMPRESSIONS, UNHASHED, Piece, SourceFile, extension_of
+from shardline.sources.readers import READERS, format_of
+from shardline.store.backends.bucket import SCHEME, Bucket, Object, is_s3
+
+_PAPERWORK = re.compile(r"(readme|licen[cs]e)\b", re.IGNORECASE)
+
+
+class Discovered(list[Piece]):
+    """A split's pieces. `passed_over` has the files, and folders/, that may be data too."""
+
+    def __init__(self, pieces: Iterable[Piece], passed_over: list[str]) -> None:
+        super().__init__(pieces)
+        self.passed_over = passed_over
+
+
+def discover(root: Path, source: Source, split: str, *, only_start: bool = False) -> Discovered:
+    """The pieces of the split's files: entries in the order given, and no file twice."""
+    root = root.absolute()
+    passed: set[str] = set()
+    try:
+        pieces = _pieces(root, source, split, only_start, passed)
+    except ConfigError as error:
+        raise ConfigError(f"source.splits.{split}: {error}") from None
+    except OSError as error:
+        raise ConfigError(
+            f"source.splits.{split}: cannot read {error.filename}: {error.strerror}."
+        ) from None
+    return Discovered(pieces, sorted(_portable(root, path) for path in passed))
+
+
+def _pieces(
+    root: Path, source: Source, split: str, only_start: bool, passed: set[str]
+) -> list[Piece]:
+    entries = source.paths(split)
+    features = [_where(root, source.features)] if source.features else []
+    formats: dict[str, str] = {}
+    objects: dict[str, Object] = {}
+    folders = []
+    clutter: set[str] = set()
+    for entry in entries:
+        if (shards := saved_shards(_where(root, entry), split)) is not None:
+            formats |= dict.fromkeys(shards, "arrow")
+            continue
+        if is_s3(entry):
+            objects |= (listed := expand_objects(entry, clutter))
+            paths = list(listed)
+            folders.append(folder_of_objects(entry, paths[0]))
+        else:
+            paths = expand(root, entry, clutter)
+            folders.append(str(folder_of(root, entry)))
+        formats |= _formats(root, entry, [p for p in paths if p not in features], source.format)
+        strays = (path for path in paths if path not in formats)
+        passed.update(path for path in strays if not _PAPERWORK.match(path.rpartition("/")[2]))
+    # A file that is clutter has no known extension, so only `format` could make it data.
+    passed.update(p for p in clutter if may_be_data(p) and (p.endswith("/") or source.format))
+    files = _files(root, _once_each(list(formats)), objects, only_start)
+    kinds = {formats[path] for path in files}
+    if IMAGES not in kinds:
+        beside = {"tfrecord": _files(root, features, objects, only_start).values()}
+        return [
+            Piece((file, *beside.get(formats[path], ())), formats[path])
+            for path, file in files.items()
+        ]
+    if len(kinds) > 1:
+        raise ConfigError(f"a split holds either images or {min(kinds - {IMAGES})}, and not both.")
+    folder = _common_folder(folders)
+    within = {path.removeprefix(folder).lstrip("/"): file for path, file in files.items()}
+    return group_images(_portable(root, folder), within)
+
+
+def _where(root: Path, entry: str) -> str:
+    return entry if is_s3(entry) else str(locate(root, entry))
+
+
+def _common_folder(folders: list[str]) -> str:
+    if len({is_s3(folder) and Bucket.split(folder)[0] for folder in folders}) > 1:
+        raise ConfigError("a split's images must all be local, or all in one bucket.")
+    common = os.path.commonpath([folder.removeprefix(SCHEME) for folder in folders])
+    return SCHEME + common if is_s3(folders[0]) else common
+
+
+def _formats(root: Path, entry: str, paths: list[str], given: str | None) -> dict[str, str]:
+    """The format of each file that is to be read. What strays among images is left out."""
+    if given not in (None, IMAGES):
+        return dict.fromkeys(paths, given)
+    named = {path: format_of(path) for path in paths}
+    counts = Counter(named.values())
+    if given == IMAGES or counts[IMAGES] > len(paths) / 2:
+        return dict.fromkeys(_images(entry, [p for p in paths if named[p] == IMAGES]), IMAGES)
+    # A plot or a README beside tables is no more data than a file of an unknown kind.
+    for odd in (IMAGES, None, "text"):
+        if counts[odd] and (odd is None or len(counts) > 1):
+            path = next(path for path in paths if named[path] == odd)
+            problem = "is of another kind than the rest" if odd else "has no known extension"
+            raise ConfigError(
+                f"{_portable(root, path)} {problem}. Set `source.format` to one of "
+                f"{', '.join(READERS)}, or leave the file out with a glob such as *.csv."
+            )
+    return {path: format for path, format in named.items() if format}
+
+
+def _images(entry: str, paths: list[str]) -> list[str]:
+    if not paths:
+        raise ConfigError(f"{entry} holds no images: {', '.join(READERS[IMAGES].extensions)}.")
+    if packed := [path for path in paths if extension_of(path) in COMPRESSIONS]:
+        raise ConfigError(f"the image {Path(packed[0]).name} is compressed. Unpack it first.")
+    return paths
+
+
+def _once_each(paths: list[str]) -> list[str]:
+    """The first path to each file, however it is linked."""
+    folders = {folder: os.path.realpath(folder) for folder in set(map(os.path.dirname, paths))}
+    first: dict[str, str] = {}
+    for path in paths:
+        folder, name = os.path.split(path)
+        real = f"{folders[folder]}/{name}"
+        if is_s3(path):
+            real = path
+        elif os.path.islink(real):  # noqa: PTH114
+            real = os.path.realpath(real)
+        first.setdefault(real, path)
+    return list(first.values())
+
+
+def _files(
+    root: Path, paths: list[str], listed: Mapping[str, Object], only_start: bool
+) -> dict[str, SourceFile]:
+    """A local file is known by its content, and an object by its ETag and size."""
+    hashed = [] if only_start else [path for path in paths if not is_s3(path)]
+    digests = dict(zip(hashed, content_digests(hashed), strict=True))
+
+    def describe(path: str) -> SourceFile:
+        if is_s3(path):
+            found = listed.get(path) or find_object(path)
+            size, etag = found.size, found.etag
+            digests[path] = digest_of("s3", etag, size)
+        else:
+            size, etag = os.path.getsize(path), None  # noqa: PTH202
+        digest = UNHASHED + path if only_start else digests[path]
+        compression = COMPRESSIONS.get(extension_of(path))
+        return SourceFile(_portable(root, path), size, digest, compression, etag)
+
+    return {path: describe(path) for path in paths}
+
+
+def _portable(root: Path, path: str) -> str:
+    return "." if path == str(root) else path.removeprefix(f"{root}/")

@@ -1,0 +1,44 @@
+"""Warnings of files that give no rows: those that are empty, and those that were passed over."""
+
+from collections.abc import Iterable, Sequence
+
+from shardline.sources.finding.image_folders import IMAGES
+from shardline.sources.pieces import Piece
+
+MAX_NAMES = 3
+
+
+def empty_files(pieces: Sequence[Piece], rows: Sequence[int | None]) -> list[str]:
+    """One warning or none. `rows` has the count of each piece, or None if it is yet to be read."""
+    names = []
+    for piece, count in zip(pieces, rows, strict=True):
+        files = piece.files if piece.format == IMAGES else piece.files[:1]
+        names += [file.path for file in files if count == 0 or not file.size]
+    if not names:
+        return []
+    are, them = ("are", "them") if len(names) > 1 else ("is", "it")
+    return [f"{some_of(names)} {are} empty. Check what wrote {them}, or leave {them} out."]
+
+
+def passed_over(paths: Sequence[str], read: Iterable[Piece]) -> list[str]:
+    """One warning or none, of those among `paths` that no entry of any split reads."""
+    if not paths:
+        return []
+    taken = {file.path for piece in read for file in piece.files}
+    for folder in {path.rpartition("/")[0] for path in taken}:
+        while folder:
+            taken.add(f"{folder}/")
+            folder = folder.rpartition("/")[0]
+    names = [path for path in paths if path not in taken]
+    if not names:
+        return []
+    return [
+        f"{some_of(names)} {'are' if len(names) > 1 else 'is'} passed over, as are names that "
+        "start with _ and files among images that lack an image's extension. To read one, rename "
+        "it, or list a name with _ as an entry of its own. Otherwise move it away."
+    ]
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = len(names) - MAX_NAMES
+    return ", ".join(names[:MAX_NAMES]) + (f" and {more:,} more" if more > 0 else "")

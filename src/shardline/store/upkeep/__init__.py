@@ -1,0 +1,1 @@
+"""Finding a store's damage and its garbage."""

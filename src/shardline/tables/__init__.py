@@ -1,0 +1,1 @@
+"""Shards as Arrow tables."""

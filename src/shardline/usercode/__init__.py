@@ -1,0 +1,1 @@
+"""The project's code: how it is loaded, what it gets, and what it may return."""

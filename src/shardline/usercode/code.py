@@ -1,0 +1,210 @@
+"""The project's code on a worker: checked against the driver's, built once, and watched."""
+
+import inspect
+import random
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from shardline.cluster.job import Site
+from shardline.digests import digest_of
+from shardline.errors import ShardlineError, StageError
+from shardline.lineage import Fingerprint, ProjectCode, watch_reads, working_in
+from shardline.lineage.variables import EVERYTHING, differing
+from shardline.sources import DeclaredFile, resolve_declared
+from shardline.store import Blob
+from shardline.tables.writer import read_value
+from shardline.usercode.own_generators import OwnGenerator, own_generators
+from shardline.warning import warn
+
+T = TypeVar("T")
+_LIBRARY = str(Path(__file__).parents[1])
+
+
+@dataclass(frozen=True)
+class UserCode:
+    """A function or class of the project, with all that it is called with.
+
+    `fingerprint` is of the code alone. It is false for a stage that is pinned or never cached, and
+    then a worker neither compares its code nor watches the files it reads. Each has its own imports
+    of the project, so what one stage leaves in a module never reaches another.
+    """
+
+    target: str
+    args: Mapping[str, Any]
+    files: Mapping[str, DeclaredFile]
+    uses: Mapping[str, Blob]
+    fingerprint: Fingerprint | None
+
+    def load(self, site: Site) -> tuple[Any, dict[str, Any]]:
+        """The target and its keyword arguments. Refuses code that is not the driver's."""
+        project = self._state(site).project
+        if self.fingerprint:
+            mine = project.fingerprint(self.target, self.args)
+            if differences := mine.changes_since(self.fingerprint):
+                raise StageError(
+                    f"a worker has other code than the driver: {'; '.join(differences)}. If you "
+                    "edited it during the run, run again. Otherwise give all nodes the same "
+                    "code, libraries and environment."
+                )
+        fitted = {name: read_value(site.store, blob) for name, blob in self.uses.items()}
+        paths = {name: str(site.declared(file).path) for name, file in self.files.items()}
+        target = project.load(self.target)  # which may set variables, as load_dotenv() does
+        if self.fingerprint is not None and (names := differing(self.fingerprint.env)):
+            raise StageError(
+                f"a worker has another value of {', '.join(names)} than the driver. Give all nodes "
+                "the same value, or pass it under `args`."
+            )
+        return target, {**deepcopy(dict(self.args)), **paths, **fitted}
+
+    def build(self, site: Site) -> tuple[Any, dict[str, Any]]:
+        """A function and its keywords, or a class's instance and none: once per worker and run."""
+        state = self._state(site)
+        if state.built is None:
+            with state.project.in_front():
+                target, keywords = self.load(site)
+            if inspect.isclass(target):
+                with self._guarded(site), seeded(0), blame(f"building {self.target}"):
+                    target, keywords = target(**keywords), {}
+            state.generators = own_generators(target, state.project.imported)
+            state.built = target, keywords
+        return state.built
+
+    def generators(self, site: Site) -> list[Any]:
+        return [own.generator for own in self._state(site).generators]
+
+    def seeded(self, site: Site, *seed: Any) -> AbstractContextManager[None]:
+        """`seeded`, for the generators that the built code keeps too."""
+        for generator in self._state(site).generators:
+            generator.reseed(*seed)
+        return seeded(*seed)
+
+    @contextmanager
+    def running(self, site: Site) -> Iterator[None]:
+        """Inside, paths start at the project's root, and an undeclared file cannot be read.
+
+        Keep nothing before the block ends: only then is it known that no declared file changed.
+        """
+        with self._guarded(site):
+            yield
+        self.warn_of_variables(site)
+
+    def warn_of_variables(self, site: Site) -> None:
+        """Warn of those that the code has read on this worker, if they would not make it rerun."""
+        if self.fingerprint is None:  # never cached
+            return
+        declared = self.fingerprint.env
+        names = self._state(site).project.variables_left_out(self.target).difference(declared)
+        if EVERYTHING in names and not declared:
+            warn(
+                f"{self.target} goes through all environment variables, and a change to one would "
+                "not rerun it. List those that bear on the result under `env:`."
+            )
+        elif listed := ", ".join(sorted(names - {EVERYTHING})):
+            warn(
+                f"{self.target} reads {listed} from the environment, and a change there would not "
+                f"rerun it. Add `env: [{', '.join(sorted({*names, *declared} - {EVERYTHING}))}]`."
+            )
+
+    @contextmanager
+    def _guarded(self, site: Site) -> Iterator[None]:
+        state = self._state(site)
+        watch: Any = nullcontext()
+        if self.fingerprint:
+            declared = [site.declared(file).path for file in self.files.values()]
+            named = map(Path, self.fingerprint.files)
+            allowed = [*declared, *named, site.store.files.local("")]
+            watch = watch_reads(site.root, allowed, state.made)
+        with working_in(site.root), state.project.in_front(), watch:
+            yield
+        for name, file in self.files.items():
+            if resolve_declared(site.root, str(site.declared(file).path)).digest != file.digest:
+                raise StageError(f"the declared file {name} changed during the run. Run again.")
+
+    def _state(self, site: Site) -> "_State":
+        states = _states(site)
+        if self._key not in states:
+            states.setdefault(self._key, _State(ProjectCode(site.root)))
+        return states[self._key]
+
+    @cached_property
+    def _key(self) -> str:
+        return repr(self)
+
+
+def with_rng(function: Callable[..., Any], *seed: Any) -> dict[str, np.random.Generator]:
+    """The keyword `rng` for a function that takes it, seeded by the JSON values in `seed`."""
+    try:
+        wanted = "rng" in inspect.signature(function).parameters
+    except ValueError:  # compiled functions may not say
+        wanted = False
+    return {"rng": np.random.default_rng(int(digest_of(*seed), 16))} if wanted else {}
+
+
+@contextmanager
+def seeded(*seed: Any) -> Iterator[None]:
+    """Seed the global generators of Python, NumPy and torch inside, and put them back after."""
+    number = int(digest_of(*seed), 16)
+    with ExitStack() as afterwards:
+        afterwards.callback(random.setstate, random.getstate())
+        afterwards.callback(np.random.set_state, np.random.get_state())
+        random.seed(number)
+        np.random.seed(number % 2**32)
+        if "torch" in sys.modules:
+            import torch
+
+            afterwards.callback(torch.set_rng_state, torch.get_rng_state())
+            torch.manual_seed(number % 2**63)
+        yield
+
+
+@contextmanager
+def blame(doing: str) -> Iterator[None]:
+    """Turn an error inside into a StageError with the user's own frames, and none of ours."""
+    try:
+        yield
+    except ShardlineError as error:
+        raise type(error)(f"{doing}: {error}") from error.__cause__
+    except (Exception, SystemExit) as error:
+        raise StageError(f"{doing}:\n{user_traceback(error)}") from error
+
+
+def retrying(attempt: Callable[[], T], retries: int) -> T:
+    for _ in range(retries):
+        with suppress(StageError):
+            return attempt()
+    return attempt()
+
+
+def user_traceback(error: BaseException) -> str:
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [
+        frame
+        for frame in report.stack
+        if not frame.filename.startswith(_LIBRARY) and "/tensorflow/python/" not in frame.filename
+    ]
+    return "".join(report.format()).rstrip()
+
+
+@dataclass
+class _State:
+    """What a worker keeps of one `UserCode` from job to job. `made` holds the files it created."""
+
+    project: ProjectCode
+    built: tuple[Any, dict[str, Any]] | None = None
+    generators: list[OwnGenerator] = field(default_factory=list)
+    made: set[Path] = field(default_factory=set)
+
+
+@lru_cache(maxsize=1)
+def _states(site: Site) -> dict[str, _State]:
+    """A process outlives a run, and the next run must see the code as it is by then."""
+    return {}
