@@ -2,7 +2,8 @@ from collections.abc import Sequence
 
 from prefect import flow
 
-from shardline.orchestration.steps import flow_run, plain_errors, run_name, submit_steps
+from shardline.orchestration.futures import tracking
+from shardline.orchestration.steps import flow_run, plain_errors, run_name
 from shardline.pipeline import Report
 from tasks.stages import build_stage, train_model
 
@@ -18,4 +19,8 @@ def pipeline(config: str, overrides: Sequence[str] = (), force: Sequence[str] = 
         force: Stages to redo even if they are cached.
     """
     with flow_run("pipeline", config, overrides, force) as run:
-        return submit_steps(run, build_stage, train_model)
+        with tracking(run) as futures:
+            for step in futures.ready():
+                task = train_model if step.name == "train" else build_stage
+                futures.add(step, task.submit(run, step, wait_for=futures.before(step)))
+        return run.report()

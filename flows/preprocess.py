@@ -2,7 +2,8 @@ from collections.abc import Sequence
 
 from prefect import flow
 
-from shardline.orchestration.steps import flow_run, plain_errors, run_name, submit_steps
+from shardline.orchestration.futures import tracking
+from shardline.orchestration.steps import flow_run, plain_errors, run_name
 from shardline.pipeline import Report
 from tasks.stages import build_stage
 
@@ -18,4 +19,7 @@ def preprocess(config: str, overrides: Sequence[str] = (), force: Sequence[str] 
         force: Stages to redo even if they are cached.
     """
     with flow_run("preprocess", config, overrides, force) as run:
-        return submit_steps(run, build_stage)
+        with tracking(run) as futures:
+            for step in futures.ready():
+                futures.add(step, build_stage.submit(run, step, wait_for=futures.before(step)))
+        return run.report()

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 from shardline.errors import ConfigError, DataError, ShardlineError, StageError, StaleError
 
 if TYPE_CHECKING:
+    from shardline.api.functions import materialize, open_dataset, plan
     from shardline.dataset import Dataset
     from shardline.feed import Feed
     from shardline.formats.tfrecord import read_tfrecord, write_tfrecord
-    from shardline.pipeline import materialize, open_dataset, plan
 
 _HOMES = {
     "Dataset": "dataset",
     "Feed": "feed",
-    "materialize": "pipeline",
-    "open_dataset": "pipeline",
-    "plan": "pipeline",
+    "materialize": "api.functions",
+    "open_dataset": "api.functions",
+    "plan": "api.functions",
     "read_tfrecord": "formats.tfrecord",
     "write_tfrecord": "formats.tfrecord",
 }

@@ -12,11 +12,11 @@ from shardline.errors import ConfigError, StoreError
 from shardline.feed import Feed, Shards
 from shardline.feed.gather.stored import StoredShards
 from shardline.feed.tf.tfrecord import TFRecordFeed, TFRecords
-from shardline.formats.arrow import read_arrow
 from shardline.formats.huggingface import mapped_table, tensors_as_lists
 from shardline.formats.schema import empty_table, schema_from_text
 from shardline.store import FEATURES, Blob, Manifest, Shard, Store, manifest_path
 from shardline.store.backends.cache import LIMIT_VARIABLE
+from shardline.tables import REASON_COLUMN, read_dropped, read_shard
 
 if TYPE_CHECKING:
     import datasets
@@ -121,11 +121,16 @@ class Dataset:
         """The input rows that the stage failed on, each with its reason in `_error`."""
         return pa.concat_tables([*map(self._read, self.manifest.set_aside)] or [pa.table({})])
 
+    def dropped(self) -> pa.Table:
+        """The input rows that the stage dropped, each with its reason in `_reason`."""
+        none = empty_table(self.schema.append(pa.field(REASON_COLUMN, pa.string())))
+        return pa.concat_tables([*read_dropped(self.store, self.manifest)] or [none])
+
     def feed(self, batch_size: int = 128, **options: Any) -> Feed:
         """Shuffled, padded, prefetched batches. `Feed` describes the options."""
         shards = self.manifest.shards
         rows = [shard.rows for shard in shards]
-        stored = StoredShards(self.store, [shard.blob for shard in shards])
+        stored = StoredShards(self.store, shards)
         if self.store.files.room() is None and options.get("shuffle") is False:
             source = Shards(self.schema, rows, stored.load_in_order, self.digest)
         else:
@@ -147,7 +152,7 @@ class Dataset:
         self._require_room(
             blobs, "TFRecord files are all needed at once: use the Arrow feed with `shards_at_once`"
         )
-        path = StoredShards(self.store, blobs).path
+        path = StoredShards(self.store, shards).path
         return TFRecordFeed(TFRecords(self.schema, rows, path), batch_size=batch_size, **options)
 
     def _stored_twin(self) -> Manifest | None:
@@ -166,7 +171,7 @@ class Dataset:
             )
 
     def _read(self, shard: Shard) -> pa.Table:
-        return read_arrow(self.store.checked(shard.blob))
+        return read_shard(self.store, shard)
 
     def _require_export(self) -> None:
         if FEATURES not in self.manifest.files:
@@ -177,4 +182,5 @@ class Dataset:
 
 
 def _largest(shards: Sequence[Shard], count: int) -> list[Blob]:
-    return sorted({shard.blob for shard in shards}, key=lambda blob: -blob.size)[:count]
+    largest = sorted(shards, key=lambda shard: -shard.size)[:count]
+    return [blob for shard in largest for blob in shard.blobs()]

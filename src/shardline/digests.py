@@ -1,20 +1,33 @@
-"""Digests: the first 128 bits of SHA-256, in hex."""
+"""Digests: the first 128 bits of a hash, in hex. It is SHA-256, or for columns BLAKE3."""
 
 import hashlib
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 DIGEST_LENGTH = 32
 
 _to_json = json.JSONEncoder(sort_keys=True).encode
 
 
-def new_hash() -> "hashlib._Hash":
+class Hash(Protocol):
+    def update(self, data: Any, /) -> object: ...
+
+    def hexdigest(self) -> str: ...
+
+
+def new_hash() -> Hash:
     return hashlib.sha256()
 
 
-def finish(state: "hashlib._Hash") -> str:
+def new_fast_hash() -> Hash:
+    from blake3 import blake3
+
+    return blake3()
+
+
+def finish(state: Hash) -> str:
     return state.hexdigest()[:DIGEST_LENGTH]
 
 
@@ -22,9 +35,9 @@ def digest_bytes(data: bytes | memoryview) -> str:
     return finish(hashlib.sha256(data))
 
 
-def digest_file(path: Path) -> str:
+def digest_file(path: Path, new: Callable[[], Any] = new_hash) -> str:
     with path.open("rb") as file:
-        return finish(hashlib.file_digest(file, new_hash))
+        return finish(hashlib.file_digest(file, new))
 
 
 def digest_of(*values: Any) -> str:

@@ -1,12 +1,18 @@
-"""From a config to built stages: what is stale, why, and doing just that."""
+"""What a project's `flows/` and `tasks/` import."""
 
 from shardline.api.functions import materialize, open_dataset, plan
-from shardline.engine.pipeline import Goal, Pipeline
-from shardline.engine.report import Report
-from shardline.engine.resolver import Outcome
-from shardline.engine.run import Run, open_run, plan_steps
-from shardline.stages.base.progress import Progress, watching
-from shardline.stages.base.stage import Step
+from shardline.engine import (
+    Goal,
+    Outcome,
+    Pipeline,
+    Progress,
+    Report,
+    Run,
+    Step,
+    open_run,
+    plan_steps,
+    watching,
+)
 
 __all__ = [
     "Goal",

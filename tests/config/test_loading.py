@@ -36,7 +36,7 @@ def load(tmp_path, text, overrides=None):
         (BASE.replace("p", "../p", 1), "use up to 64 letters"),
         (BASE + "feed: &a {x: *a}", "nests over 32 deep"),
         (BASE + "[[1]]: 2", "not valid YAML"),
-        (BASE.replace("splits", "train"), "source.train. The keys there are columns, delimiter"),
+        (BASE.replace("splits", "train"), "source.train. The keys there are columns, cuts"),
         (BASE + "stages: [{name: t, fit: 'm:F', remove_columns: a}]", "t.remove_columns. The keys"),
         (BASE.replace("a.csv", "{generator: 'm:f', arg: 1}"), "source.splits.train.arg. Did you"),
         (BASE + "train: {model: 'm:f', learning_rate: 0}", "train.learning_rate: Input should"),

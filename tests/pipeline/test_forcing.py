@@ -4,6 +4,8 @@ import pytest
 
 import shardline
 from shardline import StageError
+from shardline.stages import KINDS
+from shardline.stages.export import ExportStage
 from shardline.store import Store
 from tests.projects import Project, jsonl, ran
 
@@ -81,8 +83,6 @@ def test_two_projects_in_one_store_keep_their_own_unfingerprinted_code(tmp_path,
     ("kind", "stage"), [("map", "m"), ("fit", "n"), ("holdout", "h"), ("export", "tfrecord")]
 )
 def test_a_new_version_of_a_kind_reruns_that_kind_alone(project, monkeypatch, kind, stage):
-    from shardline.stages.stage_steps import VERSIONS
-
     code = "def f(b): return b\nclass N:\n def partial(s, b): return 1\n def merge(s, p): return 1"
     stages = [
         {"name": "m", "map": "steps:f"},
@@ -91,5 +91,6 @@ def test_a_new_version_of_a_kind_reruns_that_kind_alone(project, monkeypatch, ki
     ]
     project.data([{"v": v} for v in range(20)]).write({"steps.py": code})
     project.configure(stages=stages, export=["tfrecord"]).materialize()
-    monkeypatch.setitem(VERSIONS, kind, VERSIONS[kind] + 1)
+    [own] = (each for each in (*KINDS, ExportStage) if each.key == kind)
+    monkeypatch.setattr(own, "revision", own.revision + 1)
     assert set(ran(shardline.materialize(project.config))) == {stage}

@@ -13,8 +13,8 @@ from shardline.engine.resolver import Outcome, Resolver
 from shardline.errors import ConfigError
 from shardline.formats.schema import schema_to_text
 from shardline.lineage import Fingerprint
-from shardline.stages.base.joining import Draft
 from shardline.stages.base.stage import Step
+from shardline.stages.base.work import Draft
 from shardline.store import Manifest, Output
 from shardline.store.layout import VERSIONS
 

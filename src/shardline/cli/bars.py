@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from rich import progress as rich
 
 from shardline.cli.terminal import errors
-from shardline.pipeline import Progress, Step, watching
+from shardline.engine import Progress, Step, watching
 
 
 @contextmanager

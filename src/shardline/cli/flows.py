@@ -10,10 +10,10 @@ from shardline.cli.terminal import errors, results_only
 from shardline.cluster.connection import INLINE, open_cluster
 from shardline.cluster.services import find_services
 from shardline.config import parse_overrides
+from shardline.engine import Goal, Pipeline, Report, plan_steps
 from shardline.engine.pipeline import forcing
 from shardline.errors import ConfigError
 from shardline.lineage import ProjectCode
-from shardline.pipeline import Goal, Pipeline, Report, plan_steps
 
 
 def run(

@@ -12,11 +12,12 @@ from shardline.cli.summary import print_report
 from shardline.cli.terminal import results
 from shardline.cli.text import print_json
 from shardline.cluster.services import Services, find_services
-from shardline.config import find_root, load_config, parse_overrides, root_around
+from shardline.config import find_root, parse_overrides, root_around
+from shardline.engine import Goal
+from shardline.engine.config import load_config
 from shardline.errors import ConfigError
 from shardline.orchestration.jobs import Jobs, JobState, dashboard_url
 from shardline.orchestration.submission import Ticket
-from shardline.pipeline import Goal
 from shardline.store import Store
 
 Address = Annotated[

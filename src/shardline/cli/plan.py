@@ -1,4 +1,4 @@
-from shardline import pipeline
+from shardline.api import functions
 from shardline.cli.options import ConfigFile, Force, Json, RetrySetAside, Set
 from shardline.cli.summary import print_report
 from shardline.cli.terminal import results_only
@@ -16,7 +16,7 @@ def plan(
 ) -> None:
     """Say what would run and why. Starts nothing."""
     with results_only():
-        report = pipeline.plan(
+        report = functions.plan(
             config, parse_overrides(overrides), force, retry_set_aside=retry_set_aside
         )
     print_report(report, json)

@@ -58,6 +58,9 @@ def _print(stage: logic.Previewed) -> None:
     if stage.set_aside:
         say("  Set aside:", "yellow")
         say_rows(stage.set_aside)
+    if stage.dropped:
+        say("  Dropped:", "yellow")
+        say_rows(stage.dropped)
     say()
 
 

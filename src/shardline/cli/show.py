@@ -61,6 +61,9 @@ def _print_content(card: Card) -> None:
     if card.rows_set_aside:
         _heading(f"{counted(card.rows_set_aside, 'row')} set aside")
         say_rows(card.samples_set_aside)
+    if card.rows_dropped:
+        _heading(f"{counted(card.rows_dropped, 'row')} dropped")
+        say_rows(card.samples_dropped)
     for title, value in (("Value", card.value), ("Metrics", card.metrics or None)):
         if value is not None:
             _heading(title)
@@ -77,6 +80,7 @@ def _print_ancestor(ancestor: Ancestor) -> None:
     )
     call = f"  {code}({', '.join(arguments)})" if code else ""
     rows = f"  {counted(ancestor.rows, 'row')}" if ancestor.rows else ""
+    rows += f", {ancestor.rows_dropped:,} dropped" if ancestor.rows_dropped else ""
     say(f"  {ancestor.id[:8]}  {ancestor.stage} ({ancestor.split}){rows}{call}")
     for name in list(ancestor.files)[:FILES_NAMED]:
         say(f"{'':12}{name}")

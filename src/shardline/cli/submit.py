@@ -19,12 +19,12 @@ from shardline.cli.text import print_json, say
 from shardline.cluster.package import PROJECT_FOLDER
 from shardline.cluster.services import Services, find_services
 from shardline.config import parse_overrides
+from shardline.engine import Goal, Pipeline, Report, plan_steps
 from shardline.engine.pipeline import forcing
 from shardline.errors import ClusterError, ConfigError, StoppedError
 from shardline.orchestration import submission
 from shardline.orchestration.jobs import Jobs, JobState
 from shardline.orchestration.submission import Ticket
-from shardline.pipeline import Goal, Pipeline, Report, plan_steps
 from shardline.store import in_use
 
 Flow = Annotated[Goal, Parameter(help="The flow to run.")]

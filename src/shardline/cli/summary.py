@@ -8,8 +8,8 @@ from rich.text import Text
 
 from shardline.cli.terminal import results
 from shardline.cli.text import counted, print_json, say
+from shardline.engine import Report
 from shardline.engine.report import StageReport, TrainReport
-from shardline.pipeline import Report
 
 _STYLES = {"ran": "green", "cached": "dim", "stale": "yellow"}
 PIPED_WIDTH = 200
@@ -50,6 +50,11 @@ def _closing_lines(report: Report) -> list[str]:
         f"Set aside by {stage.name} ({stage.split}): {counted(stage.rows_set_aside, 'row')}"
         for stage in report.stages
         if stage.rows_set_aside
+    ]
+    lines += [
+        f"Dropped by {stage.name} ({stage.split}): {counted(stage.rows_dropped, 'row')}"
+        for stage in report.stages
+        if stage.rows_dropped
     ]
     if (train := report.train) and train.model:
         devices = Counter(worker["device"] for worker in train.workers)

@@ -1,20 +1,17 @@
-"""A pipeline's YAML config, as checked and frozen objects."""
+"""The sections of a pipeline's YAML config, as checked and frozen objects.
 
-from shardline.config.base import Call
+A kind of stage has its section in its own file, and `engine.config` puts them all together.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from shardline.config.base import EXPORT, SOURCE, TRAIN, Call
+from shardline.config.batching import BatchFormat, Resources
 from shardline.config.document import parse_overrides
-from shardline.config.loading import find_root, load_config, root_around
-from shardline.config.pipeline import EXPORT, SOURCE, TRAIN, Config
+from shardline.config.loading import find_root, root_around
 from shardline.config.schedule import Timetable
 from shardline.config.source import Source
-from shardline.config.stages import (
-    BatchFormat,
-    Export,
-    FitStage,
-    Holdout,
-    HoldoutStage,
-    MapStage,
-    Resources,
-)
 from shardline.config.training import (
     HOOKS,
     EarlyStopping,
@@ -32,15 +29,9 @@ __all__ = [
     "TRAIN",
     "BatchFormat",
     "Call",
-    "Config",
     "EarlyStopping",
-    "Export",
     "FeedSettings",
-    "FitStage",
-    "Holdout",
-    "HoldoutStage",
     "Hook",
-    "MapStage",
     "Placement",
     "Resources",
     "Schedule",
@@ -48,7 +39,23 @@ __all__ = [
     "Timetable",
     "Train",
     "find_root",
-    "load_config",
     "parse_overrides",
     "root_around",
 ]
+
+# Users' programs import these from here.
+_HOMES = {
+    "Config": "engine.config",
+    "load_config": "engine.config",
+    "Export": "stages.export",
+    "FitStage": "stages.fit",
+    "Holdout": "stages.holdout",
+    "HoldoutStage": "stages.holdout",
+    "MapStage": "stages.map",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"shardline.{_HOMES[name]}"), name)

@@ -1,7 +1,8 @@
 """What all parts of a config share."""
 
 import re
-from typing import Annotated, Any
+from collections import Counter
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -15,6 +16,9 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
+SOURCE, EXPORT, TRAIN = "source", "tfrecord", "train"
+"""The stages that a pipeline has without listing them."""
+
 
 class Section(BaseModel):
     """A part of a config. It cannot be changed, and an unknown key is an error."""
@@ -25,7 +29,7 @@ class Section(BaseModel):
     @classmethod
     def _check_keys(cls, value: Any) -> Any:
         """Pydantic would refuse the same, and not say which keys this section has."""
-        keys = sorted(cls.model_fields)
+        keys = sorted(field.alias or name for name, field in cls.model_fields.items())
         if not isinstance(value, dict):
             raise ValueError(f"write a mapping here. Its keys are {', '.join(keys)}")
         for key in value:
@@ -63,3 +67,15 @@ class Call(Section):
     env: Annotated[tuple[Variable, ...], OneOrMany] = ()
     version: str | int | None = None
     cache: bool = True
+
+    @property
+    def target(self) -> str:
+        """The code, as `module:name`."""
+        raise NotImplementedError
+
+    @model_validator(mode="after")
+    def _names_each_keyword_once(self) -> Self:
+        for name, count in Counter([*self.args, *self.files, *self.uses]).items():
+            if count > 1:
+                raise ValueError(f"{name!r} is given twice among args, files and uses")
+        return self

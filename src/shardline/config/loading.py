@@ -1,19 +1,18 @@
-"""From a config file to a checked `Config`, or to one message about what is wrong with it."""
+"""From a config file to a checked object, or to one message about what is wrong with it."""
 
 import difflib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from shardline.config.base import NAME_PATTERN, TARGET_PATTERN
+from shardline.config.base import NAME_PATTERN, TARGET_PATTERN, Section
 from shardline.config.document import apply_overrides, read_document
-from shardline.config.pipeline import Config
-from shardline.config.stages import KINDS
 from shardline.errors import ConfigError
-from shardline.secrets import holds_secret
+
+Model = TypeVar("Model", bound=Section)
 
 _PATTERNS = {
     NAME_PATTERN: "use up to 64 letters, digits, _ and -",
@@ -32,21 +31,14 @@ def root_around(folder: Path) -> Path:
     return next((each for each in (folder, *folder.parents) if (each / "flows").is_dir()), folder)
 
 
-def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:
+def load(model: type[Model], path: Path, overrides: Mapping[str, Any] | None) -> Model:
     document = read_document(path)
     apply_overrides(document, overrides or {})
     try:
-        config = Config.model_validate(document)
+        return model.model_validate(document)
     except ValidationError as error:
         problems = dict.fromkeys(_explain(details, document) for details in error.errors())
         raise ConfigError("\n".join(f"{path}: {problem}." for problem in problems)) from None
-    patterns = (pattern for split in config.source.splits for pattern in config.source.paths(split))
-    if any(map(holds_secret, (config.store, config.cluster, *patterns))):
-        raise ConfigError(
-            f"{path}: an address holds a password or signature, which would end up in logs. "
-            "Give credentials through the environment."
-        )
-    return config
 
 
 def _explain(details: ErrorDetails, document: dict[str, Any]) -> str:
@@ -78,7 +70,7 @@ def _explain(details: ErrorDetails, document: dict[str, Any]) -> str:
 def _location(location: tuple[int | str, ...], document: dict[str, Any]) -> list[str]:
     """A location as `--set` spells it: a stage by its name, and only parts that the file has."""
     match location:
-        case ("stages", int(index), kind, *rest) if kind in KINDS:
+        case ("stages", int(index), _kind, *rest):
             location = ("stages", index, *rest)
     parts: list[str] = []
     node: Any = document

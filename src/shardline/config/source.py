@@ -71,6 +71,7 @@ class Source(Section):
     row_per: Literal["line", "paragraph", "file"] = "line"
     features: str | None = None
     shard_rows: int = Field(default=50_000, gt=0)
+    cuts: Literal["rows", "content"] = "rows"
 
     def paths(self, split: str) -> list[str]:
         return [entry for entry in self.splits[split] if isinstance(entry, str)]

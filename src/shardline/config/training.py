@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from shardline.config.base import Call, Names, Section, Target
+from shardline.config.base import Call, Name, Names, Section, Target
 
 HOOKS = ("collate", "augment", "augment_tf")
 ARROW_ONLY = ("shards_at_once", "bucket_by", "prefetch", "collate", "augment")
@@ -104,6 +104,7 @@ class Placement(Section):
 class Train(Call, Placement):
     model: Target | None = None
     function: Target | None = None
+    input: Name | None = Field(default=None, alias="from")
     label: str = "label"
     inputs: Names | None = None
     epochs: PositiveInt = 1

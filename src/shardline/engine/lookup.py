@@ -1,10 +1,10 @@
 """From a stage's name on the command line to its step, and to what the store has of it."""
 
-from shardline.config import EXPORT
+from shardline.engine.graph import needed_for
 from shardline.engine.pipeline import Pipeline
 from shardline.engine.resolver import Outcome, Resolver
 from shardline.errors import ConfigError
-from shardline.stages.base.stage import Step, needed_for
+from shardline.stages.base.stage import Step
 
 
 def find_step(pipeline: Pipeline, stage: str | None, split: str | None) -> Step:
@@ -12,17 +12,25 @@ def find_step(pipeline: Pipeline, stage: str | None, split: str | None) -> Step:
     names = dict.fromkeys(step.name for step in pipeline.steps)
     if stage is not None and stage not in names:
         raise ConfigError(f"There is no stage {stage!r}. The stages are {', '.join(names)}.")
-    steps = {
-        step.split: step
-        for step in pipeline.steps
-        if step.name == stage or (stage is None and step.gives_rows and step.name != EXPORT)
-    }
+    steps = {step.split: step for step in pipeline.steps if step.name == stage} or pipeline.ends
     if split is None:
         return steps.get("train") or next(iter(steps.values()))
     if split not in steps:
         owner = f"Stage {stage}" if stage else "The pipeline"
         raise ConfigError(f"{owner} has no split {split!r}. It has {', '.join(steps)}.")
     return steps[split]
+
+
+def find_rows(pipeline: Pipeline, stage: str | None, split: str) -> Step:
+    """The step that leaves a split's rows as `stage` does, by default the last."""
+    named = {step.name: step for step in pipeline.steps if step.gives_rows and step.split == split}
+    if not named:
+        splits = dict.fromkeys(step.split for step in pipeline.steps)
+        raise ConfigError(f"There is no split {split!r}. The splits are {', '.join(splits)}.")
+    if step := named.get(stage) if stage else pipeline.ends.get(split):
+        return step
+    problem = f"No stage {stage!r} gives" if stage else "The last stage gives no"
+    raise ConfigError(f"{problem} {split} rows. These do: {', '.join(named)}.")
 
 
 def first_stale_or(goal: Step, resolver: Resolver) -> Outcome:

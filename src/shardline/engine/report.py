@@ -21,6 +21,9 @@ class StageReport:
     reasons: list[str]
     seconds: float
     manifest: str | None
+    rows_dropped: int | None = 0
+    rows_run: int | None = 0
+    rows_reused: int | None = 0
 
 
 @dataclass(frozen=True)

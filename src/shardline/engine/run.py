@@ -3,18 +3,22 @@
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from graphlib import TopologicalSorter
 
-from shardline.cluster.connection import open_cluster
+from shardline.cluster.connection import INLINE, open_cluster
 from shardline.cluster.fanout import Executor
 from shardline.cluster.job import Site
-from shardline.config import Train
+from shardline.config import TRAIN
 from shardline.engine.pipeline import Pipeline
 from shardline.engine.report import Report, StageReport, TrainReport
 from shardline.engine.resolver import Outcome, Resolver
 from shardline.errors import StoppedError
 from shardline.stages.base.stage import Step
 from shardline.store import MODEL, Store, in_use, replacements
+
+STEPS_AT_ONCE = 16
 
 
 def plan_steps(pipeline: Pipeline, steps: Iterable[Step]) -> Report:
@@ -35,7 +39,7 @@ class Run:
         self.steps = steps
         self._executor = executor
         self._resolver = Resolver(pipeline, executor)
-        self._failures: dict[Step, Exception] = {}
+        self._failures: dict[Step | None, Exception] = {}
 
     def build(self, step: Step) -> Outcome:
         try:
@@ -58,8 +62,13 @@ class Run:
         """Those of the steps that are built so far."""
         return self._resolver.outcomes
 
-    def stop(self) -> None:
-        """Cancel the work in flight, from any thread. Every step then raises StoppedError."""
+    def stop(self, failure: Exception | None = None) -> None:
+        """Cancel the work in flight, from any thread. Every step then raises StoppedError.
+
+        `failure` is what went wrong outside the steps.
+        """
+        if failure:
+            self._failures.setdefault(None, failure)
         self._executor.stop.set()
 
     def report(self) -> Report:
@@ -95,9 +104,34 @@ def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
             executor.stop.set()
 
 
+def build(pipeline: Pipeline, steps: list[Step]) -> Report:
+    """Build `steps` with no Prefect. Inline, it uses the caller's thread, for a debugger."""
+    with ThreadPoolExecutor(STEPS_AT_ONCE, "step") as threads, open_run(pipeline, steps) as run:
+        if pipeline.config.cluster == INLINE:
+            for step in steps:
+                run.build(step)
+        else:
+            _build_side_by_side(run, threads)
+        return run.report()
+
+
+def _build_side_by_side(run: Run, threads: ThreadPoolExecutor) -> None:
+    graph = TopologicalSorter({step: step.parents for step in run.steps})
+    graph.prepare()
+    running: dict[Future[Outcome], Step] = {}
+    while (ready := graph.get_ready()) or running:
+        running |= {threads.submit(run.build, step): step for step in ready}
+        future = next(as_completed(running))
+        step = running.pop(future)
+        if future.exception():
+            run.stop()
+        else:
+            graph.done(step)
+
+
 def _report(store: Store, outcomes: list[Outcome]) -> Report:
-    trained = [o for o in outcomes if isinstance(o.step.stage, Train)]
-    stages = [_stage_report(store, o) for o in outcomes if not isinstance(o.step.stage, Train)]
+    trained = [o for o in outcomes if o.step.name == TRAIN]
+    stages = [_stage_report(store, o) for o in outcomes if o.step.name != TRAIN]
     train = _train_report(store, trained[0]) if trained else None
     return Report(stages, train, warnings_of(outcomes))
 
@@ -121,6 +155,9 @@ def _stage_report(store: Store, outcome: Outcome) -> StageReport:
         reasons=outcome.reasons,
         seconds=round(outcome.seconds, 3),
         manifest=store.uri_of(manifest) if manifest else None,
+        rows_dropped=draft.rows_dropped if manifest else None,
+        rows_run=draft.rows_run if manifest else None,
+        rows_reused=draft.rows_reused if manifest else None,
     )
 
 

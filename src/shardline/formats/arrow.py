@@ -37,12 +37,20 @@ def digest_table(table: pa.Table) -> str:
     """A digest of names, types and values, blind to chunks, slices and bytes under nulls."""
     state = digests.new_hash()
     for field, column in zip(table.schema, table.columns, strict=True):
-        state.update(f"{field.name!r}:{field.type}".encode())
-        for part in _content(
-            column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        ):
-            state.update(part)
+        _update(state, f"{field.name!r}:{field.type}", column)
     return digests.finish(state)
+
+
+def digest_column(column: pa.ChunkedArray) -> str:
+    """The same for one column's type and values."""
+    _update(state := digests.new_fast_hash(), str(column.type), column)
+    return digests.finish(state)
+
+
+def _update(state: digests.Hash, heading: str, column: pa.ChunkedArray) -> None:
+    state.update(heading.encode())
+    for part in _content(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()):
+        state.update(part)
 
 
 def row_sizes(table: pa.Table) -> npt.NDArray[np.int64]:
@@ -56,7 +64,7 @@ def row_sizes(table: pa.Table) -> npt.NDArray[np.int64]:
 
 def _content(array: pa.Array) -> Iterator[bytes | memoryview]:
     """The bytes that say what `array` holds, in one canonical form."""
-    array = _storage(array)
+    array = plain(array)
     yield np.array([len(array), array.null_count], np.int64).tobytes()
     if array.null_count:
         yield np.packbits(array.is_valid().to_numpy(zero_copy_only=False)).tobytes()
@@ -65,29 +73,39 @@ def _content(array: pa.Array) -> Iterator[bytes | memoryview]:
     if len(array) == 0:
         return
     if is_list(kind) or pa.types.is_fixed_size_list(kind):
-        yield _lengths(array).tobytes()
+        yield lengths_of(array).tobytes()
         yield from _content(array.flatten())
     elif pa.types.is_struct(kind):
         for child in array.flatten():
             yield from _content(child)
-    elif is_text(kind) or is_bytes(kind):
-        yield _lengths(array).tobytes()
-        array = array.cast(pa.large_binary())
-        _, offsets, data = array.buffers()
-        start, end = np.frombuffer(offsets, np.int64)[[array.offset, array.offset + len(array)]]
-        yield memoryview(data or b"")[start:end]
-    elif pa.types.is_boolean(kind):
-        yield array.to_numpy(zero_copy_only=False).tobytes()
     else:
-        start = array.offset * kind.byte_width
-        yield memoryview(array.buffers()[1])[start : start + len(array) * kind.byte_width]
+        if is_text(kind) or is_bytes(kind):
+            yield lengths_of(array).tobytes()
+        yield value_bytes(array)
+
+
+def value_bytes(array: pa.Array) -> bytes | memoryview:
+    """The values of a plain array that is not nested and has no nulls, end to end."""
+    kind = array.type
+    if pa.types.is_boolean(kind):
+        return array.to_numpy(zero_copy_only=False).tobytes()
+    *_, offsets, data = array.buffers()
+    if is_text(kind) or is_bytes(kind):
+        is_large = pa.types.is_large_string(kind) or pa.types.is_large_binary(kind)
+        ends = np.frombuffer(
+            offsets, np.int64 if is_large else np.int32, array.offset + len(array) + 1
+        )
+        start, end = ends[array.offset], ends[-1]
+    else:
+        start, end = array.offset * kind.byte_width, (array.offset + len(array)) * kind.byte_width
+    return memoryview(data or b"").cast("B")[start:end]
 
 
 def _sizes(array: pa.Array) -> npt.NDArray[np.int64]:
-    array = _storage(array)
+    array = plain(array)
     kind = array.type
     if is_list(kind) or pa.types.is_fixed_size_list(kind):
-        lengths = _lengths(array)
+        lengths = lengths_of(array)
         if pa.types.is_primitive(kind.value_type) and not pa.types.is_null(kind.value_type):
             return lengths * max(1, kind.value_type.bit_width // 8)
         before = np.concatenate([[0], np.cumsum(_sizes(array.flatten()))])
@@ -95,11 +113,11 @@ def _sizes(array: pa.Array) -> npt.NDArray[np.int64]:
     if pa.types.is_struct(kind):
         return sum(map(_sizes, array.flatten()), np.zeros(len(array), np.int64))
     if is_text(kind) or is_bytes(kind):
-        return _lengths(array) + 4
+        return lengths_of(array) + 4
     return np.full(len(array), 0 if pa.types.is_null(kind) else max(1, kind.bit_width // 8))
 
 
-def _lengths(array: pa.Array) -> npt.NDArray[np.int64]:
+def lengths_of(array: pa.Array) -> npt.NDArray[np.int64]:
     import pyarrow.compute as pc  # slow to import, and a plan measures nothing
 
     measure = pc.list_value_length if pa.types.is_nested(array.type) else pc.binary_length
@@ -107,13 +125,13 @@ def _lengths(array: pa.Array) -> npt.NDArray[np.int64]:
     return (lengths.fill_null(0) if array.null_count else lengths).to_numpy().astype(np.int64)
 
 
-def _storage(array: pa.Array) -> pa.Array:
+def plain(array: pa.Array) -> pa.Array:
     """The same values in one of the few layouts that the functions above know."""
     kind = array.type
     if isinstance(kind, pa.BaseExtensionType):
-        return _storage(array.storage)
+        return plain(array.storage)
     if pa.types.is_dictionary(kind):
-        return _storage(array.dictionary_decode())
+        return plain(array.dictionary_decode())
     if pa.types.is_map(kind):
         return array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
     if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):

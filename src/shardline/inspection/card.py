@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from shardline.formats.arrow import read_arrow
 from shardline.formats.schema import schema_from_text
 from shardline.formats.values import decode_value
 from shardline.inspection.samples import column_types, in_brief, sample_rows
 from shardline.lineage import Fingerprint
-from shardline.store import VALUE, Manifest, Shard, Store
+from shardline.store import REASON, VALUE, Manifest, Shard, Store
+from shardline.tables import REASON_COLUMN, read_shard
 
 SAMPLE_ROWS = 5
 
@@ -24,6 +24,7 @@ class Ancestor:
     rows: int
     settings: dict[str, Any]
     files: dict[str, str]
+    rows_dropped: int
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Card:
     samples: list[dict[str, Any]]
     rows_set_aside: int
     samples_set_aside: list[dict[str, Any]]
+    rows_dropped: int
+    samples_dropped: list[dict[str, Any]]
     value: Any
     metrics: dict[str, float]
     lineage: list[Ancestor]
@@ -52,7 +55,7 @@ class Card:
 def card_of(store: Store, manifest: Manifest, rows: int = SAMPLE_ROWS) -> Card:
     """Reads only the shards that hold the first `rows` rows."""
     sizes = {
-        "arrow": sum(shard.blob.size for shard in manifest.shards),
+        "arrow": sum(blob.size for blob in {b for shard in manifest.shards for b in shard.blobs()}),
         "tfrecord": sum(shard.blob.size for shard in manifest.tfrecords),
         **{role: blob.size for role, blob in manifest.files.items()},
     }
@@ -69,6 +72,11 @@ def card_of(store: Store, manifest: Manifest, rows: int = SAMPLE_ROWS) -> Card:
         samples=_first_rows(store, manifest.shards, rows),
         rows_set_aside=manifest.rows_set_aside,
         samples_set_aside=_first_rows(store, manifest.set_aside, rows),
+        rows_dropped=manifest.rows_dropped,
+        samples_dropped=[
+            {REASON_COLUMN: manifest.facts.get(REASON), **row}
+            for row in _first_rows(store, manifest.dropped, rows)
+        ],
         value=in_brief(decode_value(store.checked(value).read_bytes())) if value else None,
         metrics=manifest.facts.get("metrics", {}),
         lineage=_lineage(store, manifest),
@@ -80,7 +88,7 @@ def _first_rows(store: Store, shards: Sequence[Shard], count: int) -> list[dict[
     for shard in shards:
         if len(rows) >= count:
             break
-        rows += sample_rows(read_arrow(store.checked(shard.blob)), count - len(rows))
+        rows += sample_rows(read_shard(store, shard), count - len(rows))
     return rows
 
 
@@ -94,7 +102,10 @@ def _lineage(store: Store, last: Manifest) -> list[Ancestor]:
         made = Fingerprint.from_json(manifest.fingerprint)
         settings = {name: in_brief(value) for name, value in made.settings.items()}
         place = manifest.stage, manifest.split, manifest.id
-        found[manifest.id] = Ancestor(*place, manifest.rows_seen, settings, dict(made.files))
+        dropped = 0 if manifest.tfrecords else manifest.rows_dropped  # an export drops none itself
+        found[manifest.id] = Ancestor(
+            *place, manifest.rows_seen, settings, dict(made.files), dropped
+        )
 
     visit(last)
     return list(found.values())

@@ -5,25 +5,22 @@ import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from shardline.cluster.connection import INLINE, open_cluster
 from shardline.cluster.fanout import Executor
 from shardline.cluster.job import Site
-from shardline.config import FitStage, MapStage, Source, Train
+from shardline.config import TRAIN
 from shardline.engine.lookup import find_step, first_stale_or
 from shardline.engine.pipeline import ConfigPath, Overrides, Pipeline
 from shardline.engine.resolver import Outcome, Resolver
 from shardline.errors import ConfigError, ShardlineError, StageError
 from shardline.inspection.card import Card, card_of
-from shardline.sources import Piece, discover
-from shardline.stages.base.joining import Draft
 from shardline.stages.base.stage import Step
-from shardline.stages.base.work import Work
+from shardline.stages.base.work import Draft, Work
 from shardline.store import VALUE, Output, Shard, Store
-from shardline.tables.writer import ShardWriter, read_shard
+from shardline.tables import ShardWriter, read_shard
 
 ROWS = 5
 MAX_ROWS = 10_000
@@ -44,6 +41,7 @@ class Previewed:
     set_aside: list[dict[str, Any]]
     value: Any
     fitted_on: str | None
+    dropped: list[dict[str, Any]]
 
 
 def preview(
@@ -58,31 +56,16 @@ def preview(
         raise ConfigError(f"--rows is {rows}. Give 1 to {MAX_ROWS:,}.")
     real = Resolver(Pipeline(config, overrides), renew=False)
     goal = find_step(real.pipeline, stage, split)
-    if isinstance(goal.stage, Train):
+    if goal.name == TRAIN:
         raise ConfigError("A preview does not train. Name an earlier stage.")
     with (
         tempfile.TemporaryDirectory(prefix="shardline-") as folder,
         open_cluster(INLINE, Path(folder)) as here,
     ):
-        start = _Start(config, {**(overrides or {}), "store": folder}, rows)
+        start = Pipeline(config, {**(overrides or {}), "store": folder})
+        start.first_files = rows
         site = Site(uuid.uuid4().hex, start.root, start.store.uri, source_rows=rows)
         yield from _Trial(start, Executor(here, site), real, rows).reach(goal)
-
-
-class _Start(Pipeline):
-    """A pipeline whose source is the start of its first files."""
-
-    def __init__(self, config: ConfigPath, overrides: Overrides, files: int) -> None:
-        super().__init__(config, overrides)
-        self._files = files
-
-    @cached_property
-    def pieces(self) -> dict[str, list[Piece]]:
-        source = self.config.source
-        return {
-            split: discover(self.root, source, split, only_start=True)[: self._files]
-            for split in source.splits
-        }
 
 
 class _Trial(Resolver):
@@ -96,9 +79,9 @@ class _Trial(Resolver):
     def reach(self, step: Step) -> Iterator[Previewed]:
         if step in self.outcomes:
             return
-        store, is_fit = self.pipeline.store, isinstance(step.stage, FitStage)
+        store, is_fit = self.pipeline.store, not step.gives_rows
         if is_fit and (built := self._built(step)):
-            value = self._real.pipeline.store.local(built.draft.output.files[VALUE])
+            value = self._real.pipeline.store.checked(built.draft.output.files[VALUE])
             store.add_bytes([value.read_bytes()], ".json")
             self.outcomes[step], fitted_on = built, "the whole split"
         else:
@@ -122,9 +105,8 @@ class _Trial(Resolver):
             raise
 
     def _draft(self, work: Work) -> Draft:
-        if isinstance(work.step.stage, MapStage | FitStage):
-            self.pipeline.check_call(work.step.stage)
-        if not isinstance(work.step.stage, Source):
+        if work.step.parents:
+            work.step.stage.check(self.pipeline, work.step.split)
             return super()._draft(work)
         built = self._built(work.step)
         draft = built.draft if built else super()._draft(work)
@@ -165,4 +147,5 @@ def _previewed(card: Card, fitted_on: str | None) -> Previewed:
         set_aside=card.samples_set_aside,
         value=card.value,
         fitted_on=fitted_on,
+        dropped=card.samples_dropped,
     )

@@ -2,12 +2,12 @@
 
 import uuid
 
-from shardline.api.functions import build
 from shardline.cluster.job import Site
 from shardline.engine.pipeline import ConfigPath, Overrides, Pipeline
 from shardline.engine.resolver import Resolver
+from shardline.engine.run import build
 from shardline.errors import ShardlineError
-from shardline.stages.train import train_job
+from shardline.stages.train import TrainStage
 from shardline.training.profile import Profile, measure
 
 
@@ -16,11 +16,10 @@ def profile(config: ConfigPath, overrides: Overrides, steps: int) -> Profile:
     *stages, training = pipeline.steps_for("train")
     build(pipeline, stages)
     resolver = Resolver(pipeline, renew=False)
-    for step in (*stages, training):
+    for step in stages:
         resolver.resolve(step)
-    job, _ = train_job(
-        training, pipeline.store, pipeline.config, *resolver.training_inputs(training)
-    )
+    assert isinstance(training.stage, TrainStage)
+    job, _ = training.stage.job(resolver.work_for(training))
     if job is None:
         raise ShardlineError("Some of the data was removed just now. Run again.")
     return measure(job, Site(uuid.uuid4().hex, pipeline.root, pipeline.store.uri), steps)

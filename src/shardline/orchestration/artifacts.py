@@ -11,10 +11,10 @@ from typing import Any, Literal
 from rich.filesize import decimal
 
 from shardline.digests import digest_of
+from shardline.engine import Outcome, Step
 from shardline.inspection.card import Card
 from shardline.orchestration.curves import draw_curves
 from shardline.orchestration.markdown import literal, name, table
-from shardline.pipeline import Outcome, Step
 
 SCHEMA_COLUMNS = 200
 SAMPLE_COLUMNS = 20
@@ -63,13 +63,14 @@ def warnings_table(warnings: Sequence[str]) -> Artifact:
     return Artifact("table", f"Warnings: {len(rows)}", json.dumps(rows))
 
 
-def dataset_card(card: Card, set_aside: Sequence[Card]) -> Artifact:
-    """`set_aside` has the cards of the stages that set rows aside on the way to this one."""
+def dataset_card(card: Card, losing: Sequence[Card]) -> Artifact:
+    """`losing` has the cards of the stages that dropped rows or set some aside on the way here."""
     sizes = [(kind, decimal(size)) for kind, size in card.bytes.items()]
-    lost = sum(stage.rows_set_aside for stage in set_aside)
+    lost = sum(stage.rows_set_aside for stage in losing)
     facts = [
         ("rows", f"{card.rows:,}"),
         ("rows set aside", f"{lost:,}"),
+        ("rows dropped", f"{sum(stage.rows_dropped for stage in losing):,}"),
         ("shards", f"{card.shards:,}"),
         *sizes,
         ("manifest", name(card.manifest)),
@@ -82,7 +83,9 @@ def dataset_card(card: Card, set_aside: Sequence[Card]) -> Artifact:
         *_more_columns(len(card.schema) - SCHEMA_COLUMNS),
         *_samples("First rows", card.samples),
     ]
-    for stage in set_aside:
+    for stage in losing:
+        title = f"Dropped by {name(stage.stage)}: {stage.rows_dropped:,}"
+        parts += _samples(title, stage.samples_dropped)
         title = f"Set aside by {name(stage.stage)}: {stage.rows_set_aside:,}"
         parts += _samples(title, stage.samples_set_aside)
     description = f"Dataset {name(card.split)}: {card.rows:,} rows, {lost:,} set aside"
@@ -125,6 +128,7 @@ def _account(outcome: Outcome) -> dict[str, str]:
     return {
         "status": outcome.status,
         "shards run": f"{draft.shards_run} of {draft.shards_run + draft.shards_reused}",
+        "rows dropped": f"{draft.rows_dropped:,}",
         "seconds": f"{outcome.seconds:.1f}",
         "why": "; ".join(outcome.reasons),
     }

@@ -10,13 +10,13 @@ from prefect import State, get_run_logger
 from prefect.context import TaskRunContext
 from prefect.runtime import flow_run
 
-from shardline.config import TRAIN
+from shardline.config import EXPORT, TRAIN
+from shardline.engine import Progress, Run, Step, watching
 from shardline.engine.run import warnings_of
 from shardline.inspection.card import card_of
 from shardline.orchestration import artifacts
 from shardline.orchestration.artifacts import Artifact, artifact_key
 from shardline.orchestration.poster import Make, Poster, posting
-from shardline.pipeline import Progress, Run, Step, watching
 from shardline.store import Manifest
 
 
@@ -24,7 +24,10 @@ class Display:
     def __init__(self, run: Run, poster: Poster) -> None:
         self._run, self._poster = run, poster
         self._flow_run_id = flow_run.id
-        self._final = {step.split: step for step in run.steps if step.gives_rows}
+        self._final = dict(run.pipeline.ends)
+        for step in run.steps:
+            if step.name == EXPORT and self._final.get(step.split) in step.inputs:
+                self._final[step.split] = step
         self._percents: dict[Step, int] = {}
         self._unfinished: dict[Step, str] = {}
 
@@ -79,13 +82,14 @@ class Display:
             self._post(("waiting",), partial(artifacts.input_waiting, workers), task_run_id)
 
     def _card(self, last: Step) -> Artifact:
-        way = [last]
-        while way[0].inputs:
-            way.insert(0, way[0].inputs[0])
-        card = partial(card_of, self._run.pipeline.store)
-        manifests = list(map(self._manifest, way))
-        set_aside = [card(manifest) for manifest in manifests if manifest.set_aside]
-        return artifacts.dataset_card(card(manifests[-1]), set_aside)
+        card, outcomes = partial(card_of, self._run.pipeline.store), self._run.outcomes
+        way = [step for step in (*last.upstream[::-1], last) if step.name != EXPORT]
+        losing = [
+            s for s in way if outcomes[s].draft.output.set_aside or outcomes[s].draft.rows_dropped
+        ]
+        return artifacts.dataset_card(
+            card(self._manifest(last)), [card(self._manifest(s)) for s in losing]
+        )
 
     def _manifest(self, step: Step) -> Manifest:
         manifest = self._run.outcomes[step].manifest

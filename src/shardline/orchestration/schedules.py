@@ -21,8 +21,9 @@ from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.states import Crashed
 from prefect.workers.process import ProcessWorker
 
-from shardline.config import Config, Timetable, load_config
+from shardline.config import Timetable
 from shardline.digests import digest_of
+from shardline.engine.config import Config, load_config
 from shardline.errors import ConfigError, ShardlineError
 from shardline.lineage import ProjectCode
 

@@ -6,20 +6,18 @@ Shardline's errors become states and are not raised into Prefect, which would lo
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import wraps
-from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any, ParamSpec
 
 from prefect import State, Task, get_run_logger
-from prefect.futures import PrefectFuture, as_completed
 from prefect.runtime import flow_run as current_run
 from prefect.states import Cancelled, Completed, Failed
 
-from shardline.config import TRAIN, load_config, parse_overrides
+from shardline.config import TRAIN, parse_overrides
+from shardline.engine import Goal, Pipeline, Report, Run, Step, open_run
+from shardline.engine.config import load_config
 from shardline.errors import ConfigError, ShardlineError, StoppedError
-from shardline.orchestration.cancelling import cancellable
-from shardline.orchestration.display import displaying
-from shardline.pipeline import Goal, Pipeline, Report, Run, Step, open_run
+from shardline.orchestration.futures import tracking
 
 P = ParamSpec("P")
 
@@ -58,28 +56,11 @@ def flow_run(
 
 
 def submit_steps(run: Run, stage: Task[..., Any], train: Task[..., Any] | None = None) -> Report:
-    """Run a task for each step once its parents are done, side by side where the graph allows.
-
-    A step after a failed one gets no task run, since Prefect would leave that pending for ever.
-    """
-    graph = TopologicalSorter({step: step.parents for step in run.steps})
-    graph.prepare()
-    futures: dict[Step, PrefectFuture[Any]] = {}
-    running: dict[PrefectFuture[Any], Step] = {}
-    with displaying(run) as display, cancellable(run.stop):
-        while (ready := graph.get_ready()) or running:
-            for step in ready:
-                task = train if train and step.name == TRAIN else stage
-                futures[step] = task.submit(run, step, wait_for=[futures[p] for p in step.parents])
-                running[futures[step]] = step
-                display.began(step)
-            future = next(as_completed(list(running)))
-            step = running.pop(future)
-            display.ended(step, future.state)
-            if future.state.is_completed():
-                graph.done(step)
-            else:  # after any retries that the task has
-                run.stop()
+    """The loop that the shipped flows hold, as one call."""
+    with tracking(run) as futures:
+        for step in futures.ready():
+            task = train if train and step.name == TRAIN else stage
+            futures.add(step, task.submit(run, step, wait_for=futures.before(step)))
     return run.report()
 
 

@@ -13,11 +13,10 @@ from shardline.cluster.nodes import store_not_shared
 from shardline.cluster.origin import ORIGIN_FILE, Origin
 from shardline.cluster.package import project_files, write_package
 from shardline.cluster.services import Services
-from shardline.config import Call
 from shardline.digests import digest_of
+from shardline.engine import Pipeline
 from shardline.errors import ConfigError, StoreError
 from shardline.lineage.variables import LABEL, OF_THE_MACHINE, is_special_token, variable_digests
-from shardline.pipeline import Pipeline
 from shardline.secrets import holds_secret, may_be_secret_name
 from shardline.sources.finding.declared import files_of
 from shardline.sources.finding.listing import folder_of
@@ -123,21 +122,21 @@ class Ticket:
 
 
 def _declared_variables(pipeline: Pipeline) -> set[str]:
-    config = pipeline.config
-    sections: list[object] = [*config.stages, config.train, *config.feed.hooks.values()]
-    sections += [each for split in config.source.splits for each in config.source.generators(split)]
-    return {name for section in sections if isinstance(section, Call) for name in section.env}
+    calls = (call for step in pipeline.steps for call in step.stage.calls(step.split))
+    return {name for call in calls for name in call.env}
 
 
 def _sources_in_project(pipeline: Pipeline) -> Iterator[str]:
     """The source files that the config names by a relative path."""
-    source, root = pipeline.config.source, pipeline.root
-    for split, pieces in pipeline.pieces.items():
-        absolute = [folder_of(root, e) for e in source.paths(split) if e.startswith(("/", "~/"))]
-        for name in (file.path for piece in pieces for file in piece.files):
-            is_elsewhere = name.startswith("/") or "://" in name
-            if not is_elsewhere and not any(map((root / name).is_relative_to, absolute)):
-                yield name
+    root = pipeline.root
+    for stage in pipeline.config.source_stages:
+        for split, pieces in stage.pieces(pipeline).items():
+            entries = stage.source.paths(split)
+            absolute = [folder_of(root, e) for e in entries if e.startswith(("/", "~/"))]
+            for name in (file.path for piece in pieces for file in piece.files):
+                is_elsewhere = name.startswith("/") or "://" in name
+                if not is_elsewhere and not any(map((root / name).is_relative_to, absolute)):
+                    yield name
 
 
 def _is_loopback(url: str) -> bool:

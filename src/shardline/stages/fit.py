@@ -1,22 +1,60 @@
-"""A fit stage's work: a partial result for each shard, then one merge of them all."""
+"""`fit`: one value from a whole split. Each shard gives a partial result, and those are merged."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any
 
-from shardline.cluster.job import Site, name_rows
-from shardline.config import FitStage
-from shardline.errors import StageError
+from shardline.cluster.job import Site, Unit, name_rows
+from shardline.config.base import Target
+from shardline.digests import digest_of
+from shardline.errors import DataError, StageError
 from shardline.formats.values import encode_value
-from shardline.store import VALUE, Blob, Record, Shard
-from shardline.tables.writer import read_shard, read_value
+from shardline.stages.base.shardwise import Pass
+from shardline.stages.base.stage import Graph, Splits, Step, require_splits
+from shardline.stages.base.work import Draft, Work
+from shardline.stages.calling.batched import BatchedStage, fitted
+from shardline.store import VALUE, Blob, Output, Record, Shard
+from shardline.tables import read_shard, read_value
 from shardline.usercode.batches import as_batch
-from shardline.usercode.code import UserCode, blame, retrying, with_rng
+from shardline.usercode.calls import check_fit
+from shardline.usercode.code import UserCode, blame, retrying
+from shardline.usercode.project import Project
+from shardline.usercode.randomness import with_rng
 from shardline.usercode.snapshots import snapshot
 
 MERGED_AT_ONCE = 16
+
+
+class FitStage(BatchedStage):
+    key = "fit"
+    gives_rows = False
+
+    fit: Target
+    split: str = "train"
+
+    def steps(self, inputs: Sequence[Splits], graph: Graph) -> list[Step]:
+        require_splits([self.split], inputs[0])
+        return [Step(self.name, self.split, self, (inputs[0][self.split],), graph.values([self]))]
+
+    def check(self, project: Project, split: str) -> None:
+        check_fit(project.code, self)
+
+    def draft(self, work: Work) -> Draft:
+        code, fingerprint = self.bind(work)
+        done = Pass.over(work, work.rows(), fingerprint, self.reads, fitted(code))
+        if (draft := done.run(PartialJob(self, code)).account()).unknown:
+            return draft
+        partials = [record.files[VALUE] for _, record in done.known()]
+        if not partials:
+            raise DataError(f"the split {self.split} has no rows to fit on. Check earlier stages.")
+        key = digest_of("merge", fingerprint.digest, fitted(code), [p.checksum for p in partials])
+        [merged] = work.do(MergeJob(self, code), [Unit(key, partials, 0)])
+        if merged is None:
+            return replace(draft, unknown=1)
+        facts = {"rows": done.rows.output.rows}
+        return replace(draft, output=Output(files=merged.files, facts=facts))
 
 
 @dataclass(frozen=True)
@@ -25,19 +63,19 @@ class PartialJob:
     code: UserCode
 
     def __call__(self, shard: Shard, site: Site) -> Record:
-        fit, _ = self.code.build(site)
-        table, stage = read_shard(site.store, shard), self.stage
+        built, stage = self.code.build(site), self.stage
+        fit, table = built.target, read_shard(site.store, shard)
 
         def part(start: int) -> Any:
             rows = table.slice(start, stage.batch_size)
             seed = stage.seed, shard.digest, start
             where = f"on {name_rows(shard, start, start + len(rows))}"
-            with self.code.seeded(site, *seed), blame(where):
+            with built.seeded(*seed), blame(where):
                 batch = as_batch(rows, stage.batch_format)
                 return snapshot(fit.partial(batch, **with_rng(fit.partial, *seed)))
 
         starts = range(0, len(table), stage.batch_size)
-        with self.code.running(site), self.code.seeded(site, stage.seed):
+        with self.code.running(site), built.seeded(stage.seed):
             value = _merge(fit, (retrying(partial(part, at), stage.retries) for at in starts))
         return _record(value, site)
 
@@ -48,9 +86,9 @@ class MergeJob:
     code: UserCode
 
     def __call__(self, partials: Sequence[Blob], site: Site) -> Record:
-        fit, _ = self.code.build(site)
-        parts = (read_value(site.store, blob) for blob in partials)
-        with self.code.running(site), self.code.seeded(site, self.stage.seed):
+        built = self.code.build(site)
+        fit, parts = built.target, (read_value(site.store, blob) for blob in partials)
+        with self.code.running(site), built.seeded(self.stage.seed):
             value = _merge(fit, parts)
             if hasattr(fit, "finish"):
                 with blame("in finish"):

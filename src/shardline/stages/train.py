@@ -1,71 +1,107 @@
-"""Training as a step like the others: keyed on its data, its code and its settings."""
+"""Training as a stage like the others: keyed on its data, its code and its settings."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 
-from shardline.config import HOOKS, TRAIN, Call, Config, Hook, Placement, Train
+from shardline.config import EXPORT, HOOKS, Call, FeedSettings, Placement, Train
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
 from shardline.formats.schema import is_text, schema_from_text
 from shardline.lineage import Fingerprint
-from shardline.stages.base.joining import Draft
 from shardline.stages.base.progress import Progress, announce
-from shardline.stages.base.stage import Step
-from shardline.stages.base.work import Work
-from shardline.store import Manifest, Output, Store
+from shardline.stages.base.stage import Graph, Splits, Stage, Step, require_splits
+from shardline.stages.base.work import Draft, Work
+from shardline.store import Manifest, Output
 from shardline.training.gang import train
 from shardline.training.job import TrainJob
-from shardline.usercode.code import UserCode
-
-Bind = Callable[[str, Train | Hook], tuple[UserCode, Fingerprint]]
+from shardline.usercode.calls import check_training
+from shardline.usercode.project import Project
 
 _LENGTH = {"epochs", "steps"}
-_NOT_SETTINGS = {"model", "function", *Call.model_fields, *Placement.model_fields}
+_NOT_SETTINGS = {"model", "function", "input", *Call.model_fields, *Placement.model_fields}
 
 
-def train_draft(
-    work: Work, config: Config, parents: Mapping[Step, Manifest | None], bind: Bind
-) -> Draft:
-    job, fingerprint = train_job(work.step, work.store, config, parents, bind)
-    if job is None:
-        return Draft(fingerprint, Output(), 1, 0, unknown=1)
+class TrainStage(Stage):
+    key = "train"
+    gives_rows = False
+    spans_splits = True
 
-    def tell(done: int, total: int, note: str) -> None:
-        announce(Progress(work.step, done, total, note))
+    train: Train
+    feed: FeedSettings
 
-    job = replace(job, course=work.own([job.course])[0])
-    key = digest_of(job.course, job.train.model_dump(include=_LENGTH))
-    record = work.do_once(key, lambda executor: train(job, executor, tell, afresh=work.force))
-    output = Output(files=record.files, facts=record.facts) if record else Output()
-    return Draft(fingerprint, output, len(work.missed), 1 - len(work.missed), int(not record))
+    @property
+    def section(self) -> str:
+        return self.key
 
+    def follows(self, default: str) -> Sequence[str]:
+        return [self.train.input or default]
 
-def train_job(
-    step: Step, store: Store, config: Config, parents: Mapping[Step, Manifest | None], bind: Bind
-) -> tuple[TrainJob | None, Fingerprint]:
-    """The job, unless some of its data is still to be built, and its fingerprint."""
-    from shardline.feed.passes.state import VERSION  # a plan without training needs no feed
+    def calls(self, split: str) -> Sequence[Call]:
+        return [self.train, *self.feed.hooks.values()]
 
-    assert config.train is not None
-    code, fingerprint = bind(TRAIN, config.train)
-    hooks = {}
-    for name, hook in config.feed.hooks.items():
-        hooks[name], part = bind(f"feed.{name}", hook)
-        fingerprint = _including(fingerprint, f"feed.{name}", part)
-    feed = config.feed.model_dump(exclude={"prefetch", *HOOKS}) | {"order": VERSION}
-    course = fingerprint.with_settings(
-        config.train.model_dump(exclude=_NOT_SETTINGS | _LENGTH)
-        | {f"feed.{name}": value for name, value in feed.items()}
-    )
-    fingerprint = course.with_settings(config.train.model_dump(include=_LENGTH))
-    known = {parent: manifest for parent, manifest in parents.items() if manifest}
-    if len(known) < len(parents):
-        return None, fingerprint
-    if not config.train.function and not hooks:  # which may add and change columns
-        _check_columns(config.train, config.feed.masks, known[step.inputs[0]])
-    data = {s.split: store.uri_of(known[s]) for s in step.inputs}
-    digest = digest_of(course.digest, [manifest.digest for manifest in known.values()])
-    return TrainJob(config.name, digest, config.train, config.feed, code, hooks, data), fingerprint
+    def steps(self, inputs: Sequence[Splits], graph: Graph) -> list[Step]:
+        rows, stopping = dict(inputs[0]), self.train.early_stopping
+        watches_validation = stopping and stopping.monitor.startswith("validation_")
+        require_splits(["train", "validation"] if watches_validation else ["train"], rows)
+        if self.feed.batch_size % self.train.workers:
+            raise ValueError(
+                f"feed.batch_size ({self.feed.batch_size}) is the global batch, and must be "
+                f"a multiple of train.workers ({self.train.workers})"
+            )
+        if self.feed.format == "tfrecord":
+            exported = graph.after.get(EXPORT, {}).get("train")
+            if self.train.function or not exported:
+                raise ValueError("feed.format: tfrecord needs `export: [tfrecord]` and train.model")
+            if exported.inputs != (rows["train"],):
+                raise ValueError("with feed.format: tfrecord, give it and the export one `from`")
+            rows["train"] = exported
+        data = tuple(rows[split] for split in ("train", "validation") if split in rows)
+        return [Step(self.name, "train", self, data, graph.values(self.calls("train")))]
+
+    def check(self, project: Project, split: str) -> None:
+        check_training(project.code, self.train, self.feed.hooks)
+
+    def draft(self, work: Work) -> Draft:
+        known, fingerprint = self.job(work)
+        if known is None:
+            return Draft(fingerprint, Output(), 1, 0, unknown=1)
+
+        def tell(done: int, total: int, note: str) -> None:
+            announce(Progress(work.step, done, total, note))
+
+        job = replace(known, course=work.own([known.course])[0])
+        key = digest_of(job.course, self.train.model_dump(include=_LENGTH))
+        record = work.do_once(key, lambda executor: train(job, executor, tell, afresh=work.force))
+        output = Output(files=record.files, facts=record.facts) if record else Output()
+        return Draft(fingerprint, output, len(work.missed), 1 - len(work.missed), int(not record))
+
+    def job(self, work: Work) -> tuple[TrainJob | None, Fingerprint]:
+        """The job, unless some of its data is still to be built, and its fingerprint."""
+        from shardline.feed.passes.state import VERSION  # a plan without training needs no feed
+
+        step = work.step
+        code, fingerprint = work.code(self.name, self.train)
+        hooks = {}
+        for name, hook in self.feed.hooks.items():
+            hooks[name], part = work.code(f"feed.{name}", hook)
+            fingerprint = _including(fingerprint, f"feed.{name}", part)
+        feed = self.feed.model_dump(exclude={"prefetch", *HOOKS}) | {"order": VERSION}
+        course = self.revised(fingerprint).with_settings(
+            self.train.model_dump(exclude=_NOT_SETTINGS | _LENGTH)
+            | {f"feed.{name}": value for name, value in feed.items()}
+        )
+        fingerprint = course.with_settings(self.train.model_dump(include=_LENGTH))
+        known = {
+            parent: built for parent in step.parents if (built := work.parents[parent].manifest)
+        }
+        if len(known) < len(step.parents):
+            return None, fingerprint
+        if not self.train.function and not hooks:  # which may add and change columns
+            _check_columns(self.train, self.feed.masks, known[step.inputs[0]])
+        data = {s.split: work.store.uri_of(known[s]) for s in step.inputs}
+        digest = digest_of(course.digest, [manifest.digest for manifest in known.values()])
+        job = TrainJob(work.project.name, digest, self.train, self.feed, code, hooks, data)
+        return job, fingerprint
 
 
 def _check_columns(train: Train, has_masks: bool, rows: Manifest) -> None:

@@ -3,27 +3,32 @@
 from shardline.store.documents import (
     FEATURES,
     MODEL,
+    REASON,
     VALUE,
     WARNINGS,
-    Blob,
     Manifest,
     Output,
     Record,
-    Shard,
 )
-from shardline.store.layout import manifest_path
+from shardline.store.layout import ARROW, manifest_path
 from shardline.store.leases import in_use
+from shardline.store.shards import Blob, Column, Part, Selection, Shard
 from shardline.store.store import Store
 
 __all__ = [
+    "ARROW",
     "FEATURES",
     "MODEL",
+    "REASON",
     "VALUE",
     "WARNINGS",
     "Blob",
+    "Column",
     "Manifest",
     "Output",
+    "Part",
     "Record",
+    "Selection",
     "Shard",
     "Store",
     "in_use",

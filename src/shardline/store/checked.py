@@ -8,7 +8,8 @@ from pathlib import Path
 
 from shardline.digests import digest_file
 from shardline.errors import StoreError
-from shardline.store.documents import Blob
+from shardline.store.layout import hash_for
+from shardline.store.shards import Blob
 
 _sound: dict[str, tuple[int, ...]] = {}  # by name, since a `Path` would pin its copy in the cache
 _turns: dict[str, threading.Lock] = {}
@@ -22,7 +23,7 @@ def checked_path(blob: Blob, local: Callable[[Blob], Path], *, is_copy: bool) ->
         try:
             with suppress(FileNotFoundError):  # another process is mending it
                 stamp = _stamp(path, is_copy)
-                if _sound.get(str(path)) == stamp or digest_file(path) == blob.checksum:
+                if _sound.get(str(path)) == stamp or _checksum(path, blob) == blob.checksum:
                     _sound[str(path)] = stamp
                     return path
                 if not is_copy:
@@ -32,6 +33,10 @@ def checked_path(blob: Blob, local: Callable[[Blob], Path], *, is_copy: bool) ->
         except OSError as error:
             raise _refusal(path, f"cannot be read ({error.strerror})") from None
     return checked_path(blob, local, is_copy=is_copy)
+
+
+def _checksum(path: Path, blob: Blob) -> str:
+    return digest_file(path, hash_for(blob.path))
 
 
 def _refusal(path: Path, problem: str) -> StoreError:

@@ -8,43 +8,18 @@ from typing import Any, Self
 
 from shardline.digests import digest_bytes, digest_of
 from shardline.errors import StoreError
+from shardline.store.shards import Blob, Shard
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 VALUE, FEATURES, MODEL = "value", "features", "model"
 """The names under `files` of a fitted value, a TFRecord description and a trained model."""
 
+REASON = "reason"
+"""The name under a manifest's `facts` of why it dropped rows."""
+
 WARNINGS = "warnings"
 """The name under a record's `facts` of what its job warned of."""
-
-
-@dataclass(frozen=True)
-class Blob:
-    """A file in the store, named after the checksum of its bytes."""
-
-    path: str
-    size: int
-    checksum: str
-
-
-@dataclass(frozen=True)
-class Shard:
-    """A blob of rows.
-
-    `digest` is of the rows, however they are laid out in bytes. In a manifest, `origin` names the
-    source file, and `first_row` counts the rows before these in it, for as long as every stage
-    has given one row for one.
-    """
-
-    blob: Blob
-    digest: str
-    rows: int
-    origin: str = ""
-    first_row: int | None = None
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(**{**data, "blob": Blob(**data["blob"])})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +30,7 @@ class Output:
     shards: tuple[Shard, ...] = ()
     tfrecords: tuple[Shard, ...] = ()
     set_aside: tuple[Shard, ...] = ()
+    dropped: tuple[Shard, ...] = ()
     files: Mapping[str, Blob] = field(default_factory=dict)
     facts: Mapping[str, Any] = field(default_factory=dict)
 
@@ -66,20 +42,33 @@ class Output:
     def rows_set_aside(self) -> int:
         return sum(shard.rows for shard in self.set_aside)
 
+    @property
+    def rows_dropped(self) -> int:
+        return sum(shard.rows for shard in self.dropped)
+
+    @property
+    def format(self) -> int:
+        """The oldest that can hold it, so that a version of format 1 keeps its bytes and its id."""
+        return 2 if any(s.columns for s in (*self.shards, *self.set_aside, *self.dropped)) else 1
+
     def blobs(self) -> Iterator[Blob]:
-        yield from (shard.blob for shard in (*self.shards, *self.tfrecords, *self.set_aside))
+        for shard in (*self.shards, *self.tfrecords, *self.set_aside, *self.dropped):
+            yield from shard.blobs()
         yield from self.files.values()
 
     def encode(self) -> bytes:
-        return json.dumps({"format": FORMAT_VERSION, **_fields(self)}, default=_fields).encode()
+        fields = {"format": self.format, **_fields(self)}
+        if not self.dropped:
+            del fields["dropped"]
+        return json.dumps(fields, default=_fields).encode()
 
     @classmethod
     def decode(cls, text: bytes) -> Self:
         stored = json.loads(text)
         check_format(stored["format"])
         data = {name: stored[name] for name in cls.__dataclass_fields__ if name in stored}
-        for name in ("shards", "tfrecords", "set_aside"):
-            data[name] = tuple(map(Shard.from_json, data[name]))
+        for name in ("shards", "tfrecords", "set_aside", "dropped"):
+            data[name] = tuple(map(Shard.from_json, data.get(name, ())))
         data["files"] = {name: Blob(**blob) for name, blob in data["files"].items()}
         return cls(**data)
 
@@ -157,6 +146,8 @@ def _sealed(rest: bytes) -> bytes:
 
 
 def _fields(value: Any) -> dict[str, Any]:
+    if isinstance(value, Shard):
+        return value.to_json()
     if not is_dataclass(value):
         raise TypeError(f"{type(value).__name__} is not JSON")
     return {name: getattr(value, name) for name in value.__dataclass_fields__}

@@ -2,11 +2,13 @@
 
 import re
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from shardline.digests import DIGEST_LENGTH
+from shardline.digests import DIGEST_LENGTH, Hash, new_fast_hash, new_hash
 
 MARKER = "shardline.json"
+ARROW = ".b3.arrow"
 HASH = f"[0-9a-f]{{{DIGEST_LENGTH}}}"
 _FANNED_OUT = f"(?P<fan>[0-9a-f]{{2}})/(?=(?P=fan))(?P<name>{HASH})"
 
@@ -28,7 +30,9 @@ class Area:
         return match[group]
 
 
-BLOBS = Area("blobs", rf"{_FANNED_OUT}(\.arrow|\.tfrecord|\.json|\.ckpt|\.zip|/model(\.\w*)?)")
+BLOBS = Area(
+    "blobs", rf"{_FANNED_OUT}((\.b3)?\.arrow|\.tfrecord|\.json|\.ckpt|\.zip|/model(\.\w*)?)"
+)
 RECORDS = Area("records", rf"{_FANNED_OUT}\.json")
 MANIFESTS = Area("manifests", rf"(?P<name>{HASH})\.json")
 VERSIONS = Area("versions", r"(?P<name>[\w-]+/[\w-]+/[\w-]+)\.txt")
@@ -36,6 +40,11 @@ CHECKPOINTS = Area("checkpoints", rf"(?P<name>{HASH})/\d+\.json")
 JOURNALS = Area("journals", rf"(?P<name>{HASH})\.json")
 SCRATCH = Area("tmp", rf"shardline-{HASH}(\.\w+)*")
 LEASES = Area("leases", rf"(?P<role>run|gc)-(?P<host>{HASH})-(?P<pid>\d{{1,9}})-{HASH}")
+
+
+def hash_for(path: str) -> Callable[[], Hash]:
+    """The hash of a blob's checksum, which the end of its name tells."""
+    return new_fast_hash if path.endswith(ARROW) else new_hash
 
 
 def blob_path(checksum: str, suffix: str) -> str:

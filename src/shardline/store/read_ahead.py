@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from shardline.errors import StoreError
-from shardline.store.documents import Blob
+from shardline.store.shards import Blob
 from shardline.store.store import Store
 
 FETCHERS = 4

@@ -12,16 +12,18 @@ from shardline.store.backends.bucket import is_s3
 from shardline.store.backends.files import Entry, Files, LocalFiles
 from shardline.store.backends.s3 import S3Files
 from shardline.store.checked import checked_path
-from shardline.store.documents import FORMAT_VERSION, Blob, Manifest, Record, check_format
+from shardline.store.documents import FORMAT_VERSION, Manifest, Record, check_format
 from shardline.store.layout import (
     HASH,
     MARKER,
     Area,
     blob_path,
+    hash_for,
     manifest_path,
     record_path,
     versions_path,
 )
+from shardline.store.shards import Blob
 
 MAX_VERSIONS = 1000
 
@@ -41,6 +43,7 @@ class Store:
             )
         self.files: Files = S3Files(uri) if is_s3(uri) else LocalFiles(Path(uri).absolute())
         self.uri = self.files.uri()
+        self._format: int | None = None
 
     @classmethod
     def at(cls, location: str, root: Path) -> Self:
@@ -54,7 +57,8 @@ class Store:
         [marker] = self.files.read([MARKER])
         try:
             if marker:
-                check_format(json.loads(marker)["format"])
+                self._format = json.loads(marker)["format"]
+                check_format(self._format or 0)
         except (ValueError, KeyError, TypeError):
             raise StoreError(
                 f"{self.files.uri(MARKER)} does not give a store's format. If it is damaged, "
@@ -65,7 +69,18 @@ class Store:
     def create(self) -> None:
         """Make the store if it is new."""
         if not self.exists():
-            self.files.write(MARKER, json.dumps({"format": FORMAT_VERSION}).encode())
+            self._mark()
+
+    def upgrade(self) -> None:
+        """Call it before writing shards. An older Shardline and its `gc` then refuse the store."""
+        if self._format is None:
+            self.exists()
+        if self._format != FORMAT_VERSION:
+            self._mark()
+
+    def _mark(self) -> None:
+        self.files.write(MARKER, json.dumps({"format": FORMAT_VERSION}).encode())
+        self._format = FORMAT_VERSION
 
     def check_exists(self) -> None:
         if not self.exists():
@@ -82,8 +97,8 @@ class Store:
     # Blobs
 
     def add(self, scratch: Path, suffix: str) -> Blob:
-        """Move a scratch file in. `suffix` ends its name, as ".arrow" or "/model.keras" do."""
-        checksum = digest_file(scratch)
+        """Move a scratch file in. `suffix` ends its name, as ".json" or "/model.keras" do."""
+        checksum = digest_file(scratch, hash_for(suffix))
         blob = Blob(blob_path(checksum, suffix), scratch.stat().st_size, checksum)
         self.files.move_in(scratch, blob.path)
         return blob
@@ -185,6 +200,8 @@ class Store:
     def publish(self, manifest: Manifest) -> None:
         """Make a manifest the latest version of its stage. Nothing is written if it is."""
         if self._manifest_text(manifest.id) is None:
+            if manifest.format > 1:
+                self.upgrade()
             self.files.write(manifest_path(manifest.id), manifest.encode())
         place = manifest.pipeline, manifest.stage, manifest.split
         versions = self.versions(*place)

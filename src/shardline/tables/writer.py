@@ -1,80 +1,166 @@
 """From a stream of tables to shards in the store."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from shardline.formats.arrow import digest_table, read_arrow, row_sizes, write_arrow
+from shardline.formats.arrow import digest_column, digest_table, row_sizes, write_arrow
 from shardline.formats.schema import conform, schema_to_text, unify
-from shardline.formats.values import decode_value
-from shardline.store import Blob, Record, Shard, Store
+from shardline.store import ARROW, Blob, Column, Part, Record, Selection, Shard, Store
+from shardline.store.shards import digest_of_columns
+from shardline.tables.composing import inherit
+from shardline.tables.reading import RowNumbers, read_shard, take
 
 SHARD_BYTES = 64 << 20
+MEASURED_BYTES = 8 << 20  # small batches are measured together
+NO_ROW = -1
+
+Cut = Callable[[pa.Table], int]
+"""Given the most rows that a shard can hold, how many it gets."""
+
+
+@dataclass(frozen=True)
+class Given:
+    """A job's input. A column that comes out as it is here is not stored again."""
+
+    shard: Shard
+    table: pa.Table
+
+    @classmethod
+    def read(cls, store: Store, shard: Shard) -> "Given":
+        return cls(shard, read_shard(store, shard))
+
+    def digest(self, name: str, rows: RowNumbers | None) -> str:
+        known = self.shard.place(name)[1] if rows is None else ""
+        return known or digest_column(take(self.table.select([name]), rows).column(0))
 
 
 class ShardWriter:
-    """Cuts rows into shards of one schema, and holds no more than one shard in memory.
+    """Cuts rows into shards of one schema, and holds little more than one shard in memory.
 
-    A shard ends at `max_rows`, or with the row that takes it to `SHARD_BYTES`. So the cuts depend
-    on the rows alone and not on how they came in, and rows added at the end move none of them.
+    A shard holds at most `max_rows`, and ends no later than with the row that takes it to
+    `SHARD_BYTES`. So the cuts depend on the rows alone and not on how they came in.
+
+    Shards are digested as in format 1, unless `by_column` or that is how `given` was.
     """
 
-    def __init__(self, store: Store, max_rows: int | None = None) -> None:
-        self._store = store
+    def __init__(
+        self,
+        store: Store,
+        max_rows: int | None = None,
+        *,
+        cut: Cut = len,
+        given: Given | None = None,
+        by_column: bool = False,
+    ) -> None:
+        self._store, self._cut, self._given = store, cut, given
         self._max_rows = max_rows or np.iinfo(np.int64).max
+        self._by_column = by_column or bool(given and given.shard.is_digested_by_column)
         self._schema: pa.Schema | None = None
         self._schema_if_empty: pa.Schema | None = None
-        self._written: list[tuple[Shard, pa.Schema]] = []
+        self._written: list[tuple[Shard, pa.Schema, RowNumbers]] = []
+        self._fresh: list[pa.Table] = []  # of one schema, and not yet measured
+        self._fresh_bytes = 0
         self._held: list[pa.Table] = []
-        self._rows = self._bytes = 0
+        self._sizes: list[RowNumbers] = []
+        self._origins: list[RowNumbers] = []
 
-    def write(self, table: pa.Table) -> None:
+    def write(self, table: pa.Table, origins: RowNumbers | None = None) -> None:
+        """`origins` has the row of `given` that each of these rows was made from."""
         if len(table) == 0:
             self._schema_if_empty = table.schema  # its types are guesses, so they bind no rows
             return
-        self._schema = unify([self._schema or table.schema, table.schema])
-        sizes = row_sizes(table)
-        while len(table):
-            filled = self._bytes + np.cumsum(sizes[: self._max_rows - self._rows])
-            count = min(len(filled), int(np.searchsorted(filled, SHARD_BYTES)) + 1)
-            self._held.append(table.slice(0, count))
-            self._rows, self._bytes = self._rows + count, int(filled[count - 1])
-            table, sizes = table.slice(count), sizes[count:]
-            if self._rows == self._max_rows or self._bytes >= SHARD_BYTES:
-                self._flush()
+        if not self._fresh or table.schema != self._fresh[0].schema:
+            self._measure()
+            self._schema = unify([self._schema or table.schema, table.schema])
+        self._fresh.append(table)
+        self._origins.append(np.full(len(table), NO_ROW) if origins is None else origins)
+        self._fresh_bytes += table.nbytes + len(table)
+        if self._fresh_bytes >= MEASURED_BYTES:
+            self._measure()
 
     def finish(self) -> Record:
-        self._flush()
+        self._measure(is_last=True)
         shards = tuple(
-            shard if schema == self._schema else rewrite(self._store, shard, self._schema)
-            for shard, schema in self._written
+            shard if schema == self._schema else self._widened(shard, origins)
+            for shard, schema, origins in self._written
         )
         schema = self._schema or self._schema_if_empty or pa.schema([])
         return Record(schema=schema_to_text(schema), shards=shards)
 
-    def _flush(self) -> None:
-        if self._held:
-            table = pa.concat_tables(conform(table, self._schema) for table in self._held)
-            self._held, self._rows, self._bytes = [], 0, 0
-            self._written.append((_add(self._store, table), self._schema))
+    def _measure(self, *, is_last: bool = False) -> None:
+        """Write every shard that is known to be complete."""
+        if self._fresh:
+            self._held.append(pa.concat_tables(self._fresh).combine_chunks())
+            self._sizes.append(row_sizes(self._held[-1]))
+            self._fresh, self._fresh_bytes = [], 0
+        if not self._held:
+            return
+        sizes = np.concatenate(self._sizes)
+        if not is_last and self._most(sizes) == len(sizes):
+            return
+        table = pa.concat_tables(conform(table, self._schema) for table in self._held)
+        origins = np.concatenate(self._origins)
+        while len(sizes) and ((most := self._most(sizes)) < len(sizes) or is_last):
+            count = most if most == len(sizes) else self._cut(table[:most])
+            shard = self._add(table[:count], origins[:count])
+            self._written.append((shard, self._schema, origins[: count if self._given else 0]))
+            table, sizes, origins = table[count:], sizes[count:], origins[count:]
+        self._held, self._sizes, self._origins = [table], [sizes], [origins]
 
+    def _most(self, sizes: RowNumbers) -> int:
+        filled = np.cumsum(sizes[: self._max_rows])
+        return min(len(filled), int(np.searchsorted(filled, SHARD_BYTES)) + 1)
 
-def read_shard(store: Store, shard: Shard) -> pa.Table:
-    return read_arrow(store.checked(shard.blob))
+    def _widened(self, shard: Shard, origins: RowNumbers) -> Shard:
+        whole = inherit(shard, self._given.shard) if self._given else shard
+        return self._add(conform(read_shard(self._store, whole), self._schema), origins)
 
-
-def read_value(store: Store, blob: Blob) -> Any:
-    return decode_value(store.checked(blob).read_bytes())
+    def _add(self, table: pa.Table, origins: RowNumbers) -> Shard:
+        table, given = _packed(table), self._given
+        digests = dict(zip(table.schema.names, map(digest_column, table.columns), strict=True))
+        same, taken = set(), None
+        if given and (origins != NO_ROW).all():
+            rows = None if np.array_equal(origins, np.arange(len(given.table))) else origins
+            shared = digests.keys() & set(given.table.schema.names)
+            same = {name for name in shared if digests[name] == given.digest(name, rows)}
+            if rows is not None:
+                taken = add_selection(self._store, rows, len(given.table))
+        own = table.select([name for name in digests if name not in same])
+        parts = (Part(add_table(self._store, own)),) if own.num_columns else ()
+        columns = {name: Column(None if name in same else 0, d) for name, d in digests.items()}
+        digest = digest_of_columns(columns) if self._by_column else digest_table(table)
+        return Shard(parts, digest, len(table), columns=columns, taken=taken)
 
 
 def rewrite(store: Store, shard: Shard, schema: pa.Schema) -> Shard:
-    """The same rows under a wider schema."""
-    return _add(store, conform(read_shard(store, shard), schema))
+    """The same rows under a wider schema, for a record: only the widened columns are stored."""
+    given = Given.read(store, shard)
+    writer = ShardWriter(store, given=given)
+    return writer._add(conform(given.table, schema), np.arange(shard.rows))
 
 
-def _add(store: Store, table: pa.Table) -> Shard:
-    table = table.combine_chunks()
+def add_table(store: Store, table: pa.Table) -> Blob:
     with store.files.scratch() as scratch:
         write_arrow(table, scratch)
-        return Shard(store.add(scratch, ".arrow"), digest_table(table), len(table))
+        return store.add(scratch, ARROW)
+
+
+def add_selection(store: Store, rows: RowNumbers, among: int) -> Selection:
+    """It takes a bit for each row, unless it repeats rows or changes their order."""
+    if (np.diff(rows) > 0).all():
+        picks = np.zeros(among, bool)
+        picks[rows] = True
+        return Selection(add_table(store, pa.table({"rows": picks})))
+    return Selection(add_table(store, pa.table({"rows": rows.astype(np.int32)})))
+
+
+def _packed(table: pa.Table) -> pa.Table:
+    """One chunk that starts its own buffers, so that equal rows mostly give equal files."""
+    columns = [
+        pa.concat_arrays(column.chunks) if column.num_chunks == 1 else column
+        for column in table.columns
+    ]
+    return pa.table(columns, schema=table.schema).combine_chunks()

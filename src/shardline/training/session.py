@@ -53,7 +53,7 @@ class Session:
         self._done = 0
         if checkpoint := place.checkpoint:
             facts = checkpoint.facts
-            path = site.store.local(checkpoint.files[STATE])
+            path = site.store.checked(checkpoint.files[STATE])
             self.resume = Resume(path, facts["next_epoch"], facts["next_step"])
             self.history, self._log = list(facts["history"]), EventFile(facts["events"])
             self._done = facts["step"]
@@ -80,8 +80,8 @@ class Session:
     def feed_settings(self) -> dict[str, Any]:
         settings = self._job.feed.model_dump(exclude={"format", *HOOKS}, exclude_none=True)
         for name, code in self._job.hooks.items():
-            function, keywords = code.build(self._site)
-            settings[name] = partial(function, **keywords)
+            built = code.build(self._site)
+            settings[name] = partial(built.target, **built.keywords)
         return settings | {"rank": self.rank, "world_size": self.world_size}
 
     def progress(self, epoch: int, step: int, note: str = "") -> None:

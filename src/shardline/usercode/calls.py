@@ -1,32 +1,31 @@
 """Refuses code that could not be called as the config says, before any work is done."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from shardline.config import Call, FitStage, Hook, MapStage, Train
-from shardline.config.source import Generator
+from shardline.config import Call, Hook, Train
 from shardline.errors import ConfigError
 from shardline.lineage import ProjectCode
 
 
-def check_stage(code: ProjectCode, stage: MapStage | FitStage | Generator) -> None:
-    target = code.load(stage.target)
+def check_function(code: ProjectCode, call: Call, positional: int) -> None:
+    target = code.load(call.target)
     is_class = inspect.isclass(target)
-    if isinstance(stage, FitStage):
-        if not (is_class and hasattr(target, "partial") and hasattr(target, "merge")):
-            raise ConfigError(
-                f"{stage.target} must be a class with partial(batch) and merge(parts)."
-            )
-    elif not callable(target) or (is_class and "__call__" not in dir(target)):
-        raise ConfigError(f"{stage.target} must be a function, or a class with __call__.")
-    try:
-        signature = inspect.signature(target)
-    except ValueError:  # compiled functions may not say
-        return
-    if is_class:
-        _check_arguments(stage, signature, 0)
-    else:
-        _check_arguments(stage, signature, 0 if isinstance(stage, Generator) else 1, "rng")
+    if not callable(target) or (is_class and "__call__" not in dir(target)):
+        raise ConfigError(f"{call.target} must be a function, or a class with __call__.")
+    if (signature := _signature(target)) and is_class:
+        _check_arguments(call, signature, 0)
+    elif signature:
+        _check_arguments(call, signature, positional, "rng")
+
+
+def check_fit(code: ProjectCode, call: Call) -> None:
+    target = code.load(call.target)
+    if not (inspect.isclass(target) and hasattr(target, "partial") and hasattr(target, "merge")):
+        raise ConfigError(f"{call.target} must be a class with partial(batch) and merge(parts).")
+    if signature := _signature(target):
+        _check_arguments(call, signature, 0)
 
 
 def check_training(code: ProjectCode, train: Train, hooks: Mapping[str, Hook]) -> None:
@@ -39,6 +38,13 @@ def check_training(code: ProjectCode, train: Train, hooks: Mapping[str, Hook]) -
     for name, hook in hooks.items():
         if signature := code.signature(hook.target):
             _check_arguments(hook, signature, 1 if name == "collate" else 2)
+
+
+def _signature(target: Callable[..., Any]) -> inspect.Signature | None:
+    try:
+        return inspect.signature(target)
+    except ValueError:  # compiled functions may not say
+        return None
 
 
 def _check_arguments(

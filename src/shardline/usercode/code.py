@@ -1,11 +1,9 @@
 """The project's code on a worker: checked against the driver's, built once, and watched."""
 
 import inspect
-import random
-import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -15,18 +13,45 @@ from typing import Any, TypeVar
 import numpy as np
 
 from shardline.cluster.job import Site
-from shardline.digests import digest_of
 from shardline.errors import ShardlineError, StageError
 from shardline.lineage import Fingerprint, ProjectCode, watch_reads, working_in
 from shardline.lineage.variables import EVERYTHING, differing
 from shardline.sources import DeclaredFile, resolve_declared
 from shardline.store import Blob
-from shardline.tables.writer import read_value
-from shardline.usercode.own_generators import OwnGenerator, own_generators
+from shardline.tables import read_value
+from shardline.usercode.own_generators import OwnGenerator, noticing_draws, own_generators
+from shardline.usercode.randomness import globals_kept, number_of, seed_globals, seeded, takes_rng
 from shardline.warning import warn
 
 T = TypeVar("T")
 _LIBRARY = str(Path(__file__).parents[1])
+
+
+@dataclass(frozen=True)
+class Built:
+    """A function and its keywords, or a class's instance and none, with its own generators."""
+
+    target: Any
+    keywords: dict[str, Any]
+    generators: list[OwnGenerator]
+    takes_rng: bool
+
+    def seed(self, *seed: Any) -> dict[str, np.random.Generator]:
+        """Seed every generator for a call, and give its keyword `rng` if it takes that."""
+        for generator in self.generators:
+            generator.reseed(*seed)
+        seed_globals(number := number_of(*seed))
+        return {"rng": np.random.default_rng(number)} if self.takes_rng else {}
+
+    @contextmanager
+    def seeded(self, *seed: Any) -> Iterator[None]:
+        """The same for a call within another, whose global generators then go on as they were."""
+        with globals_kept():
+            self.seed(*seed)
+            yield
+
+    def noticing_draws(self, rng: Mapping[str, np.random.Generator]) -> Callable[[], bool]:
+        return noticing_draws([*rng.values(), *(own.generator for own in self.generators)])
 
 
 @dataclass(frozen=True)
@@ -65,8 +90,8 @@ class UserCode:
             )
         return target, {**deepcopy(dict(self.args)), **paths, **fitted}
 
-    def build(self, site: Site) -> tuple[Any, dict[str, Any]]:
-        """A function and its keywords, or a class's instance and none: once per worker and run."""
+    def build(self, site: Site) -> Built:
+        """It is built once per worker and run."""
         state = self._state(site)
         if state.built is None:
             with state.project.in_front():
@@ -74,18 +99,9 @@ class UserCode:
             if inspect.isclass(target):
                 with self._guarded(site), seeded(0), blame(f"building {self.target}"):
                     target, keywords = target(**keywords), {}
-            state.generators = own_generators(target, state.project.imported)
-            state.built = target, keywords
+            generators = own_generators(target, state.project.imported)
+            state.built = Built(target, keywords, generators, takes_rng(target))
         return state.built
-
-    def generators(self, site: Site) -> list[Any]:
-        return [own.generator for own in self._state(site).generators]
-
-    def seeded(self, site: Site, *seed: Any) -> AbstractContextManager[None]:
-        """`seeded`, for the generators that the built code keeps too."""
-        for generator in self._state(site).generators:
-            generator.reseed(*seed)
-        return seeded(*seed)
 
     @contextmanager
     def running(self, site: Site) -> Iterator[None]:
@@ -93,7 +109,7 @@ class UserCode:
 
         Keep nothing before the block ends: only then is it known that no declared file changed.
         """
-        with self._guarded(site):
+        with self._guarded(site), globals_kept():
             yield
         self.warn_of_variables(site)
 
@@ -140,32 +156,6 @@ class UserCode:
         return repr(self)
 
 
-def with_rng(function: Callable[..., Any], *seed: Any) -> dict[str, np.random.Generator]:
-    """The keyword `rng` for a function that takes it, seeded by the JSON values in `seed`."""
-    try:
-        wanted = "rng" in inspect.signature(function).parameters
-    except ValueError:  # compiled functions may not say
-        wanted = False
-    return {"rng": np.random.default_rng(int(digest_of(*seed), 16))} if wanted else {}
-
-
-@contextmanager
-def seeded(*seed: Any) -> Iterator[None]:
-    """Seed the global generators of Python, NumPy and torch inside, and put them back after."""
-    number = int(digest_of(*seed), 16)
-    with ExitStack() as afterwards:
-        afterwards.callback(random.setstate, random.getstate())
-        afterwards.callback(np.random.set_state, np.random.get_state())
-        random.seed(number)
-        np.random.seed(number % 2**32)
-        if "torch" in sys.modules:
-            import torch
-
-            afterwards.callback(torch.set_rng_state, torch.get_rng_state())
-            torch.manual_seed(number % 2**63)
-        yield
-
-
 @contextmanager
 def blame(doing: str) -> Iterator[None]:
     """Turn an error inside into a StageError with the user's own frames, and none of ours."""
@@ -199,8 +189,7 @@ class _State:
     """What a worker keeps of one `UserCode` from job to job. `made` holds the files it created."""
 
     project: ProjectCode
-    built: tuple[Any, dict[str, Any]] | None = None
-    generators: list[OwnGenerator] = field(default_factory=list)
+    built: Built | None = None
     made: set[Path] = field(default_factory=set)
 
 

@@ -1,8 +1,9 @@
 """How what a map function returns joins its input: by the rules of `datasets.map`."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from shardline.config import BatchFormat
@@ -14,9 +15,16 @@ from shardline.usercode.snapshots import snapshot
 Function = Callable[[Any], Any]
 
 
+class Mapped(NamedTuple):
+    """A batch's result, and the batch's row that each of its rows stands for, if that is known."""
+
+    table: pa.Table
+    origins: np.ndarray | None
+
+
 def map_batch(
     function: Function, table: pa.Table, batch_format: BatchFormat, remove: Collection[str]
-) -> pa.Table:
+) -> Mapped:
     """Returned columns are added or overwrite; the others stay, less those to `remove`."""
     batch = as_batch(table, batch_format)
     result = function(batch)
@@ -32,19 +40,19 @@ def map_batch(
         raise DataError(f"the returned columns differ in length: {listed}. Make them equal.")
     rows = next(iter(lengths.values()), len(table))
     if rows == 0:
-        return pa.table({name: column.slice(0, 0) for name, column in columns.items()})
+        return Mapped(pa.table({name: column[:0] for name, column in columns.items()}), None)
     if left_over := [name for name, column in columns.items() if len(column) != rows]:
         raise DataError(
             f"the function made {rows} rows from {len(table)}, so the input columns that it did "
             f"not return no longer fit. Return them too, or add "
             f"`remove_columns: [{', '.join(left_over)}]`."
         )
-    return _table(columns)
+    return Mapped(_table(columns), np.arange(rows) if rows == len(table) else None)
 
 
 def map_rows(
     function: Function, table: pa.Table, batch_format: BatchFormat, remove: Collection[str]
-) -> pa.Table:
+) -> Mapped:
     """The same for a function of one row. It returns a dict, or a list of none or more.
 
     A column that it leaves as it was stays in Arrow, so every type and value survives.
@@ -73,10 +81,10 @@ def map_rows(
             rows.append({name: v if id(v) in unread else snapshot(v) for name, v in values.items()})
             origins.append(index)
     if not rows:
-        return table.slice(0, 0).drop_columns(list(remove))
+        return Mapped(table.slice(0, 0).drop_columns(list(remove)), None)
     names = dict.fromkeys(name for row in rows for name in row)
     columns = {name: batch.rejoin(name, [row.get(name) for row in rows], origins) for name in names}
-    return _table(_typed(columns, table, batch_format))
+    return Mapped(_table(_typed(columns, table, batch_format)), np.array(origins))
 
 
 def _file_of(table: pa.Table, index: int) -> str:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from shardline.formats.arrow import read_arrow
-from shardline.store import Blob, Store
+from shardline.store import Shard, Store
 from shardline.store.read_ahead import FETCHERS, ReadAhead
+from shardline.tables import read_shard
 
 # tf.data opens these by name, and nothing tells when it is done. So they stay in the cache.
 _given_to_tensorflow: set[Path] = set()
@@ -16,25 +16,25 @@ _given_to_tensorflow: set[Path] = set()
 class StoredShards:
     """Its methods pickle, and so a feed that holds them does."""
 
-    def __init__(self, store: Store, blobs: Sequence[Blob]) -> None:
+    def __init__(self, store: Store, shards: Sequence[Shard]) -> None:
         self._store = store
-        self._blobs = blobs
+        self._shards = shards
         self._ahead = ReadAhead(store)
 
     def expect(self, indices: Sequence[int]) -> None:
-        self._ahead.expect([self._blobs[index] for index in indices])
+        self._ahead.expect([blob for index in indices for blob in self._shards[index].blobs()])
 
     def load(self, index: int) -> pa.Table:
-        return read_arrow(self._store.checked(self._blobs[index]))
+        return read_shard(self._store, self._shards[index])
 
     def load_in_order(self, index: int) -> pa.Table:
         """For a reader that wants the following shards next, and may never want the rest."""
-        self._ahead.expect(self._blobs[index + 1 : index + 1 + FETCHERS])
+        self.expect(range(len(self._shards))[index + 1 : index + 1 + FETCHERS])
         return self.load(index)
 
     def path(self, index: int) -> Path:
         """For tf.data, which is given all files at once."""
         if index == 0:
-            self._ahead.expect(self._blobs)
-        _given_to_tensorflow.add(path := self._store.checked(self._blobs[index]))
+            self.expect(range(len(self._shards)))
+        _given_to_tensorflow.add(path := self._store.checked(self._shards[index].blob))
         return path

@@ -1,1 +1,1 @@
-"""x"""
+"""What every kind of stage is built from."""

@@ -1,20 +1,17 @@
-"""A pipeline as a graph of steps, each of them one stage on one split."""
+"""A kind of stage, and the steps that a stage takes: one for each split that it works on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar
 
-from shardline.config import (
-    EXPORT,
-    SOURCE,
-    TRAIN,
-    Config,
-    Export,
-    FitStage,
-    HoldoutStage,
-    MapStage,
-    Source,
-    Train,
-)
+from pydantic import Field
+
+from shardline.config.base import Call, Name, Section, SomeNames
+from shardline.lineage import Fingerprint
+from shardline.usercode.project import Project
+
+if TYPE_CHECKING:
+    from shardline.stages.base.work import Draft, Work
 
 
 @dataclass(frozen=True)
@@ -23,13 +20,10 @@ class Step:
 
     name: str
     split: str
-    stage: Source | MapStage | FitStage | HoldoutStage | Export | Train = field(
-        compare=False, repr=False
-    )
+    stage: "Stage" = field(compare=False, repr=False)
     inputs: tuple["Step", ...] = field(default=(), compare=False, repr=False)
     uses: tuple["Step", ...] = field(default=(), compare=False, repr=False)
-
-    earlier_fits: tuple["Step", ...] = field(default=(), compare=False, repr=False)
+    warnings: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def parents(self) -> tuple["Step", ...]:
@@ -37,59 +31,112 @@ class Step:
 
     @property
     def upstream(self) -> list["Step"]:
-        """The steps that its rows come through, the nearest first."""
-        return [step for parent in self.inputs for step in (parent, *parent.upstream)]
+        """The steps that its rows come through, each once, the nearest first."""
+        found = list(dict.fromkeys(self.inputs))
+        for step in found:
+            found += [parent for parent in dict.fromkeys(step.inputs) if parent not in found]
+        return found
 
     @property
     def gives_rows(self) -> bool:
-        return not isinstance(self.stage, FitStage | Train)
+        return self.stage.gives_rows
 
     def __str__(self) -> str:
-        return self.name if isinstance(self.stage, Train) else f"{self.name} ({self.split})"
+        return self.name if self.stage.spans_splits else f"{self.name} ({self.split})"
 
 
-def steps_of(config: Config) -> list[Step]:
-    """Every step, each after its parents. Training, if there is any, comes last."""
-    latest = {split: Step(SOURCE, split, config.source) for split in config.source.splits}
-    fits: dict[str, Step] = {}
-    steps = list(latest.values())
-    for stage in config.stages:
-        match stage:
-            case FitStage():
-                uses = tuple(fits[name] for name in stage.uses)
-                new = [Step(stage.name, stage.split, stage, (latest[stage.split],), uses)]
-                fits[stage.name] = new[0]
-            case MapStage():
-                uses = tuple(fits[name] for name in stage.uses)
-                splits = [split for split in latest if split in (stage.splits or latest)]
-                new = [Step(stage.name, split, stage, (latest[split],), uses) for split in splits]
-            case HoldoutStage(holdout=holdout):
-                whole = (latest[holdout.of],)
-                way = [*whole, *whole[0].upstream]
-                seen = tuple(fit for fit in fits.values() if fit.inputs[0] in way)
-                new = [
-                    Step(stage.name, s, stage, whole, (), seen) for s in (holdout.of, holdout.into)
-                ]
-        steps += new
-        latest |= {step.split: step for step in new if step.gives_rows}
-    exported = {
-        s: Step(EXPORT, s, export, (latest[s],)) for export in config.export for s in latest
-    }
-    steps += exported.values()
-    if train := config.train:
-        if config.feed.format == "tfrecord":
-            latest["train"] = exported["train"]
-        data = tuple(latest[split] for split in ("train", "validation") if split in latest)
-        names = (name for call in (train, *config.feed.hooks.values()) for name in call.uses)
-        uses = tuple(fits[name] for name in dict.fromkeys(names))
-        steps.append(Step(TRAIN, "train", train, data, uses))
-    return steps
+Splits = Mapping[str, Step]
+"""For each split, the step that leaves its rows as they are at some point of the graph."""
 
 
-def needed_for(goals: Iterable[Step], steps: list[Step]) -> list[Step]:
-    """Those of `steps` that are goals or lead to one, in their order."""
-    needed = set(goals)
-    for step in reversed(steps):
-        if step in needed:
-            needed.update(step.parents)
-    return [step for step in steps if step in needed]
+@dataclass
+class Graph:
+    """The steps so far, each after its parents, and the splits as each stage leaves them."""
+
+    steps: list[Step] = field(default_factory=list)
+    after: dict[str, Splits] = field(default_factory=dict)
+
+    def values(self, calls: Iterable[Call]) -> tuple[Step, ...]:
+        """The fits that these calls use."""
+        fits = {step.name: step for step in self.steps if not step.gives_rows}
+        names = dict.fromkeys(name for call in calls for name in call.uses)
+        for name in names:
+            if name not in fits:
+                raise ValueError(
+                    f"uses: {name!r} is not an earlier fit stage "
+                    f"(there are: {', '.join(fits) or 'none'})"
+                )
+        return tuple(fits[name] for name in names)
+
+
+class Stage(Section):
+    """A stage's config, and all that the engine asks of its kind.
+
+    `key` is the config key that marks the kind. Raise `revision` when a change to the kind's own
+    code gives other results: from 2 on it is part of the fingerprint.
+    """
+
+    key: ClassVar[str]
+    revision: ClassVar[int] = 1
+    gives_rows: ClassVar[bool] = True
+    spans_splits: ClassVar[bool] = False
+
+    name: Name
+    input: Name | None = Field(default=None, alias="from")
+
+    @property
+    def section(self) -> str:
+        """Where the config has it."""
+        return f"stages.{self.name}"
+
+    def follows(self, default: str) -> Sequence[str]:
+        """The stages whose rows it reads. Splits that it has no step for come from the first."""
+        return [self.input or default]
+
+    def steps(self, inputs: Sequence[Splits], graph: Graph) -> list[Step]:
+        """`inputs` has an entry for each name in `follows`. A ValueError refuses the config."""
+        raise NotImplementedError
+
+    def draft(self, work: "Work") -> "Draft":
+        """What a step gives. All work goes through `work`, so this is its plan too."""
+        raise NotImplementedError
+
+    def calls(self, split: str) -> Sequence[Call]:
+        """The project's code that it runs."""
+        return [self] if isinstance(self, Call) else []
+
+    def check(self, project: Project, split: str) -> None:
+        """Refuse now the code that could not be called as the config says."""
+
+    def reworded(self, message: str) -> str:
+        """An error or a warning, with keys spelt as this stage's config has them."""
+        return message
+
+    def revised(self, fingerprint: Fingerprint) -> Fingerprint:
+        raised = {f"Shardline's {self.key}": self.revision} if self.revision > 1 else {}
+        return fingerprint.with_settings(raised)
+
+
+class SplitStage(Stage):
+    """A stage that does the same to each split, or to those under `splits`."""
+
+    splits: SomeNames | None = None
+
+    def steps(self, inputs: Sequence[Splits], graph: Graph) -> list[Step]:
+        rows = inputs[0]
+        return [
+            Step(self.name, split, self, (rows[split],), graph.values(self.calls(split)))
+            for split in self.chosen(rows)
+        ]
+
+    def chosen(self, splits: Iterable[str]) -> list[str]:
+        there = list(splits)
+        require_splits(self.splits or (), there)
+        return [split for split in there if split in (self.splits or there)]
+
+
+def require_splits(wanted: Iterable[str], there: Iterable[str]) -> None:
+    splits = list(there)
+    for split in wanted:
+        if split not in splits:
+            raise ValueError(f"it needs a split named {split!r} (there are: {', '.join(splits)})")

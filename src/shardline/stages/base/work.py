@@ -2,15 +2,78 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import pyarrow as pa
 
 from shardline.cluster.fanout import Executor
 from shardline.cluster.job import Job, Unit
-from shardline.config import Resources
+from shardline.config import Call, Resources
+from shardline.formats.schema import schema_from_text
+from shardline.lineage import Fingerprint
 from shardline.stages.base.keys import own_keys
 from shardline.stages.base.progress import Progress, announce
 from shardline.stages.base.stage import Step
-from shardline.store import WARNINGS, Record, Store
+from shardline.store import VALUE, WARNINGS, Manifest, Output, Record, Shard, Store
+from shardline.usercode.code import UserCode
+from shardline.usercode.project import Project
 from shardline.warning import warn
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What a step gives. In a plan it lacks the `unknown` shards that are still to be made."""
+
+    fingerprint: Fingerprint
+    output: Output
+    shards_run: int
+    shards_reused: int
+    unknown: int = 0
+    rows_run: int = 0
+    rows_reused: int = 0
+    rows_dropped: int = 0
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A step's input: the shards that are known, and in a plan the number that are not."""
+
+    output: Output
+    unknown: int
+
+    @property
+    def shards(self) -> tuple[Shard, ...]:
+        return self.output.shards
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return schema_from_text(self.output.schema or "")
+
+    def knowing(self, shards: Sequence[Shard]) -> "Rows":
+        """These shards in place of its own. Any that are left out count as unknown."""
+        unknown = self.unknown + len(self.shards) - len(shards)
+        return Rows(replace(self.output, shards=tuple(shards)), unknown)
+
+
+class Parent(Protocol):
+    @property
+    def draft(self) -> Draft: ...
+
+    @property
+    def manifest(self) -> Manifest | None: ...
+
+
+@dataclass
+class Shared:
+    """What the steps of one stage share in one plan or run.
+
+    Forced work is not committed. It gathers in `replacements`, which take the old records' place
+    together. `state` is the stage's own.
+    """
+
+    replacements: dict[str, Record] = field(default_factory=dict)
+    state: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -19,34 +82,45 @@ class Work:
 
     Without an executor this is a plan: the same keys are looked up, and what is not in the store
     stays undone. So a plan and a run cannot disagree.
-
-    Forced work is not committed. It gathers in `replacements`, which take the old records' place
-    together. `owner` is the pipeline's name, if no fingerprint covers the step's code.
     """
 
     step: Step
-    store: Store
+    project: Project
     executor: Executor | None
     force: bool
-    owner: str | None
+    parents: Mapping[Step, Parent]
+    shared: Shared
     journaled: Mapping[str, Record]
-    replacements: dict[str, Record]
     keys: list[str] = field(default_factory=list, init=False)
     missed: set[str] = field(default_factory=set, init=False)
     reasons: list[str] = field(default_factory=list, init=False)
     _filed: dict[str, str] = field(default_factory=dict, init=False)
 
+    @property
+    def store(self) -> Store:
+        return self.project.store
+
+    def rows(self, place: int = 0) -> Rows:
+        """One of the step's inputs. Until its fitted values are known, no shard's key is."""
+        draft = self.parents[self.step.inputs[place]].draft
+        rows = Rows(draft.output, draft.unknown)
+        is_fitted = all(self.parents[fit].manifest for fit in self.step.uses)
+        return rows if is_fitted else rows.knowing([])
+
+    def code(self, name: str, call: Call) -> tuple[UserCode, Fingerprint]:
+        """Project code with all that it is called with, and the fingerprint of both."""
+        found = self.project.inspect(name, call)
+        fits = ((f.name, self.parents[f].manifest) for f in self.step.uses if f.name in call.uses)
+        uses = {name: manifest.files[VALUE] for name, manifest in fits if manifest}
+        return UserCode(call.target, call.args, found.files, uses, found.code), found.fingerprint
+
     def do(self, job: Job, units: Sequence[Unit]) -> list[Record | None]:
         """Each unit's record: from the store, or else made now, or else, in a plan, None."""
-        keys = [unit.key for unit in units]
-        filed = self.own(keys)
-        self._filed |= zip(keys, filed, strict=True)
-        records = {} if self.force else self._lookup(filed)
-        missing = {u.key: u for u, key in zip(units, filed, strict=True) if key not in records}
-        self.keys += filed
-        for key, record in self._run(job, list(missing.values()), commit=not self.force):
-            records[key] = self.replacements.setdefault(key, record) if self.force else record
-        return _heeded([records.get(key) for key in filed])
+        return self._do(job, units, self.own([unit.key for unit in units]), self.force)
+
+    def derive(self, job: Job, units: Sequence[Unit]) -> list[Record | None]:
+        """The same for bookkeeping, which is never forced and which all pipelines share."""
+        return self._do(job, units, [unit.key for unit in units], force=False, is_light=True)
 
     def redo(self, job: Job, units: Sequence[Unit]) -> list[Record | None]:
         """New records for units that `do` has found. Each replaces the old one as it comes."""
@@ -69,20 +143,41 @@ class Work:
 
     def own(self, keys: Sequence[str]) -> Sequence[str]:
         """The keys under which this step files its work."""
-        if self.owner is None:
+        step = self.step
+        if all(call.version is None and call.cache for call in step.stage.calls(step.split)):
             return keys
-        place = self.owner, self.step.name, self.step.split
+        place = self.project.name, step.name, step.split
         return own_keys(self.store, place, keys, afresh=self.force)
+
+    def _do(
+        self,
+        job: Job,
+        units: Sequence[Unit],
+        filed: Sequence[str],
+        force: bool,
+        is_light: bool = False,
+    ) -> list[Record | None]:
+        self._filed |= zip((unit.key for unit in units), filed, strict=True)
+        self.keys += filed
+        records = {} if force else self._lookup(filed)
+        missing = {u.key: u for u, key in zip(units, filed, strict=True) if key not in records}
+        for key, record in self._run(job, [*missing.values()], commit=not force, is_light=is_light):
+            records[key] = self.shared.replacements.setdefault(key, record) if force else record
+        return _heeded([records.get(key) for key in filed])
 
     def _lookup(self, keys: Sequence[str]) -> dict[str, Record]:
         journaled = {key: self.journaled[key] for key in keys if key in self.journaled}
         return self.store.lookup(keys) | journaled
 
-    def _run(self, job: Job, units: list[Unit], *, commit: bool) -> Iterator[tuple[str, Record]]:
+    def _run(
+        self, job: Job, units: list[Unit], *, commit: bool, is_light: bool = False
+    ) -> Iterator[tuple[str, Record]]:
+        """Light work does not take the resources that the stage asks for, such as a GPU."""
         self.missed.update(unit.key for unit in units)
         if units and self.executor:
+            self.store.upgrade()
             stage = self.step.stage
-            resources = stage if isinstance(stage, Resources) else Resources()
+            resources = stage if isinstance(stage, Resources) and not is_light else Resources()
             filed = [replace(unit, key=self._filed[unit.key]) for unit in units]
             announce(Progress(self.step, 0, len(units)))
             results = self.executor.run(job, filed, resources, commit)

@@ -1,111 +1,131 @@
-"""A map stage's work on one shard."""
+"""A function's work on one shard."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
 from shardline.cluster.job import Site, name_rows
-from shardline.config import MapStage
 from shardline.errors import DataError, StageError
 from shardline.store import Record, Shard
-from shardline.tables.writer import ShardWriter, read_shard
-from shardline.usercode.code import UserCode, blame, retrying, with_rng
-from shardline.usercode.own_generators import noticing_draws
-from shardline.usercode.results import map_batch, map_rows
+from shardline.tables import Given, ShardWriter, inherit, read_shard
+from shardline.tables.reading import RowNumbers, row_numbers
+from shardline.usercode.code import UserCode, blame, retrying
+from shardline.usercode.results import Mapped
+
+if TYPE_CHECKING:
+    from shardline.stages.calling.function import FunctionStage
 
 ERROR_COLUMN = "_error"
 
 GAPS = "gaps"
 """The name under `facts` of each failed row's place in the input, and of its gap in the output."""
+RESHAPED = "reshaped"
+"""The name under `facts` that marks rows which cannot be traced to those of the input."""
 
 
 @dataclass(frozen=True)
-class MapJob:
-    """Calls the function on each batch. Up to `budget` rows that it fails on are set aside."""
+class CallJob:
+    """Calls the function on each batch. Up to `budget` rows that it fails on are set aside.
 
-    stage: MapStage
+    `unread` are the columns that it does not get, and that its rows must line up with.
+    """
+
+    stage: "FunctionStage"
     code: UserCode
     budget: int
+    unread: tuple[str, ...]
 
     def __call__(self, shard: Shard, site: Site) -> Record:
-        mapping = _Mapping(self, shard, site)
+        calls = _Calls(self, shard, site, isolates=self.budget > 0)
         with self.code.running(site):
-            mapping.run(0, shard.rows)
-        return mapping.finish()
+            calls.run(0, shard.rows)
+        return calls.finish()
 
 
 @dataclass(frozen=True)
 class RetryJob:
-    """Tries the rows that a map set aside again, and puts their results into the gaps.
+    """Tries the rows that were set aside again, and puts their results into the gaps.
 
     Random numbers go by the batch, so a function that draws any gets its whole shard again.
     """
 
-    first: MapJob
+    first: CallJob
 
     def __call__(self, tried: tuple[Shard, Record], site: Site) -> Record:
         shard, record = tried
         if GAPS not in record.facts:
             return self.first(shard, site)
-        tables = [read_shard(site.store, each) for each in record.shards]
-        before = pa.concat_tables(tables or [pa.table({})])
-        mapping, kept = _Mapping(self.first, shard, site), 0
+        before = _output(record, shard, site)
+        calls, kept = _Calls(self.first, shard, site, isolates=True), 0
         with self.first.code.running(site):
             for start, stop, gap in _runs(record.facts[GAPS]):
-                mapping.keep(before[kept:gap])
-                mapping.run(start, stop)
+                calls.keep(before, kept, gap)
+                calls.run(start, stop)
                 kept = gap
-        mapping.keep(before[kept:])
-        return self.first(shard, site) if mapping.drew else mapping.finish()
+        calls.keep(before, kept, len(before.table))
+        return self.first(shard, site) if calls.drew else calls.finish()
 
 
-class _Mapping:
+class _Calls:
     """One shard's output, as it grows."""
 
-    def __init__(self, job: MapJob, shard: Shard, site: Site) -> None:
-        self._stage, self._code, self._budget = job.stage, job.code, job.budget
-        self._shard, self._site = shard, site
-        self._table = read_shard(site.store, shard)
-        self._function, self._keywords = job.code.build(site)
-        self._good, self._bad = ShardWriter(site.store), ShardWriter(site.store)
+    def __init__(self, job: CallJob, shard: Shard, site: Site, *, isolates: bool) -> None:
+        self._isolates = isolates
+        self._job, self._stage, self._shard = job, job.stage, shard
+        given = Given.read(site.store, shard)
+        self._table = given.table
+        self._built = job.code.build(site)
+        self._good, self._bad = (ShardWriter(site.store, given=given) for _ in range(2))
         self._gaps: list[tuple[int, int]] = []
         self._rows = 0
-        self.drew = False
+        self._is_reshaped = self.drew = False
 
     def run(self, first: int, end: int) -> None:
         for start in range(first, end, self._stage.batch_size):
             stop = min(start + self._stage.batch_size, end)
             for row, result in self._isolating(start, stop):
-                if isinstance(result, pa.Table):
-                    with blame(f"on {name_rows(self._shard, start, stop)}"):
-                        self._good.write(result)
-                    self._rows += len(result)
-                else:
+                if isinstance(result, Exception):
                     self._set_aside(row, result)
+                    continue
+                with blame(f"on {name_rows(self._shard, start, stop)}"):
+                    origins = result.origins
+                    self._write(result.table, None if origins is None else origins + row)
 
-    def keep(self, rows: pa.Table) -> None:
-        if len(rows):
-            self._good.write(rows)
-            self._rows += len(rows)
+    def keep(self, before: Mapped, start: int, stop: int) -> None:
+        if start < stop:
+            origins = before.origins
+            self._write(before.table[start:stop], None if origins is None else origins[start:stop])
 
     def finish(self) -> Record:
-        facts = {GAPS: self._gaps} if self._gaps and not self.drew else {}
+        facts: dict[str, object] = {RESHAPED: True} if self._is_reshaped else {}
+        if self._gaps and not self.drew:
+            facts[GAPS] = self._gaps
         return replace(self._good.finish(), set_aside=self._bad.finish().shards, facts=facts)
+
+    def _write(self, table: pa.Table, origins: RowNumbers | None) -> None:
+        if origins is None and len(table):
+            self._is_reshaped = True
+            _refuse_left_over(self._job.unread)
+        self._good.write(table, origins)
+        self._rows += len(table)
 
     def _set_aside(self, row: int, error: Exception) -> None:
         self._gaps.append((row, self._rows))
-        if len(self._gaps) > self._budget:
-            raise StageError(f"{over_budget(self._budget)} The last was {error}")
-        self._bad.write(self._table.slice(row, 1).append_column(ERROR_COLUMN, [[_why(error)]]))
+        if len(self._gaps) > self._job.budget:
+            raise StageError(f"{over_budget(self._job.budget)} The last was {error}")
+        failed = self._table.slice(row, 1).append_column(ERROR_COLUMN, [[_why(error)]])
+        self._bad.write(failed, np.array([row]))
 
-    def _isolating(self, start: int, stop: int) -> Iterator[tuple[int, pa.Table | Exception]]:
+    def _isolating(self, start: int, stop: int) -> Iterator[tuple[int, Mapped | Exception]]:
         """The result for some rows. With a budget, a failing batch is halved down to its rows."""
         try:
             yield start, retrying(partial(self._apply, start, stop), self._stage.retries)
         except (StageError, DataError) as error:
-            if not self._budget or not _is_about_rows(error):
+            if not self._isolates or not _is_about_rows(error):
                 raise
             if stop - start == 1:
                 yield start, error
@@ -113,22 +133,43 @@ class _Mapping:
                 yield from self._isolating(start, (start + stop) // 2)
                 yield from self._isolating((start + stop) // 2, stop)
 
-    def _apply(self, start: int, stop: int) -> pa.Table:
-        stage, shard = self._stage, self._shard
-        seed = stage.seed, shard.digest, start, stop
-        rng = with_rng(self._function, *seed)
-        call = partial(self._function, **self._keywords, **rng)
-        own = self._code.generators(self._site)
-        mapper = map_batch if stage.batched else map_rows
-        with self._code.seeded(self._site, *seed), blame(f"on {name_rows(shard, start, stop)}"):
-            has_drawn = noticing_draws([*rng.values(), *own]) if self._budget else bool
-            result = mapper(call, self._table[start:stop], stage.batch_format, stage.remove_columns)
-            self.drew |= has_drawn()
+    def _apply(self, start: int, stop: int) -> Mapped:
+        built, shard = self._built, self._shard
+        rng = built.seed(self._stage.seed, shard.digest, start, stop)
+        has_drawn = built.noticing_draws(rng) if self._isolates else bool
+        with blame(f"on {name_rows(shard, start, stop)}"):
+            call = partial(built.target, **built.keywords, **rng)
+            result = self._stage.apply(call, self._table[start:stop])
+        self.drew |= has_drawn()
         return result
 
 
 def over_budget(budget: int) -> str:
     return f"more than {budget} rows failed. Mend them or raise `max_bad_rows`."
+
+
+def check_lined_up(record: Record, unread: Sequence[str]) -> None:
+    """For a result that was made when there were no other columns."""
+    if record.facts.get(RESHAPED):
+        _refuse_left_over(unread)
+
+
+def _refuse_left_over(unread: Sequence[str]) -> None:
+    if unread:
+        raise DataError(
+            "the function gave another number of rows than it got, so the columns that it does "
+            f"not read no longer fit. Add `remove_columns: [{', '.join(unread)}]`, or list them "
+            "under `reads` and return them. To drop rows, use a `filter` stage."
+        )
+
+
+def _output(record: Record, given: Shard, site: Site) -> Mapped:
+    tables = [read_shard(site.store, inherit(shard, given)) for shard in record.shards]
+    table = pa.concat_tables(tables or [pa.table({})])
+    picks = (row_numbers(site.store, [shard.taken]) for shard in record.shards if shard.taken)
+    origins = [rows for rows in picks if rows is not None]
+    is_traced = origins and len(origins) == len(tables)
+    return Mapped(table, np.concatenate(origins) if is_traced else None)
 
 
 def _runs(gaps: list[list[int]]) -> list[list[int]]:

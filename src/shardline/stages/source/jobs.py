@@ -12,8 +12,10 @@ from shardline.config import Source
 from shardline.config.source import HubDataset
 from shardline.formats.schema import empty_table
 from shardline.store import Record
+from shardline.tables.cuts import cut_by_content
 from shardline.tables.writer import ShardWriter
-from shardline.usercode.code import UserCode, blame, seeded, with_rng
+from shardline.usercode.code import UserCode, blame
+from shardline.usercode.randomness import seeded, with_rng
 from shardline.usercode.yielded import as_tables
 
 
@@ -42,10 +44,10 @@ class GenerateJob:
     source: Source
 
     def __call__(self, code: UserCode, site: Site) -> Record:
-        function, keywords = code.build(site)
+        built = code.build(site)
         seed = code.target, dict(code.args)
         with code.running(site), seeded(*seed), blame(f"in {code.target}"):
-            tables = as_tables(function(**keywords, **with_rng(function, *seed)))
+            tables = as_tables(built.target(**built.keywords, **with_rng(built.target, *seed)))
             return _write(sources.as_declared("its output", tables, self.source), self.source, site)
 
 
@@ -59,7 +61,9 @@ class HubJob:
 
 
 def _write(tables: Iterable[pa.Table], source: Source, site: Site) -> Record:
-    writer = ShardWriter(site.store, source.shard_rows)
+    by_content = source.cuts == "content"
+    cut = cut_by_content if by_content else len
+    writer = ShardWriter(site.store, source.shard_rows, cut=cut, by_column=by_content)
     rows = 0
     for table in tables:
         writer.write(table)

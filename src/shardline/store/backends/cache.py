@@ -15,8 +15,8 @@ from typing import BinaryIO, Self
 from shardline import digests
 from shardline.errors import ConfigError, StoreError
 from shardline.store.backends.pins import Pins
-from shardline.store.documents import Blob
-from shardline.store.layout import HASH
+from shardline.store.layout import HASH, hash_for
+from shardline.store.shards import Blob
 
 FOLDER_VARIABLE, LIMIT_VARIABLE = "SHARDLINE_CACHE_DIR", "SHARDLINE_CACHE_BYTES"
 DEFAULT_LIMIT = 20 << 30
@@ -84,7 +84,7 @@ class Cache:
         with file, _exclusive(file):
             if _is_whole(path, blob):
                 return
-            if _fill(file, content, blob.size) != blob.checksum:
+            if _fill(file, content, blob) != blob.checksum:
                 raise StoreError(f"{uri} is damaged. Run `shardline verify --repair`.")
             with self._locked():
                 part.replace(path)
@@ -181,11 +181,11 @@ def _is_whole(path: Path, blob: Blob) -> bool:
     return False
 
 
-def _fill(file: BinaryIO, content: Iterable[bytes], size: int) -> str | None:
-    """Write `content` safely to disk and give its checksum, unless it has over `size` bytes."""
-    state = digests.new_hash()
+def _fill(file: BinaryIO, content: Iterable[bytes], blob: Blob) -> str | None:
+    """Write `content` safely to disk and give its checksum, unless it is too long for `blob`."""
+    state = hash_for(blob.path)()
     for chunk in content:
-        if file.tell() + len(chunk) > size:
+        if file.tell() + len(chunk) > blob.size:
             return None
         state.update(chunk)
         file.write(chunk)

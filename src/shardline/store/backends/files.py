@@ -10,8 +10,8 @@ from typing import Protocol
 
 from shardline.digests import digest_file
 from shardline.errors import StoreError
-from shardline.store.documents import Blob
-from shardline.store.layout import scratch_path
+from shardline.store.layout import hash_for, scratch_path
+from shardline.store.shards import Blob
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class LocalFiles:
 
     def checksum(self, path: str) -> str | None:
         try:
-            return digest_file(self.local(path))
+            return digest_file(self.local(path), hash_for(path))
         except OSError as error:
             if error.errno in (errno.ENOENT, errno.EIO):
                 return None

@@ -10,8 +10,8 @@ from shardline.errors import StoreError
 from shardline.store.backends.bucket import Bucket, ChangedError
 from shardline.store.backends.cache import Cache
 from shardline.store.backends.files import Entry
-from shardline.store.documents import Blob
-from shardline.store.layout import scratch_path
+from shardline.store.layout import hash_for, scratch_path
+from shardline.store.shards import Blob
 
 
 class S3Files:
@@ -42,7 +42,7 @@ class S3Files:
         return [found.size if found else None for found in self._bucket.find(self._keys(paths))]
 
     def checksum(self, path: str) -> str | None:
-        state = digests.new_hash()
+        state = hash_for(path)()
         with suppress(ChangedError):
             for chunk in self._stream(path):
                 state.update(chunk)

@@ -94,7 +94,10 @@ def _roles(catalog: Catalog, manifest: Manifest) -> Iterator[tuple[str, tuple[st
         "rows set aside": manifest.set_aside,
     }
     for role, shards in kinds.items():
-        yield from ((shard.blob.path, (role, shard.origin)) for shard in shards)
+        yield from ((blob.path, (role, s.origin)) for s in shards for blob in s.blobs())
+    kept = {blob for shard in manifest.shards for blob in shard.blobs()}
+    for shard in manifest.dropped:
+        yield from ((b.path, ("dropped rows", shard.origin)) for b in set(shard.blobs()) - kept)
     yield from ((blob.path, (role, "")) for role, blob in manifest.files.items())
     for key in manifest.records:
         yield record_path(key), ("record", "")

@@ -1,0 +1,157 @@
+"""SQL in a config: one expression over a table's columns, which DuckDB evaluates.
+
+It has no access to files or the network, and gives the same result whenever it runs.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib.metadata import version
+from typing import Any
+
+import pyarrow as pa
+
+from shardline.errors import ConfigError, DataError
+
+MAX_CHARACTERS = 100_000
+
+_SEALED: dict[str, Any] = {
+    "enable_external_access": False,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "threads": 1,
+}
+_NOT_OF_ONE_ROW = {
+    "SUBQUERY": "a subquery",
+    "WINDOW": "a window function",
+    "STAR": "*",
+    "POSITIONAL_REFERENCE": "a column's number",
+    "PARAMETER": "a parameter",
+}
+_CLOCK_WORDS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+_CHANGING = re.compile(
+    r"(get_)?current_\w+|now|today|ago|transaction_timestamp|txid_current|random|setseed"
+    r"|(gen_random_)?uuid(v\d)?|(next|curr|set)val|get(env|variable)|in_search_path|stats"
+    r"|vector_type|(pg_)?sleep(_ms)?|write_log"
+)
+
+
+@dataclass(frozen=True)
+class Expression:
+    """`names` are the words in it that may be columns, in lower case."""
+
+    text: str
+    names: frozenset[str]
+
+    def columns(self, names: Sequence[str]) -> list[str]:
+        """Those of `names` that it reads. As everywhere in SQL, case does not count."""
+        found = [name for name in names if name.lower() in self.names]
+        if len({name.lower() for name in found}) < len(found):
+            raise ConfigError(
+                f"SQL cannot tell apart columns that differ only in case: {', '.join(found)}. "
+                "Rename one in an earlier stage."
+            )
+        if clocks := self.names.intersection(_CLOCK_WORDS).difference(map(str.lower, found)):
+            raise ConfigError(_changing(min(clocks)))
+        return found
+
+    def on(self, table: pa.Table) -> pa.ChunkedArray:
+        """Its value for each row."""
+        with connection() as database, explaining(repr(self.text)):
+            database.register("input", table)
+            result = database.sql(f"SELECT ({self.text}\n) FROM input").to_arrow_table()
+        if len(result) != len(table):
+            raise ConfigError(f"{self.text!r} sums rows up. Give it one value for each row.")
+        return result.column(0)
+
+
+@lru_cache
+def parse(text: str) -> Expression:
+    """Raises ConfigError unless `text` is one expression that depends on its row alone."""
+    if len(text) > MAX_CHARACTERS:
+        raise ConfigError(f"the SQL is over {MAX_CHARACTERS:,} characters. Use a function.")
+    bare, wrapped = _tree(f"SELECT {text}\n"), _tree(f"SELECT ({text}\n)")
+    if bare["error"]:
+        raise ConfigError(f"{text!r} is not a SQL expression: {bare['error_message']}.")
+    # Whatever is not an expression fails in brackets, and whatever closes them fails without.
+    nodes = [] if wrapped["error"] else bare["statements"][0]["node"]["select_list"]
+    if len(nodes) != 1:
+        raise ConfigError(f"{text!r} must be one SQL expression, as in length(text) >= 200.")
+    names: set[str] = set()
+    for node in _walk(nodes):
+        if what := _NOT_OF_ONE_ROW.get(node.get("class", "")):
+            raise ConfigError(f"{text!r} holds {what}. Use only the row's columns, by name.")
+        names.update(map(str.lower, node.get("column_names", ())))
+        _check_function(node.get("function_name", "").lower(), node)
+    return Expression(text, frozenset(names))
+
+
+def engine() -> dict[str, str]:
+    """What stands for SQL's meaning among a fingerprint's libraries."""
+    return {"duckdb": version("duckdb")}
+
+
+@contextmanager
+def connection() -> Iterator[Any]:
+    """A connection for this thread, with no tables in it."""
+    with _database().cursor() as cursor:
+        yield cursor
+
+
+@contextmanager
+def explaining(what: str) -> Iterator[None]:
+    """DuckDB's errors as ours: those of names and types are the config's, the rest the data's."""
+    import duckdb
+
+    try:
+        yield
+    except duckdb.Error as error:
+        of_config = isinstance(error, duckdb.BinderException | duckdb.CatalogException)
+        message = " ".join(str(error).partition("\nLINE ")[0].split())
+        raise (ConfigError if of_config else DataError)(f"{what} failed: {message}") from None
+
+
+@cache
+def _database() -> Any:
+    import duckdb
+
+    database = duckdb.connect(config=_SEALED)
+    database.execute("SET GLOBAL TimeZone = 'UTC'").fetchall()
+    return database
+
+
+def _tree(query: str) -> dict[str, Any]:
+    with connection() as database:
+        [(tree,)] = database.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
+    try:
+        return json.loads(tree)
+    except RecursionError:
+        raise ConfigError("the SQL is nested too deeply. Use a function.") from None
+
+
+def _walk(root: Any) -> Iterator[dict[str, Any]]:
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            yield node
+            pending += node.values()
+        elif isinstance(node, list):
+            pending += node
+
+
+def _check_function(name: str, node: dict[str, Any]) -> None:
+    if _CHANGING.fullmatch(name) or (name == "age" and len(node["arguments"]) == 1):
+        raise ConfigError(_changing(f"{name}()"))
+    if name in ("unnest", "unlist", "generate_subscripts", "regexp_split_to_table"):
+        raise ConfigError(f"{name}() does not give one value for each row. Use a function.")
+
+
+def _changing(what: str) -> str:
+    return (
+        f"{what} can give another value in each run, so no cache could hold the result. Write "
+        "the value itself, or take a sample with hash(column)."
+    )

@@ -1,0 +1,133 @@
+"""A job's pass over each shard of a step's input, and the output that comes of it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import pyarrow as pa
+
+from shardline.cluster.job import Job, Unit
+from shardline.digests import digest_of
+from shardline.formats.schema import schema_from_text, schema_to_text
+from shardline.lineage import Fingerprint
+from shardline.stages.base.columns import digested, require_columns, with_digests
+from shardline.stages.base.joining import Group, join, placed
+from shardline.stages.base.work import Draft, Rows, Work
+from shardline.store import Output, Record, Shard
+from shardline.tables import inherit
+
+REUSED = "rows reused"
+"""The name under a record's `facts` of how many rows its job took from earlier results."""
+
+
+@dataclass
+class Pass:
+    """A unit for each known shard of `rows`. With `reads`, a unit holds those columns alone."""
+
+    work: Work
+    rows: Rows
+    reads: Sequence[str] | None
+    fingerprint: Fingerprint
+    units: list[Unit]
+    records: list[Record | None]
+
+    @classmethod
+    def over(
+        cls,
+        work: Work,
+        rows: Rows,
+        fingerprint: Fingerprint,
+        reads: Sequence[str] | None = None,
+        fitted: Sequence[str] = (),
+    ) -> "Pass":
+        """A pass that is yet to be run. A shard's digest covers its schema, so its key does too."""
+        if reads is not None:
+            rows = digested(work, require_columns(rows, reads, "reads"))
+        given = [shard.only(reads) for shard in rows.shards] if reads else rows.shards
+        stage = fingerprint.digest
+        units = [Unit(digest_of(stage, fitted, s.digest), s, s.size) for s in given]
+        return cls(work, rows, reads, fingerprint, units, [None] * len(units))
+
+    def run(self, job: Job) -> "Pass":
+        self.records = self.work.do(job, self.units)
+        return self
+
+    def known(self) -> Iterator[tuple[Shard, Record]]:
+        """The input's whole shards, each with its record."""
+        pairs = zip(self.rows.shards, self.records, strict=True)
+        return ((shard, record) for shard, record in pairs if record)
+
+    def account(self) -> Draft:
+        """The draft with its counts, and with no output yet."""
+        shards_run = rows_run = 0
+        for unit, record in zip(self.units, self.records, strict=True):
+            if unit.key in self.work.missed:
+                shards_run += 1
+                rows_run += unit.input.rows - (record.facts.get(REUSED, 0) if record else 0)
+        return Draft(
+            self.fingerprint,
+            Output(),
+            shards_run + self.rows.unknown,
+            len(self.units) - shards_run,
+            self.rows.unknown + self.records.count(None),
+            rows_run,
+            self.rows.output.rows - rows_run,
+        )
+
+    def set_aside(self) -> tuple[Shard, ...]:
+        def whole(bad: Shard, given: Shard) -> Shard:
+            names = dict.fromkeys([*given.columns, *bad.columns]) if self.reads else None
+            return replace(inherit(bad, given, names), origin=given.origin)
+
+        return tuple(whole(bad, shard) for shard, made in self.known() for bad in made.set_aside)
+
+    def reshaped(self, remove: Sequence[str] = ()) -> Draft:
+        """The draft of a step whose records hold its new shards.
+
+        With `reads`, the input's other columns join them, less those to `remove`.
+        """
+
+        @cache
+        def layout(made: str) -> tuple[str, list[str] | None]:
+            if self.reads is None:
+                return made, None
+            schema = _beside(self.rows.schema, schema_from_text(made), self.reads, remove)
+            return schema_to_text(schema), schema.names
+
+        groups = []
+        for given, record in self.known():
+            schema, names = layout(record.schema or "")
+            shards = (inherit(shard, given, names) for shard in record.shards)
+            first_row = given.first_row if record.rows == given.rows else None
+            groups.append(Group(schema, [*placed(shards, given.origin, first_row)], given.origin))
+        draft, undigested = self.account(), 0
+        if self.reads is not None:
+            groups, undigested = self._digested(groups)
+        output, narrow = join(self.work, groups)
+        return replace(
+            draft,
+            output=replace(output, set_aside=self.set_aside()),
+            unknown=draft.unknown + undigested + narrow,
+        )
+
+    def _digested(self, groups: list[Group]) -> tuple[list[Group], int]:
+        found = with_digests(self.work, [shard for group in groups for shard in group.shards])
+        each = iter(found)
+        known = [
+            replace(group, shards=[shard for _ in group.shards if (shard := next(each))])
+            for group in groups
+        ]
+        return known, found.count(None)
+
+
+def _beside(
+    given: pa.Schema, made: pa.Schema, reads: Sequence[str], remove: Sequence[str]
+) -> pa.Schema:
+    """The columns in the order that they would have if the function had got them all."""
+    returned = dict(zip(made.names, made.types, strict=True))
+    kept = {
+        field.name: field.type
+        for field in given
+        if field.name not in remove and (field.name in returned or field.name not in reads)
+    }
+    return pa.schema(kept | returned)

@@ -1,0 +1,69 @@
+"""`where`: keeps the rows for which a SQL expression is true."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pydantic import field_validator
+
+from shardline.cluster.job import Site, name_rows
+from shardline.errors import ConfigError
+from shardline.formats import sql
+from shardline.formats.schema import empty_table
+from shardline.lineage import Fingerprint
+from shardline.stages.base.selecting import KEEP, Counted, picked
+from shardline.stages.base.shardwise import Pass
+from shardline.stages.base.stage import SplitStage
+from shardline.stages.base.work import Draft, Rows, Work
+from shardline.store import Record, Shard
+from shardline.tables import ShardWriter, read_shard
+from shardline.usercode.code import blame
+
+
+class WhereStage(SplitStage):
+    key = "where"
+
+    where: str
+
+    def draft(self, work: Work) -> Draft:
+        fingerprint = self.revised(Fingerprint(libraries=sql.engine()))
+        done = judged(work, work.rows(), self.where, fingerprint)
+        return picked(done, f"where {self.where}")
+
+    @field_validator("where")
+    @classmethod
+    def _is_an_expression(cls, text: str) -> str:
+        return sql.parse(text).text
+
+
+def judged(work: Work, rows: Rows, condition: str, fingerprint: Fingerprint) -> Pass:
+    """The condition's verdict on each shard, keyed on the columns that it names."""
+    expression, names = sql.parse(condition), rows.schema.names
+    reads = expression.columns(names) or names[:1]
+    if rows.shards and not rows.unknown:  # a wrong name or type is refused before any work
+        _verdict(expression, empty_table(rows.schema).select(reads), names)
+    fingerprint = fingerprint.with_settings({"where": condition})
+    return Pass.over(work, rows, fingerprint, reads).run(Counted(WhereJob(expression)))
+
+
+@dataclass(frozen=True)
+class WhereJob:
+    expression: sql.Expression
+
+    def __call__(self, shard: Shard, site: Site) -> Record:
+        table, writer = read_shard(site.store, shard), ShardWriter(site.store, by_column=True)
+        with blame(f"on {name_rows(shard)}"):
+            writer.write(pa.table({KEEP: _verdict(self.expression, table, table.schema.names)}))
+        return writer.finish()
+
+
+def _verdict(expression: sql.Expression, table: pa.Table, names: list[str]) -> pa.ChunkedArray:
+    try:
+        values = expression.on(table)
+    except ConfigError as error:
+        raise ConfigError(f"{error} The columns here are: {', '.join(names)}.") from None
+    if not pa.types.is_boolean(values.type):
+        raise ConfigError(
+            f"{expression.text!r} gives {values.type}, and not true or false. Compare it with "
+            "something, as in length(text) >= 200."
+        )
+    return values.fill_null(False)
