@@ -1,4 +1,4 @@
-"""One exact version of a stage's rows. Reading it needs only NumPy and pyarrow."""
+"""One exact version of a stage's rows. Reading it needs only NumPy, pyarrow and blake3."""
 
 import json
 import os
@@ -17,6 +17,7 @@ from shardline.formats.schema import empty_table, schema_from_text
 from shardline.store import FEATURES, Blob, Manifest, Shard, Store, manifest_path
 from shardline.store.backends.cache import LIMIT_VARIABLE
 from shardline.tables import REASON_COLUMN, read_dropped, read_shard
+from shardline.tables.compaction import whole_blobs
 
 if TYPE_CHECKING:
     import datasets
@@ -89,14 +90,17 @@ class Dataset:
         return f"<Dataset {name}: {len(self):,} rows of {', '.join(self.schema.names)}>"
 
     def files(self, format: Literal["arrow", "tfrecord"] = "arrow") -> list[str]:
-        """The shards' paths or URIs, in the order of the rows. Each is checked for its size."""
+        """The shards' paths or URIs, in the order of the rows. Each is checked for its size.
+
+        A shard that is not one file already is copied into one, the first time that it is wanted.
+        """
         if format not in ("arrow", "tfrecord"):
             raise ConfigError(f"There are no {format!r} files. Ask for 'arrow' or 'tfrecord'.")
         if format == "tfrecord":
             self._require_export()
         shards = self.manifest.shards if format == "arrow" else self.manifest.tfrecords
-        self.store.require(shard.blob for shard in shards)
-        return [self.store.files.uri(shard.blob.path) for shard in shards]
+        self.store.require(shard.blob for shard in shards if shard.is_whole)
+        return [home.files.uri(blob.path) for home, blob in whole_blobs(self.store, shards)]
 
     def to_arrow(self) -> pa.Table:
         """All rows, mapped and not copied. From S3, the mappings may outgrow the cache."""
@@ -105,12 +109,14 @@ class Dataset:
         )
 
     def to_huggingface(self) -> "datasets.Dataset":
-        """All rows as a `datasets.Dataset` that maps the same files. Tensors are nested lists."""
+        """All rows as a `datasets.Dataset` that maps `files()`. Tensors are nested lists."""
         import datasets
         from datasets.table import ConcatenationTable, InMemoryTable
 
         if shards := self.manifest.shards:
-            tables = [mapped_table(self.store.checked(shard.blob)) for shard in shards]
+            tables = [
+                mapped_table(home.checked(blob)) for home, blob in whole_blobs(self.store, shards)
+            ]
             table = ConcatenationTable.from_blocks(tables)
         else:
             columns = list(map(tensors_as_lists, empty_table(self.schema).columns))
@@ -156,11 +162,12 @@ class Dataset:
         return TFRecordFeed(TFRecords(self.schema, rows, path), batch_size=batch_size, **options)
 
     def _stored_twin(self) -> Manifest | None:
-        """A stored version of this stage with the same files, in the same order."""
+        """A stored version of this stage with the same rows and files, in the same order."""
         own = self.manifest
         ids = self.store.versions(own.pipeline, own.stage, own.split)
         stored = filter(None, map(self.store.manifest, ids))
-        return next((each for each in stored if [*each.blobs()] == [*own.blobs()]), None)
+        alike = (each for each in stored if each.digest == own.digest)
+        return next((each for each in alike if [*each.blobs()] == [*own.blobs()]), None)
 
     def _require_room(self, blobs: Sequence[Blob], remedy: str) -> None:
         room, needed = self.store.files.room(), sum(blob.size for blob in set(blobs))

@@ -30,17 +30,26 @@ class Selection:
 
 @dataclass(frozen=True)
 class Part:
-    """A blob of columns. Each of `selections` picks from the rows that the one before left."""
+    """A blob of columns. Each of `selections` picks from the rows that the one before left.
+
+    `heading` is the digest of the names of the blob's columns, or empty if they are not known.
+    """
 
     blob: Blob
     selections: tuple[Selection, ...] = ()
+    heading: str = ""
+
+    @classmethod
+    def holding(cls, blob: Blob, names: Iterable[str]) -> Self:
+        return cls(blob, heading=digest_of(*names))
 
     def under(self, selection: Selection | None) -> "Part":
-        return Part(self.blob, (*self.selections, selection)) if selection else self
+        return replace(self, selections=(*self.selections, selection)) if selection else self
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(Blob(**data["blob"]), tuple(map(Selection.from_json, data["selections"])))
+        selections = tuple(map(Selection.from_json, data["selections"]))
+        return cls(Blob(**data["blob"]), selections, data.get("heading", ""))
 
 
 class Column(NamedTuple):
@@ -82,6 +91,11 @@ class Shard:
         """The one blob of a whole shard."""
         [part] = self.parts
         return part.blob
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether one blob is known to hold just these rows and columns, in this order."""
+        return not self.columns or self.parts == (Part.holding(self.parts[0].blob, self.columns),)
 
     def blobs(self) -> Iterator[Blob]:
         for part in self.parts:

@@ -129,7 +129,8 @@ class ShardWriter:
             if rows is not None:
                 taken = add_selection(self._store, rows, len(given.table))
         own = table.select([name for name in digests if name not in same])
-        parts = (Part(add_table(self._store, own)),) if own.num_columns else ()
+        names = own.schema.names
+        parts = (Part.holding(add_table(self._store, own), names),) if names else ()
         columns = {name: Column(None if name in same else 0, d) for name, d in digests.items()}
         digest = digest_of_columns(columns) if self._by_column else digest_table(table)
         return Shard(parts, digest, len(table), columns=columns, taken=taken)
