@@ -39,7 +39,7 @@ ray.get(ray.remote(lambda: None).remote())
 """
 WITH_DATASETS = """
 import sys, tempfile, datasets
-from tasks.transforms.text import Tokenize
+from shardline.transforms.text import Tokenize
 
 with tempfile.TemporaryDirectory() as cache:
     rows = datasets.Dataset.from_parquet("in/*.parquet", cache_dir=cache)

@@ -19,7 +19,7 @@ from benchmarks.text_job import BATCH_ROWS, CORES, ROWS, TextJob, check_same, te
 from shardline import open_dataset
 from shardline.cluster.local_ray import start_local
 from shardline.formats.arrow import read_arrow, write_arrow
-from tasks.transforms.text import Tokenize
+from shardline.transforms.text import Tokenize
 
 ReadBack = Callable[[], pa.Table]
 Side = Callable[[TextJob, str], ReadBack]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tasks.transforms.text import Batch, Tokenize
+from shardline.transforms.text import Batch, Tokenize
 
 
 class Tallied(Tokenize):

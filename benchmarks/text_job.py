@@ -20,7 +20,7 @@ import shardline
 from benchmarks import corpus
 from shardline.pipeline import Report
 from shardline.project import init_project
-from tasks.transforms.text import Tokenize
+from shardline.transforms.text import Tokenize
 
 ROWS = 400_000
 BATCH_ROWS = 1000
@@ -80,7 +80,7 @@ def text_job(rows: int, files: int) -> Iterator[TextJob]:
             pq.write_table(table.slice(number * size, size), job.root / f"in/{number:05}.parquet")
         stage = {
             "name": "tokenize",
-            "map": "tasks.transforms.text:Tokenize",
+            "map": "shardline.transforms.text:Tokenize",
             "files": {"tokenizer": job.tokenizer},
             "batch_size": BATCH_ROWS,
             "remove_columns": REMOVED,

@@ -10,13 +10,15 @@ source:
   splits:
     train: data/banking77/train.csv
     validation: data/banking77/test.csv
+  cuts: content
 
 stages:
   - name: labels
-    fit: tasks.transforms.text:LabelIds
+    fit: shardline.transforms.text:LabelIds
     args: {column: category}
+    reads: [category]
   - name: tokenize
-    map: tasks.transforms.text:Tokenize
+    map: shardline.transforms.text:Tokenize
     args: {max_length: 48}
     files: {tokenizer: "hf://google-bert/bert-base-uncased/tokenizer.json"}
     uses: [labels]

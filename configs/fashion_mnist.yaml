@@ -15,22 +15,25 @@ source:
         images: /usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz
         labels: /usr/share/datasets/fashion-mnist/t10k-labels-idx1-ubyte.gz
   shard_rows: 10000
+  cuts: content
 
 stages:
   - name: moments
-    fit: tasks.transforms.numeric:Moments
+    fit: shardline.transforms.numeric:Moments
     args: {column: image}
+    reads: [image]
     batch_format: numpy
   - name: normalize
-    map: tasks.transforms.numeric:normalize
+    map: shardline.transforms.numeric:normalize
     uses: [moments]
+    reads: [image]
     batch_format: numpy
 
 export: [tfrecord]
 
 feed:
   batch_size: 128
-  augment: {function: "tasks.transforms.images:shift_and_flip", args: {pixels: 1}}
+  augment: {function: "shardline.transforms.images:shift_and_flip", args: {pixels: 1}}
 
 train:
   model: tasks.models:small_convnet

@@ -5,18 +5,22 @@ source:
   splits:
     train: data/reviews/train/*.csv
     validation: data/reviews/validation.csv
+  cuts: content
 
 stages:
   - name: clean
     map: tasks.transforms.text:clean
+    reads: [text]
   - name: labels
-    fit: tasks.transforms.text:LabelIds
+    fit: shardline.transforms.text:LabelIds
     args: {column: sentiment}
+    reads: [sentiment]
   - name: vocabulary
-    fit: tasks.transforms.text:Vocabulary
+    fit: shardline.transforms.text:Vocabulary
     args: {size: 2000}
+    reads: [text]
   - name: tokenize
-    map: tasks.transforms.text:encode_words
+    map: shardline.transforms.text:encode_words
     args: {max_length: 32}
     uses: [vocabulary, labels]
     remove_columns: [text, sentiment]

@@ -16,6 +16,7 @@ from tests.s3 import s3, s3_prefix  # noqa: F401
 from tests.services import running_up
 
 SERVERS = {"ray_address", "prefect_url", "up", "s3"}
+SWAPPED = ("tasks", "shardline.transforms")  # what a run imports anew
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -92,9 +93,9 @@ def write():
 def restore_imports(monkeypatch):
     """Leaves the repository's own `tasks` package importable for the tests that follow."""
     monkeypatch.setattr(Importer, "_current", None)
-    before = {name: module for name, module in sys.modules.items() if name.startswith("tasks")}
+    before = {name: module for name, module in sys.modules.items() if name.startswith(SWAPPED)}
     yield
     sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, Importer)]
-    for name in [name for name in sys.modules if name.startswith("tasks")]:
+    for name in [name for name in sys.modules if name.startswith(SWAPPED)]:
         del sys.modules[name]
     sys.modules.update(before)

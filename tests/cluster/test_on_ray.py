@@ -53,7 +53,7 @@ def test_a_failure_names_the_place_and_keeps_finished_shards(project):
     assert 'steps.py", line 2, in f' in message
     assert message.endswith("ZeroDivisionError: division by zero")
     assert "site-packages" not in message
-    assert "shardline/execution" not in message
+    assert "src/shardline/" not in message
     assert ran(project.plan())["m"] < 6
 
 

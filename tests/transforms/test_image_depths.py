@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from shardline import StageError
-from tasks.transforms.images import decode
+from shardline.transforms.images import decode
 
 
 def saved(values, dtype, kind):
@@ -53,7 +53,7 @@ def test_a_cut_photo_is_named_by_its_file(project):
     for name, data in {"a": photo, "cut": photo[:-200], "z": photo}.items():
         (project.root / f"photos/cat/{name}.jpg").write_bytes(data)
     args = {"height": 1, "width": 2}
-    stage = {"name": "m", "map": "tasks.transforms.images:decode", "args": args}
+    stage = {"name": "m", "map": "shardline.transforms.images:decode", "args": args}
     project.init().configure(source={"splits": {"train": "photos"}}, stages=[stage])
     with pytest.raises(StageError, match=r"cat/cut\.jpg cannot be decoded: .*truncated"):
         project.materialize()

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from shardline import StageError
+from shardline.transforms.images import decode
+from shardline.transforms.sequences import pack, sliding_windows
 from tasks.sources import idx_images
-from tasks.transforms.images import decode
-from tasks.transforms.sequences import pack, sliding_windows
 
 documents = st.lists(st.lists(st.integers(1, 9), max_size=9), min_size=1, max_size=5)
 
@@ -63,7 +63,7 @@ def test_a_photo_is_turned_upright():
 def test_normalisation_is_exact_across_shards_and_for_large_close_values(project, shape):
     values = 1e9 + np.random.default_rng(0).normal(size=(50, *shape))
     rows = [{"x": x} for x in values.tolist()]
-    module, numpy = "tasks.transforms.numeric", {"batch_format": "numpy", "batch_size": 4}
+    module, numpy = "shardline.transforms.numeric", {"batch_format": "numpy", "batch_size": 4}
     stages = [
         {"name": "moments", "fit": f"{module}:Moments", "args": {"column": "x"}, **numpy},
         {"name": "scale", "map": f"{module}:normalize", "uses": ["moments"], **numpy},

@@ -3,7 +3,7 @@ import pytest
 from shardline import StageError
 from tests.projects import save_tokenizer
 
-TEXT = "tasks.transforms.text"
+TEXT = "shardline.transforms.text"
 
 
 @pytest.fixture

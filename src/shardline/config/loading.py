@@ -16,7 +16,7 @@ Model = TypeVar("Model", bound=Section)
 
 _PATTERNS = {
     NAME_PATTERN: "use up to 64 letters, digits, _ and -",
-    TARGET_PATTERN: "write it as module:name, as in tasks.transforms.text:Tokenize",
+    TARGET_PATTERN: "write it as module:name, as in shardline.transforms.text:Tokenize",
 }
 
 

@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 
 from shardline.errors import ConfigError, ShardlineError
 from shardline.lineage.folder import working_in
-from shardline.lineage.modules import Module, ProjectModules
+from shardline.lineage.modules import TRANSFORMS, Module, ProjectModules, top_package
 from shardline.lineage.reads import refuse
 from shardline.lineage.variables import LOG, VariableLog
 
@@ -86,9 +86,9 @@ class Importer:
                     previous._show()
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        top, root = name.partition(".")[0], self._modules.root
+        top, root = top_package(name), self._modules.root
         is_in_root = not path and ((root / top).is_dir() or (root / f"{top}.py").is_file())
-        if top not in self._shown and not is_in_root:
+        if top not in self._shown and not is_in_root and name != TRANSFORMS:
             return None
         module = self._modules.find(name)
         if module is None:
@@ -116,7 +116,9 @@ class Importer:
     def _import_statement(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> ModuleType:
-        if not level and not self._modules.find(name.partition(".")[0]):
+        if not level and TRANSFORMS in (f"{name}.{member}" for member in fromlist or ()):
+            self._import_statement(TRANSFORMS)
+        if not level and not self._modules.find(top_package(name)):
             return builtins.__import__(name, globals, locals, fromlist, level)
         with self._importing():
             return builtins.__import__(name, globals, locals, fromlist, level)
@@ -140,11 +142,14 @@ class Importer:
             sys.meta_path[:] = [self, *(f for f in sys.meta_path if f is not previous)]
             Importer._current = self
         if hidden:
+            prefixes = tuple(hidden)
             for name in list(sys.modules):
-                if name.partition(".")[0] in hidden:
+                if name.startswith(prefixes) and top_package(name) in hidden:
                     del sys.modules[name]
             sys.modules.update(self.imported)
             self._shown |= self._modules.packages
+            if TRANSFORMS in self.imported:
+                vars(sys.modules["shardline"])["transforms"] = self.imported[TRANSFORMS]
 
     def _describe(self, error: BaseException) -> str:
         frames = [

@@ -11,6 +11,14 @@ from shardline.errors import ConfigError
 from shardline.lineage.libraries import installed_location, is_importable, is_installed
 from shardline.lineage.syntax import ModuleSyntax
 
+TRANSFORMS = "shardline.transforms"
+_LIBRARY = Path(__file__).resolve().parents[1]
+
+
+def top_package(name: str) -> str:
+    """The package that a module counts with. The shipped transforms stand apart from the rest."""
+    return TRANSFORMS if f"{name}.".startswith(f"{TRANSFORMS}.") else name.partition(".")[0]
+
 
 @dataclass(frozen=True, eq=False)
 class Module:
@@ -47,7 +55,7 @@ class Module:
 
 
 class ProjectModules:
-    """The modules under a root, and those elsewhere that no installer gave a version."""
+    """The modules under a root, the shipped transforms, and others that have no version."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -60,12 +68,14 @@ class ProjectModules:
         if name not in self._by_name:
             module = self._by_name.setdefault(name, self._locate(name))
             if module:
-                self.packages.add(name.partition(".")[0])
+                self.packages.add(top_package(name))
                 self.by_file[str(module.path)] = module
         return self._by_name[name]
 
     def _locate(self, name: str) -> Module | None:
         parent_name, _, last = name.rpartition(".")
+        if name == TRANSFORMS:
+            return _read(name, _LIBRARY.parent, _LIBRARY / last)
         if parent_name:
             parent = self.find(parent_name)
             return (
@@ -93,7 +103,7 @@ def check_imports(modules: ProjectModules, module: Module, seen: set[Module]) ->
         for name, _, path in statement.imports:
             is_member = isinstance(statement.node, ast.ImportFrom) and name != "*"
             required = ".".join(path[:-1] if is_member else path)
-            is_project = modules.find(path[0])
+            is_project = modules.find(top_package(required))
             if not (modules.find(required) if is_project else is_importable(path[0])):
                 raise ConfigError(
                     f"{module.label}, line {statement.lines.start}: there is no module named "

@@ -4,7 +4,7 @@ import builtins
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from shardline.lineage.modules import Module, ProjectModules
+from shardline.lineage.modules import Module, ProjectModules, top_package
 from shardline.lineage.references import Dotted
 
 _SET_BY_IMPORT = {"__file__", "__name__", "__package__", "__path__", "__doc__", "__class__"}
@@ -40,8 +40,8 @@ class Resolver:
         return found or [Place(module, path)]
 
     def _absolute(self, path: Dotted, seen: frozenset[Place]) -> Iterator[Place]:
-        if module := self._modules.find(path[0]):
-            yield from self._attribute(module, path[1:], seen)
+        if module := self._modules.find(top_package(".".join(path))):
+            yield from self._attribute(module, path[module.name.count(".") + 1 :], seen)
         else:
             yield Place(None, path)
 

@@ -17,7 +17,7 @@ from shardline.errors import ConfigError
 from shardline.lineage.fingerprint import Fingerprint
 from shardline.lineage.importer import IMPORT_LOCK, Importer
 from shardline.lineage.libraries import is_importable, versions
-from shardline.lineage.modules import Module, ProjectModules, check_imports
+from shardline.lineage.modules import Module, ProjectModules, check_imports, top_package
 from shardline.lineage.outputs import find_outputs
 from shardline.lineage.reach import WAY_OUT, Reach
 from shardline.lineage.surroundings import (
@@ -174,7 +174,7 @@ class ProjectCode:
 
     def _find(self, name: str) -> Module | None:
         """The project module of this name, None for a library's, and an error for neither."""
-        module, top = self._modules.find(name), name.partition(".")[0]
+        module, top = self._modules.find(name), top_package(name)
         if module or top == "__main__" or (not self._modules.find(top) and is_importable(top)):
             return module
         parent_name, _, last = name.rpartition(".")

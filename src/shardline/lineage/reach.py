@@ -10,7 +10,7 @@ from types import FunctionType, ModuleType
 from shardline.digests import digest_bytes, digest_file, digest_of
 from shardline.errors import ConfigError
 from shardline.lineage.importer import Importer
-from shardline.lineage.modules import Module, ProjectModules
+from shardline.lineage.modules import TRANSFORMS, Module, ProjectModules, top_package
 from shardline.lineage.names import Place, Resolver
 from shardline.lineage.references import Dotted, Reference, absolute, imports
 from shardline.lineage.syntax import Effect, Statement, is_inert
@@ -149,7 +149,8 @@ class Reach:
 
     def _hash(self, computed: list[_Global]) -> None:
         self.import_all()  # any of them may add to a registry in another
-        bases = {self._modules.root, *(module.base for module in self.loaded)}
+        own = (module for module in self.loaded if top_package(module.name) != TRANSFORMS)
+        bases = {self._modules.root, *(module.base for module in own)}
         self._location = Location([str(base) for base in bases], self.strings)
         for module, name in computed:
             self._hashing = name

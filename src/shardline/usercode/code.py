@@ -25,6 +25,7 @@ from shardline.warning import warn
 
 T = TypeVar("T")
 _LIBRARY = str(Path(__file__).parents[1])
+_TRANSFORMS = str(Path(__file__).resolve().parents[1] / "transforms")
 
 
 @dataclass(frozen=True)
@@ -179,7 +180,8 @@ def user_traceback(error: BaseException) -> str:
     report.stack[:] = [
         frame
         for frame in report.stack
-        if not frame.filename.startswith(_LIBRARY) and "/tensorflow/python/" not in frame.filename
+        if frame.filename.startswith(_TRANSFORMS)
+        or not (frame.filename.startswith(_LIBRARY) or "/tensorflow/python/" in frame.filename)
     ]
     return "".join(report.format()).rstrip()
 
