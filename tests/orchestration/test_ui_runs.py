@@ -1,6 +1,7 @@
 """What runs leave in Prefect, read through its API."""
 
 import json
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -178,6 +179,51 @@ def test_a_task_with_retries_is_tried_again_and_warnings_are_shown(project, pref
     assert run.state()["type"] == "COMPLETED"
     [row] = json.loads(run.artifacts()["retried-warnings"])
     assert row["warning"].startswith("m: the split train is left with no rows")
+
+
+OWN_TASK = """
+from prefect import task
+
+@task
+def audit(run, step):
+    if len(open_dataset(run.pipeline.root / "pipeline.yaml", stage=step.name)) < MINIMUM:
+        raise ValueError("too few rows")
+"""
+
+
+@pytest.mark.parametrize(("minimum", "status"), [(1, 0), (9, 1)])
+def test_branches_form_a_graph_with_the_flows_own_task_in_it(project, prefect_url, minimum, status):
+    del project.init().data([{"v": 0}, {"v": 1}]).settings["source"]
+    stages = [
+        {"name": "some", "where": "v > 0", "from": "b"},
+        {"name": "all", "concat": ["a", "some"]},
+    ]
+    sources = {name: {"splits": {"train": "in/*"}} for name in "ab"}
+    project.configure(name=f"graph{minimum}", sources=sources, stages=stages)
+    own = "from shardline import open_dataset" + OWN_TASK.replace("MINIMUM", str(minimum))
+    project.edit("flows/preprocess.py", "@flow(", f"{own}\n@flow(")
+    added = """        if step.name == "some":
+                    futures.add(step, audit.submit(run, step, wait_for=futures["some"]))
+        return run.report()"""
+    project.edit("flows/preprocess.py", "return run.report()", added)
+    env = {"PREFECT_API_URL": prefect_url}
+    ended = project.cli("preprocess", project.config, env=env, status=status)
+
+    run = Seen(prefect_url, f"graph{minimum}")
+    tasks = wait_until(lambda: len(found := run.list("task_runs")) == 5 - status and found)
+    names = {task["id"]: re.sub(r".*: | \(train\)|-\w+$", "", task["name"]) for task in tasks}
+    edges = {
+        (names[before["id"]], names[task["id"]])
+        for task in tasks
+        for before in task["task_inputs"].get("wait_for", ())
+    }
+    first = {("b", "some"), ("some", "audit")}
+    if status:
+        assert edges == first
+        assert "too few rows" in ended.stderr
+    else:
+        assert edges == first | {("a", "all"), ("some", "all"), ("audit", "all")}
+        assert "Dropped by ` some `: 1" in run.artifacts()["graph1-dataset-train"]
 
 
 def test_a_run_with_the_embedded_server_is_whole_in_another(project, prefect_url):

@@ -74,10 +74,12 @@ def parse(text: str) -> Expression:
     if len(text) > MAX_CHARACTERS:
         raise ConfigError(f"the SQL is over {MAX_CHARACTERS:,} characters. Use a function.")
     bare, wrapped = _tree(f"SELECT {text}\n"), _tree(f"SELECT ({text}\n)")
-    if bare["error"]:
+    if bare["error"] and bare["error_type"] == "parser":
         raise ConfigError(f"{text!r} is not a SQL expression: {bare['error_message']}.")
     # Whatever is not an expression fails in brackets, and whatever closes them fails without.
-    nodes = [] if wrapped["error"] else bare["statements"][0]["node"]["select_list"]
+    nodes = (
+        [] if bare["error"] or wrapped["error"] else bare["statements"][0]["node"]["select_list"]
+    )
     if len(nodes) != 1:
         raise ConfigError(f"{text!r} must be one SQL expression, as in length(text) >= 200.")
     names: set[str] = set()
