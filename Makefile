@@ -8,7 +8,7 @@ run: $(INSTALLED)
 	$(BIN)/shardline run configs/quickstart.yaml
 
 quick: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not server"
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not server and not slow"
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup

@@ -1,6 +1,8 @@
 """One Ray cluster and one Prefect server for all tests, and a throwaway project for each."""
 
+import compileall
 import os
+import shutil
 import signal
 import sys
 import tempfile
@@ -8,23 +10,31 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 from shardline.lineage.importer import Importer
 from shardline.startup import collect_garbage_rarely
+from tests import selection
 from tests.projects import Project, write_files
 from tests.s3 import s3, s3_prefix  # noqa: F401
 from tests.services import running_up
 
-SERVERS = {"ray_address", "prefect_url", "up", "s3"}
+IN_MEMORY = Path("/dev/shm")
 SWAPPED = ("tasks", "shardline.transforms")  # what a run imports anew
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# Hypothesis would draw on the constants of whatever is imported by then. Searching for them takes
+# seconds, and a test's examples would depend on the tests before it.
+providers._get_local_constants = providers.Constants
 
 
 def pytest_configure(config):
     """Keeps tokens, caches and Prefect's database out of the real home folder."""
     collect_garbage_rarely()
+    compileall.compile_dir(config.rootpath / "src", quiet=2)  # or each process may compile it anew
+    if has_room_in_memory():
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", str(IN_MEMORY))
     # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     home = tempfile.TemporaryDirectory(prefix="shardline-home-")
@@ -42,12 +52,24 @@ def pytest_configure(config):
     )
 
 
+def has_room_in_memory():
+    """There, a store need not wait for the disk. The largest test writes over 2 GiB."""
+    return (
+        os.access(IN_MEMORY, os.W_OK)
+        and not os.statvfs(IN_MEMORY).f_flag & os.ST_NOEXEC
+        and shutil.disk_usage(IN_MEMORY).free > 8 << 30
+    )
+
+
+def pytest_ignore_collect(collection_path, config):
+    return selection.is_left_out(collection_path, config) or None
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """`make test` runs three groups at once: two of equal length, and one that mostly waits."""
     for item in items:
-        if SERVERS.intersection(item.fixturenames) or item.path.parent.name == "orchestration":
-            item.add_marker(pytest.mark.server)
+        selection.mark(item)
         if not item.get_closest_marker("xdist_group"):
             is_heavy = item.path.parent.name in ("orchestration", "training")
             item.add_marker(pytest.mark.xdist_group("services" if is_heavy else "library"))

@@ -10,6 +10,9 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 import shardline
 from shardline.project import init_project
+from tests.forking import run_forked
+
+NEED_NO_SERVER = {"gc", "init", "plan", "preview", "show", "verify"}
 
 
 def write_files(root, files):
@@ -120,7 +123,15 @@ class Project:
             **options,
         )
 
+    def forked(self, *arguments, env=None, status=0):
+        done = run_forked(list(map(str, arguments)), self.root, os.environ | (env or {}))
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
     def cli(self, *arguments, env=None, status=0):
+        """A variable may be one that counts only at start-up, so `env` takes a new process."""
+        if arguments[0] in NEED_NO_SERVER and not env:
+            return self.forked(*arguments, status=status)
         with self.start(*arguments, env=env) as process:
             try:
                 out, err = process.communicate(timeout=300)

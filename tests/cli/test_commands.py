@@ -73,12 +73,13 @@ def test_a_failing_function_gives_its_own_traceback_and_no_more(project, prefect
     ],
 )
 def test_a_bad_call_is_refused_before_any_server_starts(project, arguments, message):
-    result = project.init().cli("run", *arguments, env={"PYTHONPROFILEIMPORTTIME": "1"}, status=2)
+    result = project.init().forked("run", *arguments, status=2)
     assert message in result.stderr
     assert "Traceback" not in result.stderr
-    assert not imported(result) & HEAVY
+    assert not result.imported & HEAVY
 
 
+@pytest.mark.slow
 def test_a_prefect_server_that_does_not_answer_is_named(project):
 
     with socket.socket() as closed:

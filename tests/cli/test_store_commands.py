@@ -38,14 +38,13 @@ def built(project):
 
 
 def test_show_prints_data_briefly_and_as_text(built):
-    done = built.cli("show", built.config, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    done = built.cli("show", built.config)
     assert r"[red]\u001b[2J\x9b:smile:" in done.stdout
     for part in ("<uint8 tensor 4×3>", "1 row set aside", "ValueError: zero", "in/000.jsonl"):
         assert part in done.stdout
     assert len(done.stdout) < 2000
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "pyarrow" in imported
-    assert imported.isdisjoint({"tensorflow", "prefect", "ray"})
+    assert "pyarrow" in done.imported
+    assert done.imported.isdisjoint({"tensorflow", "prefect", "ray"})
 
 
 def test_show_takes_a_manifest(built):

@@ -19,6 +19,10 @@ from tests.docs.pages import PAGES, Block, commands
 
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 VARYING = re.compile(r"\d+\.\d s\b|─+")  # a table's times, and the rule whose length they set
+SIGNS = [
+    (pytest.mark.server, r"\$ .*shardline (run|preprocess|train)\b"),
+    (pytest.mark.slow, r"keras|torch|train=True"),
+]
 
 
 class Reader:
@@ -120,8 +124,13 @@ def reader(project, request, monkeypatch):
     return Reader(server)
 
 
+def with_marks(page):
+    code = "".join(block.text for block in page.blocks() if block.runs)
+    return pytest.param(page, marks=[mark for mark, sign in SIGNS if re.search(sign, code)])
+
+
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.blocks("python", "pycon", "console")], ids=str
+    "page", [with_marks(p) for p in PAGES if p.blocks("python", "pycon", "console")], ids=str
 )
 def test_the_examples_run_and_give_what_the_page_shows(page, reader):
     if any("torch" in block.text for block in page.blocks("python") if block.runs):

@@ -8,16 +8,22 @@ import tensorflow as tf
 
 import shardline
 from shardline import ConfigError, Dataset, StaleError
-from tests.projects import ran, reasons
+from tests.projects import Project, ran, reasons
 
 
-@pytest.fixture
-def quickstart(project):
-    project.init()
+@pytest.fixture(scope="module")
+def built_once(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("quickstart")).init()
     project.config.write_text(
         (project.root / "configs/quickstart.yaml").read_text() + "cluster: inline"
     )
     project.materialize()
+    return project
+
+
+@pytest.fixture
+def quickstart(project, built_once):
+    shutil.copytree(built_once.root, project.root, dirs_exist_ok=True)
     return project
 
 

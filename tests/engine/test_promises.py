@@ -158,6 +158,7 @@ def test_one_file_more_than_a_hundred_costs_one_shard(project):
     assert (stage.shards_run, stage.shards_reused) == (1, 100)
 
 
+@pytest.mark.slow
 def test_an_edit_with_the_same_output_stops_at_its_stage(project):
     project.init()
     text = (project.root / "configs/quickstart.yaml").read_text()

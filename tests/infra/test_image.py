@@ -107,12 +107,14 @@ def test_the_store_the_data_and_secrets_stay_out_of_a_build(new_project, write, 
     assert sent == {"infra/Dockerfile", "infra/install.sh", "prefect.yaml", "dist/a.whl"}
 
 
+@pytest.mark.slow
 def test_a_checkout_installs_itself(tmp_path):
     done = install(ROOT, "", tmp_path)
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "site/shardline/cli/__init__.py").is_file()
 
 
+@pytest.mark.slow
 def test_a_new_project_installs_a_wheel(new_project, tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(
         directory=str(new_project / "dist"), versions=["standard"]

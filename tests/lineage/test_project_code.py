@@ -67,6 +67,7 @@ def test_a_path_spelt_in_the_source_is_the_same_in_a_shipped_copy(tmp_path, writ
     assert here.fingerprint("tasks.s:f") == there.fingerprint("tasks.s:f")
 
 
+@pytest.mark.slow
 def test_a_torch_tensor_counts_by_its_elements(tmp_path, write):
     pytest.importorskip("torch")
     source = "import torch\nX = torch.tensor([[int(open('n').read()), 0]]).T\ndef f(): return X"

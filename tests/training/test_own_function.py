@@ -72,6 +72,7 @@ def test_what_cannot_work_is_an_error_and_no_hang(project, ray_address, override
         project.materialize({"cluster": ray_address} | overrides, train=True)
 
 
+@pytest.mark.server
 def test_each_worker_gets_a_gpu_of_its_own_when_the_cluster_has_them(project):
     """Ray's GPUs are logical, so this needs none. It does need a cluster of its own."""
     project.map(

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from shardline.api.verify import verify
 from shardline.errors import StoreError
 from shardline.store import VALUE
 
@@ -24,8 +25,7 @@ def test_a_damaged_input_stops_the_stage_until_it_is_repaired(project):
     project.edit("steps.py", "lower", "upper")
     with pytest.raises(StoreError, match=rf"{shard.name} is damaged.*verify CONFIG --repair"):
         project.materialize()
-    with project.start("verify", project.config, "--repair") as repair:
-        repair.communicate()
+    verify(project.config, repair=True)
     assert project.rows() == [{"text": "ABC"}, {"text": "DEF"}]
 
 
@@ -71,9 +71,12 @@ def test_stages_do_not_share_a_modules_state(project):
         "from random import random as r\ndef f(b): return {'r': [r()]}",
         "class f:\n  def __init__(s): s.r = np.random.default_rng(0)\n"
         "  def __call__(s, b): return {'r': s.r.random(1)}",
-        "import torch\ndef f(b): return {'r': torch.rand(1)}",
-        "import torch\nclass f:\n  def __init__(s): s.g = torch.Generator().manual_seed(0)\n"
-        "  def __call__(s, b): return {'r': torch.rand(1, generator=s.g)}",
+        pytest.param("import torch\ndef f(b): return {'r': torch.rand(1)}", marks=pytest.mark.slow),
+        pytest.param(
+            "import torch\nclass f:\n  def __init__(s): s.g = torch.Generator().manual_seed(0)\n"
+            "  def __call__(s, b): return {'r': torch.rand(1, generator=s.g)}",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_random_numbers_do_not_depend_on_the_shards_before(project, code):

@@ -161,6 +161,7 @@ def test_numpy_and_arrow_batches_are_views_of_the_shard(project):
     np.testing.assert_array_equal(result["half"].chunk(0).to_numpy_ndarray(), images[:, ::2])
 
 
+@pytest.mark.slow
 def test_a_tokenizers_batch_encoding_is_a_result(project):
     save_tokenizer(project.root / "t.json", ["a", "b"])
     code = """
@@ -175,6 +176,7 @@ def test_a_tokenizers_batch_encoding_is_a_result(project):
     assert (row["input_ids"], row["attention_mask"]) == ([3, 2], [1, 1])
 
 
+@pytest.mark.slow
 def test_a_column_may_pass_two_gigabytes_in_one_batch(project):
     project.data([{"v": v} for v in range(34)])
     project.map("def f(b): return {'blob': [bytes(1 << 26)] * len(b['v'])}")

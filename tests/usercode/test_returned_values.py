@@ -247,6 +247,7 @@ def test_a_value_that_would_change_is_refused_with_what_to_do(way, value, advice
         stored(way, lambda _: value)
 
 
+@pytest.mark.slow
 def test_torch_tensors_are_stored_whatever_their_type():
     torch = pytest.importorskip("torch")
     buffer, weight = torch.zeros(1), torch.ones(1, requires_grad=True)

@@ -1,0 +1,37 @@
+"""Which tests `make quick` leaves out, besides those that carry a marker themselves."""
+
+import pytest
+
+SERVER_FIXTURES = {"ray_address", "prefect_url", "up", "s3"}
+
+# By the start of a test's id. A file or folder that is named whole is not even imported.
+MARKED = {
+    "server": ("tests/orchestration/", "tests/cli/test_embedded.py"),
+    "slow": (
+        "tests/training/test_training.py",
+        "tests/feed/test_tfrecord_feed.py",
+        "tests/feed/test_torch_adapter.py",
+        "tests/feed/test_prefetch.py::test_the_interpreter_exits_cleanly_in_mid_epoch[iter",
+        "tests/feed/test_ranks.py::test_real_launchers",
+        "tests/sources/test_huggingface.py::test_a_dataset_by_name_follows_its_branch",
+        "tests/engine/test_any_history.py",
+    ),
+}
+
+
+def mark(item):
+    if SERVER_FIXTURES.intersection(item.fixturenames):
+        item.add_marker(pytest.mark.server)
+    for marker, starts in MARKED.items():
+        if item.nodeid.startswith(starts):
+            item.add_marker(marker)
+
+
+def is_left_out(path, config):
+    if config.option.markexpr != "not server and not slow":
+        return False
+    return any(
+        path.is_relative_to(config.rootpath / start)
+        for starts in MARKED.values()
+        for start in starts
+    )
