@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from shardline.errors import ConfigError, StoreError
 from shardline.feed import Feed, Shards
+from shardline.feed.gather.columns import names_read
 from shardline.feed.gather.stored import StoredShards
 from shardline.feed.tf.tfrecord import TFRecordFeed, TFRecords
 from shardline.formats.huggingface import mapped_table, tensors_as_lists
@@ -134,7 +135,8 @@ class Dataset:
 
     def feed(self, batch_size: int = 128, **options: Any) -> Feed:
         """Shuffled, padded, prefetched batches. `Feed` describes the options."""
-        shards = self.manifest.shards
+        names = names_read(self.schema, options.get("columns"), options.get("bucket_by"))
+        shards = [shard.only(names) for shard in self.manifest.shards]
         rows = [shard.rows for shard in shards]
         stored = StoredShards(self.store, shards)
         if self.store.files.room() is None and options.get("shuffle") is False:
@@ -189,5 +191,5 @@ class Dataset:
 
 
 def _largest(shards: Sequence[Shard], count: int) -> list[Blob]:
-    largest = sorted(shards, key=lambda shard: -shard.size)[:count]
+    largest = sorted(shards, key=lambda shard: -sum(blob.size for blob in {*shard.blobs()}))[:count]
     return [blob for shard in largest for blob in shard.blobs()]

@@ -23,14 +23,24 @@ def read_shard(store: Store, shard: Shard, names: Iterable[str] | None = None) -
         table = read_blob(store, shard.blob)
         return table if names is None else table.select(list(names))
     wanted = list(shard.columns if names is None else names)
-    held: dict[Part, list[str]] = {}
-    for name in wanted:
-        held.setdefault(shard.place(name)[0], []).append(name)
     columns: dict[str, pa.ChunkedArray] = {}
-    for part, own in held.items():
-        table = take(read_blob(store, part.blob).select(own), row_numbers(store, part.selections))
-        columns.update(zip(own, table.columns, strict=True))
+    for table, rows in read_parts(store, shard, wanted):
+        columns.update(zip(table.schema.names, take(table, rows).columns, strict=True))
     return pa.table({name: columns[name] for name in wanted})
+
+
+def read_parts(
+    store: Store, shard: Shard, names: Iterable[str]
+) -> list[tuple[pa.Table, RowNumbers | None]]:
+    """These columns as they lie in their blobs, with the rows of each that are the shard's."""
+    held: dict[Part, list[str]] = {}
+    for name in names:
+        held.setdefault(shard.place(name)[0], []).append(name)
+    rows = {each: row_numbers(store, each) for each in {part.selections for part in held}}
+    return [
+        (read_blob(store, part.blob).select(own), rows[part.selections])
+        for part, own in held.items()
+    ]
 
 
 def read_dropped(store: Store, output: Output) -> Iterator[pa.Table]:

@@ -106,6 +106,11 @@ def measurable(schema: pa.Schema, name: str) -> Column:
     return column
 
 
+def names_read(schema: pa.Schema, names: Sequence[str] | None, bucket_by: str | None) -> list[str]:
+    """The columns that a feed with these options reads. Unknown names are the feed's to refuse."""
+    return [name for name in schema.names if names is None or name in names or name == bucket_by]
+
+
 def with_added(columns: list[Column], *, masks: bool, valid: bool) -> list[Column]:
     """All that a batch holds: `columns`, and those that the feed adds."""
     added = [(column.mask, "masks=True") for column in columns if masks and column.ragged]

@@ -8,9 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.errors import DataError
+from shardline.feed.gather import memory
 from shardline.feed.gather.columns import MEND_NULLS, Column
-from shardline.feed.gather.shards import Shards, load_arrays
+from shardline.feed.gather.shards import Picked, Shards, load_columns
 from shardline.feed.order.schedule import Indices
+from shardline.formats.arrays import selectable
 
 MAX_MAPPED = 16_384  # a quarter of the memory maps that Linux allows a process
 
@@ -21,6 +23,8 @@ class Buffers(NamedTuple):
     An address is 0 where the column has no such buffer.
     """
 
+    rows: Any  # how many there are, selected or not
+    selection: Any  # the numbers of the shard's rows among them, of 4 bytes each
     list_offsets: Any
     list_offset_size: Any  # 4 or 8 bytes
     scalars: Any  # how many there are
@@ -36,9 +40,9 @@ class Located:
     """Rows of a dataset. The addresses in `buffers` hold for as long as this object lives."""
 
     shard_of: Indices
-    within_shard: Indices
+    within_array: Mapping[str, Indices]  # by column
     buffers: Mapping[str, Buffers]  # by column
-    arrays: Mapping[int, Mapping[str, pa.Array]]  # by shard and column
+    arrays: Mapping[int, Mapping[str, Picked]]  # by shard and column
 
 
 class Locator:
@@ -57,13 +61,14 @@ class Locator:
     def locate(self, rows: Indices) -> Located:
         shard_of = self._shard_of(rows)
         mapped = self._map(shard_of)
-        return Located(shard_of, rows - self._starts[shard_of], mapped.buffers, mapped.arrays)
+        within_array = _selected(mapped.buffers, shard_of, rows - self._starts[shard_of])
+        return Located(shard_of, within_array, mapped.buffers, mapped.arrays)
 
     def row_bytes(self, rows: Indices) -> float:
         """The size of a row, estimated from the shards that hold `rows`."""
         shard_of = self._shard_of(rows)
-        sizes = sum(b.data_size[shard_of] for b in self._map(shard_of).buffers.values())
-        return float(np.mean(sizes / (self._starts[shard_of + 1] - self._starts[shard_of])))
+        buffers = self._map(shard_of).buffers.values()
+        return float(np.mean(sum(b.data_size[shard_of] / b.rows[shard_of] for b in buffers)))
 
     def _shard_of(self, rows: Indices) -> Indices:
         return np.searchsorted(self._starts, rows, side="right") - 1
@@ -71,7 +76,7 @@ class Locator:
     def _map(self, shard_of: Indices) -> "_Mapped":
         mapped = self._mapped
         missing = np.unique(shard_of[~mapped.present[shard_of]])
-        if len(missing) and len(mapped.arrays) + len(missing) > MAX_MAPPED:
+        if len(missing) and (len(mapped.arrays) + len(missing)) * mapped.parts > MAX_MAPPED:
             # Start afresh and evict nothing: another thread may be reading from the old maps.
             mapped = self._mapped = _Mapped(self._shards, self._columns)
             missing = np.unique(shard_of)
@@ -89,49 +94,89 @@ class _Mapped:
         shape = (len(Buffers._fields), len(shards.rows))
         self.buffers = {column.name: Buffers(*np.zeros(shape, np.int64)) for column in columns}
         self.present = np.zeros(len(shards.rows), bool)
-        self.arrays: dict[int, dict[str, pa.Array]] = {}
+        self.arrays: dict[int, dict[str, Picked]] = {}
+        self.parts = 1  # the most files that one shard has mapped
 
     def add(self, index: int) -> None:
-        names = [column.name for column in self._columns]
-        loaded = dict(zip(names, load_arrays(self._shards, index, self._columns), strict=True))
         # Threads that race to one shard all adopt the first one's arrays.
-        arrays = self.arrays.setdefault(index, loaded)
+        arrays = self.arrays.setdefault(index, load_columns(self._shards, index, self._columns))
+        self.parts = max(self.parts, len({picked.part for picked in arrays.values()}))
         for column in self._columns:
-            found = _buffers_of(column, arrays[column.name], index)
+            _refuse_nulls(column, arrays[column.name], index)
+            found = _buffers_of(column, arrays[column.name])
             for by_shard, value in zip(self.buffers[column.name], found, strict=True):
                 by_shard[index] = value
         self.present[index] = True
 
 
-def _buffers_of(column: Column, array: pa.Array, index: int) -> Buffers:
-    def refuse_nulls(level: pa.Array) -> None:
-        if level.null_count:
-            raise DataError(
-                f"column {column.name!r} has nulls in shard {index}, and a batch cannot hold them. "
-                + MEND_NULLS
-            )
+def _selected(
+    buffers: Mapping[str, Buffers], shard_of: Indices, within_shard: Indices
+) -> dict[str, Indices]:
+    """Each row's number in its column's array. Columns under the same selections share them."""
+    found = {}
+    known: dict[bytes, Indices] = {}
+    for name, own in buffers.items():
+        if not own.selection.any():
+            found[name] = within_shard
+            continue
+        if (key := own.selection.tobytes()) not in known:
+            addresses = own.selection[shard_of]
+            some = slice(None) if addresses.all() else addresses != 0
+            known[key] = rows = within_shard.copy()
+            rows[some] = memory.read(addresses[some] + 4 * within_shard[some], np.int32)
+        found[name] = known[key]
+    return found
 
+
+def _refuse_nulls(column: Column, picked: Picked, index: int) -> None:
+    """Only the selected rows count. They are copied for a moment, if the array has any null."""
+
+    def has_nulls(array: pa.Array) -> bool:
+        *outer, scalars = _levels(column, array)
+        levels = outer if column.holds_strings else [*outer, scalars]
+        return any(level.null_count for level in levels)
+
+    array, rows, _ = picked
+    if column.opaque or not has_nulls(array):
+        return
+    if rows is None or has_nulls(selectable(array).take(rows)):
+        raise DataError(
+            f"column {column.name!r} has nulls in shard {index}, and a batch cannot hold them. "
+            + MEND_NULLS
+        )
+
+
+def _levels(column: Column, array: pa.Array) -> list[pa.Array]:
+    """The array and those within it, down to its scalars. A null keeps its place in each."""
+    levels = [array, array.values] if column.ragged else [array]
+    while (last := levels[-1]).type != column.scalar:
+        if isinstance(last, pa.ExtensionArray):
+            levels.append(last.storage)
+        else:
+            size = last.type.list_size
+            levels.append(last.values.slice(last.offset * size, len(last) * size))
+    return levels
+
+
+def _buffers_of(column: Column, picked: Picked) -> Buffers:
+    array, rows, _ = picked
+    selection = 0 if rows is None else rows.ctypes.data
     if column.opaque:  # never read by address
-        return Buffers(0, 0, 0, 0, 0, 0, 0, data_size=array.nbytes)
+        return Buffers(len(array), selection, 0, 0, 0, 0, 0, 0, 0, data_size=array.nbytes)
     list_offsets = list_offset_size = 0
     if column.ragged:
-        refuse_nulls(array)
         list_offset_size = 8 if pa.types.is_large_list(array.type) else 4
         list_offsets = array.buffers()[1].address + array.offset * list_offset_size
-        array = array.values
-    while array.type != column.scalar:
-        refuse_nulls(array)
-        array = array.storage if isinstance(array, pa.ExtensionArray) else array.flatten()
-    if not column.holds_strings:
-        refuse_nulls(array)
-
-    validity, *_, data = buffers = array.buffers()
+    scalars = _levels(column, array)[-1]
+    validity, *_, data = buffers = scalars.buffers()
     return Buffers(
+        len(array),
+        selection,
         list_offsets,
         list_offset_size,
-        scalars=len(array),
-        first_scalar=array.offset,
-        validity=validity.address if array.null_count else 0,
+        scalars=len(scalars),
+        first_scalar=scalars.offset,
+        validity=validity.address if scalars.null_count else 0,
         string_offsets=buffers[1].address if column.holds_strings and buffers[1] else 0,
         data=data.address if data else 0,
         data_size=data.size if data else 0,

@@ -42,12 +42,13 @@ def split(rows: NDArray[Any] | list[Any], batch_size: int) -> list[Any]:
 
 
 def _unpadded(rows: Located, column: Column) -> NDArray[Any] | list[Any]:
+    index = rows.within_array[column.name]
     if column.opaque:
-        places = zip(rows.shard_of.tolist(), rows.within_shard.tolist(), strict=True)
-        return [rows.arrays[shard][column.name][index].as_py() for shard, index in places]
+        places = zip(rows.shard_of.tolist(), index.tolist(), strict=True)
+        return [rows.arrays[shard][column.name].array[row].as_py() for shard, row in places]
     if not column.ragged:
-        ones = np.ones_like(rows.within_shard)
-        return values.items(rows, column, rows.within_shard, ones, ones)
+        ones = np.ones_like(index)
+        return values.items(rows, column, index, ones, ones)
     starts, lengths = values.list_spans(rows, column)
     items = values.items(rows, column, starts, lengths, lengths)
     return [items[start:end] for start, end in pairwise([0, *np.cumsum(lengths).tolist()])]

@@ -2,12 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from shardline.errors import StoreError
 from shardline.feed.gather.columns import Column
 from shardline.feed.order.schedule import Indices
+
+Parts = Sequence[tuple[pa.Table, Indices | None]]
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,9 @@ class Shards:
     one record batch. The feed keeps the table, so it should hold no open file. `load` is called
     from background threads. `digest` identifies the data.
 
+    In place of one table, `load` may give a list of `(table, rows)` that has the feed's columns
+    among its tables. `rows` are the numbers of those rows that make up the shard, or None for all.
+
     `expect(indices)` announces the shards that a pass needs now and next, in that order, so that a
     cache can fetch them ahead. With `shards_at_once` the pass has let go of all others by then.
     `load` may block; `expect` should not.
@@ -25,31 +33,64 @@ class Shards:
 
     schema: pa.Schema
     rows: Sequence[int]
-    load: Callable[[int], pa.Table]
+    load: Callable[[int], pa.Table | Parts]
     digest: str
     expect: Callable[[Sequence[int]], None] | None = None
 
 
-def load_arrays(shards: Shards, index: int, columns: Sequence[Column]) -> list[pa.Array]:
+class Picked(NamedTuple):
+    """A shard's column: `rows` of `array`, in any order and perhaps repeated, or else all of it."""
+
+    array: pa.Array
+    rows: NDArray[np.int32] | None
+    part: int
+
+
+def load_columns(shards: Shards, index: int, columns: Sequence[Column]) -> dict[str, Picked]:
     """`columns` of shard `index`, checked as far as reading them by address requires."""
-    table = shards.load(index)
-    try:
-        table.validate()
-    except pa.ArrowInvalid as error:
-        raise StoreError(f"shard {index} is damaged ({error}). Build the data again.") from None
-    if len(table) != shards.rows[index] or not table.schema.equals(shards.schema):
-        raise StoreError(
-            f"shard {index} should hold {shards.rows[index]} rows of {_brief(shards.schema)}, but "
-            f"holds {len(table)} of {_brief(table.schema)}. Build the data again."
-        )
-    chunks = [table[column.name] for column in columns]
-    return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in chunks]
+    loaded = shards.load(index)
+    names, picked = {column.name for column in columns}, {}
+    narrowed: dict[int, NDArray[np.int32]] = {}  # parts under one selection go on sharing it
+    is_whole = isinstance(loaded, pa.Table)
+    for part, (table, rows) in enumerate([(loaded, None)] if is_whole else loaded):
+        _check(shards, index, table, rows, is_whole=is_whole)
+        own = None if rows is None else narrowed.setdefault(id(rows), rows.astype(np.int32))
+        for name in names.intersection(table.schema.names):
+            chunks = table[name]
+            array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+            picked[name] = Picked(array, own, part)
+    if lacking := names - picked.keys():
+        raise StoreError(f"shard {index} lacks the column {min(lacking)!r}. Build the data again.")
+    return picked
 
 
 def check_spans(column: Column, starts: Indices, counts: Indices, limits: Indices) -> None:
     """Offsets come from a file, and must not lead a read outside of their buffer."""
     if ((starts < 0) | (counts < 0) | (counts > limits - starts)).any():
         raise StoreError(f"a shard is damaged in column {column.name!r}. Build the data again.")
+
+
+def _check(
+    shards: Shards, index: int, table: pa.Table, rows: Indices | None, *, is_whole: bool
+) -> None:
+    try:
+        table.validate()
+    except pa.ArrowInvalid as error:
+        raise StoreError(f"shard {index} is damaged ({error}). Build the data again.") from None
+    if rows is not None and len(rows) and not 0 <= rows.min() <= rows.max() < len(table):
+        raise StoreError(f"shard {index} selects rows that it lacks. Build the data again.")
+    count, schema = len(table if rows is None else rows), shards.schema
+    fits = table.schema.equals(schema) if is_whole else all(_has(schema, f) for f in table.schema)
+    if count != shards.rows[index] or not fits:
+        raise StoreError(
+            f"shard {index} should hold {shards.rows[index]} rows of {_brief(schema)}, but "
+            f"holds {count} of {_brief(table.schema)}. Build the data again."
+        )
+
+
+def _has(schema: pa.Schema, field: pa.Field) -> bool:
+    place = schema.get_field_index(field.name)
+    return place >= 0 and schema.field(place).type == field.type
 
 
 def _brief(schema: pa.Schema) -> str:

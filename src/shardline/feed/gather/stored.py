@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import pyarrow as pa
-
+from shardline.feed.gather.shards import Parts
 from shardline.store import Shard, Store
 from shardline.store.read_ahead import FETCHERS, ReadAhead
-from shardline.tables import read_shard
+from shardline.tables.reading import read_parts
 
 # tf.data opens these by name, and nothing tells when it is done. So they stay in the cache.
 _given_to_tensorflow: set[Path] = set()
@@ -24,10 +23,12 @@ class StoredShards:
     def expect(self, indices: Sequence[int]) -> None:
         self._ahead.expect([blob for index in indices for blob in self._shards[index].blobs()])
 
-    def load(self, index: int) -> pa.Table:
-        return read_shard(self._store, self._shards[index])
+    def load(self, index: int) -> Parts:
+        """Of a shard that lists its columns. No row is copied."""
+        shard = self._shards[index]
+        return read_parts(self._store, shard, shard.columns)
 
-    def load_in_order(self, index: int) -> pa.Table:
+    def load_in_order(self, index: int) -> Parts:
         """For a reader that wants the following shards next, and may never want the rest."""
         self.expect(range(len(self._shards))[index + 1 : index + 1 + FETCHERS])
         return self.load(index)

@@ -18,7 +18,8 @@ def list_spans(rows: Located, column: Column) -> tuple[Indices, Indices]:
     """The first item of each row's list, and its number of items."""
     buffers, shards, size = rows.buffers[column.name], rows.shard_of, column.item_size
     offset_size = int(buffers.list_offset_size[shards[0]])
-    starts, lengths = _spans(buffers.list_offsets[shards], offset_size, rows.within_shard)
+    index = rows.within_array[column.name]
+    starts, lengths = _spans(buffers.list_offsets[shards], offset_size, index)
     check_spans(column, starts * size, lengths * size, buffers.scalars[shards])
     return starts, lengths
 
@@ -28,7 +29,7 @@ def row_lengths(rows: Located, column: Column) -> Indices:
     if column.ragged:
         return list_spans(rows, column)[1]
     buffers, shards = rows.buffers[column.name], rows.shard_of
-    index = rows.within_shard + buffers.first_scalar[shards]
+    index = rows.within_array[column.name] + buffers.first_scalar[shards]
     return _string_spans(column, buffers, shards, index)[1]
 
 

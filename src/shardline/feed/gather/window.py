@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from shardline.feed.gather.columns import Column
 from shardline.feed.gather.locator import Locator
-from shardline.feed.gather.shards import Shards, check_spans, load_arrays
+from shardline.feed.gather.shards import Picked, Shards, check_spans, load_columns
 from shardline.feed.order.schedule import Indices
 from shardline.formats.schema import is_bytes, is_list, is_text
 
@@ -44,25 +44,28 @@ def copy_rows(
 
 
 def _take(shards: Shards, index: int, columns: Sequence[Column], rows: Indices) -> list[pa.Array]:
-    arrays = load_arrays(shards, index, columns)
-    for column, array in zip(columns, arrays, strict=True):
-        kind = array.type
-        if is_list(kind) or is_text(kind) or is_bytes(kind):
-            width = 8 if any(is_large(kind) for is_large in _LARGE) else 4
-            offsets = np.frombuffer(
-                array.buffers()[1], f"i{width}", len(array) + 1, array.offset * width
-            )
-            check_spans(column, offsets[rows], offsets[rows + 1] - offsets[rows], offsets[-1])
+    loaded = load_columns(shards, index, columns)
+    return [_copy(column, loaded[column.name], rows) for column in columns]
+
+
+def _copy(column: Column, picked: Picked, wanted: Indices) -> pa.Array:
+    array, kind = picked.array, picked.array.type
+    rows = wanted if picked.rows is None else picked.rows[wanted].astype(np.int64)
+    if is_list(kind) or is_text(kind) or is_bytes(kind):
+        width = 8 if any(is_large(kind) for is_large in _LARGE) else 4
+        offsets = np.frombuffer(
+            array.buffers()[1], f"i{width}", len(array) + 1, array.offset * width
+        )
+        check_spans(column, offsets[rows], offsets[rows + 1] - offsets[rows], offsets[-1])
     firsts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
-    runs = np.column_stack([rows[firsts], np.diff(firsts, append=len(rows))]).tolist()
-    return [_copy(array, rows, runs) for array in arrays]
-
-
-def _copy(array: pa.Array, rows: Indices, runs: list[list[int]]) -> pa.Array:
-    """`rows` of `array`, which `runs` gives again as (first, count)."""
-    item = array.type.value_type if is_list(array.type) else array.type
-    # Arrow's `take` reads the wrong values from a slice of nested fixed-size lists.
-    flat = item.num_fields == 0 and not isinstance(item, pa.BaseExtensionType)
-    if flat and array.nbytes / len(array) * len(rows) / len(runs) < _LONG_RUN:
+    if _is_flat(kind) and array.nbytes / len(array) * len(rows) / len(firsts) < _LONG_RUN:
         return array.take(rows)
+    runs = np.column_stack([rows[firsts], np.diff(firsts, append=len(rows))]).tolist()
     return pa.concat_arrays([array.slice(*run) for run in runs])
+
+
+def _is_flat(kind: pa.DataType) -> bool:
+    """Arrow's `take` reads the wrong values from a slice of nested fixed-size lists."""
+    kind = getattr(kind, "storage_type", kind)
+    item = kind.value_type if is_list(kind) or pa.types.is_fixed_size_list(kind) else kind
+    return item.num_fields == 0 and not isinstance(item, pa.BaseExtensionType)
