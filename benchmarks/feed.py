@@ -1,6 +1,7 @@
 """Shuffled, padded NumPy batches of 128 real rows, from 64 shards in the page cache.
 
 Each side is first checked to give every row once. `feed_peers.py` says how the peers are set up.
+The feed is also compared with itself, on the same rows in two blobs and behind a filter.
 """
 
 import tempfile
@@ -9,17 +10,27 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import feed_peers as peers
-from benchmarks.feed_rows import BATCH, KINDS, check_epoch, drain, real_rows, write_shards
+from benchmarks.feed_rows import (
+    BATCH,
+    KINDS,
+    check_epoch,
+    drain,
+    real_rows,
+    write_parts,
+    write_shards,
+)
 from benchmarks.results import Comparison, best_seconds
 from shardline.cluster.local_ray import start_local
 from shardline.feed import Feed
 
 TARGET = 10  # times the fastest peer
+TARGET_IN_PARTS = 0.9  # of the speed on whole shards
 
 
 def measure() -> Iterator[Comparison]:
     with tempfile.TemporaryDirectory() as folder:
         jobs = [Job(kind, Path(folder, kind)) for kind in KINDS]
+        in_parts = [comparison for job in jobs for comparison in job.in_parts()]
         found = [
             job.beside(
                 {
@@ -40,6 +51,7 @@ def measure() -> Iterator[Comparison]:
         fastest, *others = sorted(comparisons, key=lambda each: each.theirs)
         yield replace(fastest, target=TARGET)
         yield from others
+    yield from in_parts
 
 
 class Job:
@@ -51,14 +63,21 @@ class Job:
         self.table = real_rows(kind)
         self.shards = write_shards(self.table, folder)
 
-    def beside(self, others: dict[str, peers.Epoch]) -> list[Comparison]:
+    def beside(self, others: dict[str, peers.Epoch], rounds: int = 2) -> list[Comparison]:
         sides = {"ours": Feed(self.shards, batch_size=BATCH).epoch} | others
         for name, epoch in sides.items():
             check_epoch(name, epoch(), self.table)
         times = best_seconds(
-            {name: lambda e=epoch: drain(e()) for name, epoch in sides.items()}, rounds=2
+            {name: lambda e=epoch: drain(e()) for name, epoch in sides.items()}, rounds
         )
         work = f"NumPy batches, {self.kind} rows"
         return [
             Comparison(work, name, times["ours"], times[name], len(self.table)) for name in others
         ]
+
+    def in_parts(self) -> Iterator[Comparison]:
+        for case, filtered in {"in two blobs": False, "behind a filter": True}.items():
+            feed = Feed(write_parts(self.table, self.folder, filtered=filtered), batch_size=BATCH)
+            [whole] = self.beside({case: feed.epoch}, rounds=20)
+            work, rows = f"{whole.work} {case}", len(self.table)
+            yield Comparison(work, "whole shards", whole.theirs, whole.ours, rows, TARGET_IN_PARTS)

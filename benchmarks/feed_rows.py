@@ -41,6 +41,27 @@ def write_shards(table: pa.Table, folder: Path) -> Shards:
     return Shards(table.schema, list(map(len, tables)), lambda i: read_arrow(paths[i]), "benchmark")
 
 
+def write_parts(table: pa.Table, folder: Path, *, filtered: bool) -> Shards:
+    """Each column in a file of its own. If `filtered`, a random half of its rows are selected."""
+    tables, rng, selections = parts(table), np.random.default_rng(0), []
+    for index, part in enumerate(tables):
+        rows, stored = None, part
+        if filtered:
+            rows = np.sort(rng.permutation(2 * len(part))[: len(part)])
+            sources = rng.integers(len(part), size=2 * len(part))
+            sources[rows] = np.arange(len(part))
+            stored = part.take(sources)
+        selections.append(rows)
+        for name in table.schema.names:
+            write_arrow(stored.select([name]), folder / f"{index}-{name}-{filtered}.arrow")
+
+    def load(index: int) -> list[tuple[pa.Table, np.ndarray | None]]:
+        paths = (folder / f"{index}-{name}-{filtered}.arrow" for name in table.schema.names)
+        return [(read_arrow(path), selections[index]) for path in paths]
+
+    return Shards(table.schema, list(map(len, tables)), load, "benchmark")
+
+
 def flat_values(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """The values of `x` end to end, and the offset of each row in them."""
     x = table["x"].chunk(0)

@@ -2,7 +2,6 @@
 
 import os
 import time
-from pathlib import Path
 
 
 def files(project):
@@ -10,7 +9,10 @@ def files(project):
 
 
 def shard(project, index, stage=None):
-    return Path(project.open(stage=stage).files()[index])
+    """The blob of the shard's last column, which is the stage's own."""
+    data = project.open(stage=stage)
+    part, _ = data.manifest.shards[index].place(data.schema.names[-1])
+    return project.store / part.blob.path
 
 
 def flip(path):

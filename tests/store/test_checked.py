@@ -34,7 +34,7 @@ def test_rows_set_aside_and_fitted_values_are_checked(built):
     built.settings["stages"][1]["max_bad_rows"] = 1
     built.configure().materialize()
     data = built.open()
-    flip(built.store / data.manifest.set_aside[0].blob.path)
+    flip(built.store / data.manifest.set_aside[0].parts[-1].blob.path)
     with pytest.raises(StoreError, match="is damaged"):
         data.set_aside()
     (built.store / data.store.latest("test", "total", "train").files[VALUE].path).write_text("7")
@@ -55,11 +55,15 @@ def test_an_export_is_checked_before_tensorflow_reads_it(built):
 
 def test_a_process_checks_a_shard_once(built, monkeypatch):
     read, digest = [], checked.digest_file
-    monkeypatch.setattr(checked, "digest_file", lambda path: read.append(path) or digest(path))
+    monkeypatch.setattr(
+        checked, "digest_file", lambda *given: read.append(given[0]) or digest(*given)
+    )
     for _ in range(2):
         list(built.open().feed(1, window=1).repeat(9))
         built.open().to_arrow()
-    assert sorted(map(str, read)) == sorted(built.open().files())
+    assert sorted(read) == sorted(
+        shard(built, index) for index in range(3)
+    )  # the run read the rest
 
 
 def test_a_feed_in_order_gives_the_rows_after_a_damaged_shard_that_it_skips(built):

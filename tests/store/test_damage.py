@@ -65,7 +65,7 @@ def test_a_damaged_history_costs_nothing(built):
 
 
 @pytest.mark.parametrize(
-    ("marker", "message"), [('{"format": 2}', "Upgrade"), ("{", "does not give a store's format")]
+    ("marker", "message"), [('{"format": 3}', "Upgrade"), ("{", "does not give a store's format")]
 )
 def test_an_unknown_format_is_refused(project, marker, message):
     project.data([{"v": 1}]).write({".shardline/shardline.json": marker})

@@ -134,7 +134,7 @@ def test_verify_show_and_gc(built, store, s3):
     built.configure(store=store.uri).materialize()
     data = built.open()
     assert show(data.manifest_uri).card == show(built.config).card
-    blob = data.manifest.shards[0].blob
+    blob = data.manifest.shards[0].place("w")[0].blob
     s3.fs.pipe_file(store.files.uri(blob.path), bytes(blob.size))
     assert [fault.path for fault in verify(built.config).faults] == [blob.path]
     assert repair(built.config).ok

@@ -5,6 +5,7 @@ import pytest
 from shardline.errors import ConfigError
 from shardline.store.backends.cache import Cache
 from tests.feed.test_processes import in_a_fork, values
+from tests.store.composed import DOUBLE, WHERE, compose
 from tests.store.damage import flip
 from tests.waiting import wait_until
 
@@ -79,3 +80,18 @@ def test_a_feed_that_cannot_fit_is_refused(data, room_for):
 def test_the_tfrecord_feed_reads_from_the_cache(data):
     batches = data.tfrecord_feed(10).to_tf().as_numpy_iterator()
     assert sorted(v for batch in batches for v in batch["v"]) == list(range(SHARDS * ROWS))
+
+
+def test_only_the_blobs_of_a_feeds_columns_are_fetched_and_need_room(
+    project, s3_prefix, monkeypatch, tmp_path
+):
+    data = compose(project, stages=[DOUBLE, WHERE], store=s3_prefix)
+    needed = {blob for shard in data.manifest.shards for blob in shard.only(["w"]).blobs()}
+    monkeypatch.setenv("SHARDLINE_CACHE_DIR", str(tmp_path / "empty"))
+    monkeypatch.setenv("SHARDLINE_CACHE_BYTES", str(sum(blob.size for blob in needed)))
+    assert len(project.open(stage="source").files()) == 2
+    with pytest.raises(ConfigError, match="Set `shards_at_once`"):
+        data.feed(4)
+    [batch] = data.feed(len(data), columns=["w"]).epoch()
+    assert sorted(batch["w"]) == [2 * v for v in range(24) if v % 3]
+    assert copies() == len(needed)

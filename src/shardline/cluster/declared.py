@@ -57,7 +57,7 @@ def fetch(store: Store, file: DeclaredFile) -> DeclaredFile:
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.parent.with_suffix(".lock")):
         if not _holds(path.parent, path, file) and (record := store.lookup([key]).get(key)):
-            _unpack(store.local(record.files[ARCHIVE]), path)
+            _unpack(store.checked(record.files[ARCHIVE]), path)
         if not _holds(path.parent, path, file):
             raise StageError(
                 f"the declared file {file.path} has changed, and the store holds no whole copy of "
@@ -70,7 +70,7 @@ def _unpack(source: Path, path: Path) -> None:
     """Whatever is at `path` was cut short or changed, and makes way."""
     with tempfile.TemporaryDirectory(dir=path.parent) as discarded, suppress(FileNotFoundError):
         path.rename(Path(discarded, path.name))
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(source) as archive:
+    with zipfile.ZipFile(source) as archive:
         for entry in archive.infolist():
             unpacked = Path(archive.extract(entry, path.parent))
             if not entry.is_dir():

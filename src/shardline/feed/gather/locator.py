@@ -15,6 +15,7 @@ from shardline.feed.order.schedule import Indices
 from shardline.formats.arrays import selectable
 
 MAX_MAPPED = 16_384  # a quarter of the memory maps that Linux allows a process
+_GUESSES = 4096  # at most so many evenly spaced rows have their shard noted
 
 
 class Buffers(NamedTuple):
@@ -52,6 +53,8 @@ class Locator:
         self._shards = shards
         self._columns = columns
         self._starts = np.cumsum([0, *shards.rows])
+        self._shift = (int(self._starts[-1]) // _GUESSES).bit_length()
+        self._guesses = self._search(np.arange(0, self._starts[-1], 1 << self._shift))
         self._mapped = _Mapped(shards, columns)
 
     def unmapped(self) -> "Locator":
@@ -71,6 +74,13 @@ class Locator:
         return float(np.mean(sum(b.data_size[shard_of] / b.rows[shard_of] for b in buffers)))
 
     def _shard_of(self, rows: Indices) -> Indices:
+        """A search in random order is slow, so only the rows that a guess misses get one."""
+        shard_of = self._guesses[rows >> self._shift]
+        missed = np.flatnonzero(rows >= self._starts[1:][shard_of])
+        shard_of[missed] = self._search(rows[missed])
+        return shard_of
+
+    def _search(self, rows: Indices) -> Indices:
         return np.searchsorted(self._starts, rows, side="right") - 1
 
     def _map(self, shard_of: Indices) -> "_Mapped":

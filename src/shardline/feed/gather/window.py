@@ -8,6 +8,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -56,12 +57,15 @@ def _copy(column: Column, picked: Picked, wanted: Indices) -> pa.Array:
         offsets = np.frombuffer(
             array.buffers()[1], f"i{width}", len(array) + 1, array.offset * width
         )
-        check_spans(column, offsets[rows], offsets[rows + 1] - offsets[rows], offsets[-1])
-    firsts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
-    if _is_flat(kind) and array.nbytes / len(array) * len(rows) / len(firsts) < _LONG_RUN:
+        starts = offsets[rows]
+        check_spans(column, starts, offsets[rows + 1] - starts, offsets[-1])
+    breaks = (rows[1:] - rows[:-1] != 1).nonzero()[0] + 1
+    run_bytes = array.get_total_buffer_size() / len(array) * len(rows) / (len(breaks) + 1)
+    if run_bytes < _LONG_RUN and _is_flat(kind):
         return array.take(rows)
-    runs = np.column_stack([rows[firsts], np.diff(firsts, append=len(rows))]).tolist()
-    return pa.concat_arrays([array.slice(*run) for run in runs])
+    runs = pairwise([0, *breaks.tolist(), len(rows)])
+    firsts = rows.tolist()
+    return pa.concat_arrays([array.slice(firsts[start], end - start) for start, end in runs])
 
 
 def _is_flat(kind: pa.DataType) -> bool:

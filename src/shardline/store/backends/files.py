@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
@@ -62,6 +63,10 @@ class Files(Protocol):
     def remove(self, paths: Iterable[str]) -> None: ...
 
 
+# A feed with `window` opens each blob again and again, and a `Path` costs more than the opening.
+_below = lru_cache(4096)(Path.joinpath)
+
+
 class LocalFiles:
     """`Files` under a folder."""
 
@@ -72,7 +77,7 @@ class LocalFiles:
         return str(self.root / path)
 
     def local(self, path: str) -> Path:
-        return self.root / path
+        return _below(self.root, path)
 
     def fetch(self, blob: Blob) -> Path | None:
         return self.local(blob.path) if self._size(blob.path) == blob.size else None
