@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from shardline.errors import ConfigError
+from tests.store.composed import compose
 
 TABLE = {
     "id": np.arange(22),
@@ -157,3 +158,9 @@ def test_batches_are_prefetched_onto_a_device(feed_of):
     for device in ("GPU:99", "cuda"):
         with pytest.raises(ConfigError, match="CPU:0"):
             feed.to_tf(device=device)
+
+
+def test_only_the_rows_that_filters_kept_reach_tensorflow(project):
+    data = compose(project)
+    [(v, w)] = data.feed(len(data), shuffle=False).to_tf(inputs="v", label="w").as_numpy_iterator()
+    assert (v.tolist(), (w // 2).tolist()) == ([1, 5, 7, 11, 13, 17, 19, 23],) * 2

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from shardline.errors import ConfigError
+from tests.store.composed import compose
 
 torch = pytest.importorskip("torch")
 
@@ -54,3 +55,9 @@ def test_a_saved_state_continues_across_epochs(feed_of):
     assert batches.state() == state
     seen += feed.to_torch(*feed.position(state), steps=state["remaining"])
     assert [b["id"].tolist() for b in seen] == [b["id"].tolist() for b in feed.repeat(12)]
+
+
+def test_only_the_rows_that_filters_kept_reach_torch(project):
+    data = compose(project)
+    [batch] = data.feed(len(data), shuffle=False).to_torch()
+    assert batch["v"].tolist() == (batch["w"] // 2).tolist() == [1, 5, 7, 11, 13, 17, 19, 23]
