@@ -52,7 +52,8 @@ def load_columns(shards: Shards, index: int, columns: Sequence[Column]) -> dict[
     names, picked = {column.name for column in columns}, {}
     narrowed: dict[int, NDArray[np.int32]] = {}  # parts under one selection go on sharing it
     is_whole = isinstance(loaded, pa.Table)
-    for part, (table, rows) in enumerate([(loaded, None)] if is_whole else loaded):
+    parts: Parts = [(loaded, None)] if is_whole else loaded
+    for part, (table, rows) in enumerate(parts):
         _check(shards, index, table, rows, is_whole=is_whole)
         own = None if rows is None else narrowed.setdefault(id(rows), rows.astype(np.int32))
         for name in names.intersection(table.schema.names):
