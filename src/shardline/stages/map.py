@@ -9,6 +9,7 @@ from shardline.stages.base.columns import require_columns
 from shardline.stages.base.work import Draft, Work
 from shardline.stages.calling.function import FunctionStage
 from shardline.stages.calling.job import check_lined_up
+from shardline.stages.per_row.typed import Typed, type_batch, type_rows
 from shardline.usercode.results import Function, Mapped, map_batch, map_rows
 
 
@@ -20,6 +21,10 @@ class MapStage(FunctionStage):
 
     def apply(self, function: Function, table: pa.Table) -> Mapped:
         mapper = map_batch if self.batched else map_rows
+        return mapper(function, table, self.batch_format, self.remove_columns)
+
+    def apply_per_row(self, function: Function, table: pa.Table) -> Typed:
+        mapper = type_batch if self.batched else type_rows
         return mapper(function, table, self.batch_format, self.remove_columns)
 
     def draft(self, work: Work) -> Draft:

@@ -38,8 +38,12 @@ MANIFESTS = Area("manifests", rf"(?P<name>{HASH})\.json")
 VERSIONS = Area("versions", r"(?P<name>[\w-]+/[\w-]+/[\w-]+)\.txt")
 CHECKPOINTS = Area("checkpoints", rf"(?P<name>{HASH})/\d+\.json")
 JOURNALS = Area("journals", rf"(?P<name>{HASH})\.json")
+SHELVES = Area("shelves", rf"[0-9a-f]{{2}}/(?P<shelf>{HASH})/(?P<name>{HASH})")
 SCRATCH = Area("tmp", rf"shardline-{HASH}(\.\w+)*")
 LEASES = Area("leases", rf"(?P<role>run|gc)-(?P<host>{HASH})-(?P<pid>\d{{1,9}})-{HASH}")
+
+SHELF = "shelf"
+"""The name under a `per_row` record's `facts` of the shelf that lists its key."""
 
 
 def hash_for(path: str) -> Callable[[], Hash]:
@@ -67,6 +71,14 @@ def versions_path(pipeline: str, stage: str, split: str) -> str:
 
 def journal_path(name: str) -> str:
     return f"{JOURNALS.folder}/{name}.json"
+
+
+def shelf_folder(shelf: str) -> str:
+    return f"{SHELVES.folder}/{shelf[:2]}/{shelf}"
+
+
+def shelf_path(shelf: str, key: str) -> str:
+    return f"{shelf_folder(shelf)}/{key}"
 
 
 def scratch_path(suffix: str) -> str:

@@ -40,6 +40,9 @@ def _absorb(states: Hashes, array: pa.Array, bounds: Bounds) -> None:
     if pa.types.is_null(kind):
         return
     if pa.types.is_struct(kind):
+        _absorb_items(
+            states, np.diff(bounds), np.arange(len(bounds))
+        )  # parts its nulls from theirs
         for member in array.flatten():
             _absorb(states, member, bounds)
     elif is_list(kind) or pa.types.is_fixed_size_list(kind):

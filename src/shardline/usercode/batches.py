@@ -36,6 +36,11 @@ class Batch(dict[str, Any]):
                 return self._arrow[name]
         return values
 
+    def source_of(self, values: Any) -> str | None:
+        """The column that `values` are or were read from, even if they have been changed since."""
+        known = (*self._arrow.items(), *self._given.items())
+        return next((name for name, column in known if values is column), None)
+
     def rejoin(self, name: str, values: list[Any], origins: list[int]) -> Any:
         """One column of rows made from those at `origins`: still Arrow, if no row changed it."""
         if name not in self._arrow:

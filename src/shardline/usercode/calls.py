@@ -7,6 +7,7 @@ from typing import Any
 from shardline.config import Call, Hook, Train
 from shardline.errors import ConfigError
 from shardline.lineage import ProjectCode
+from shardline.usercode.randomness import takes_rng
 
 
 def check_function(code: ProjectCode, call: Call, positional: int) -> None:
@@ -18,6 +19,11 @@ def check_function(code: ProjectCode, call: Call, positional: int) -> None:
         _check_arguments(call, signature, 0)
     elif signature:
         _check_arguments(call, signature, positional, "rng")
+
+
+def asks_for_rng(code: ProjectCode, call: Call) -> bool:
+    target = code.load(call.target)
+    return takes_rng(target.__call__ if inspect.isclass(target) else target)
 
 
 def check_fit(code: ProjectCode, call: Call) -> None:

@@ -158,14 +158,15 @@ class UserCode:
 
 
 @contextmanager
-def blame(doing: str) -> Iterator[None]:
+def blame(doing: str | Callable[[], str]) -> Iterator[None]:
     """Turn an error inside into a StageError with the user's own frames, and none of ours."""
+    said = doing if callable(doing) else lambda: doing
     try:
         yield
     except ShardlineError as error:
-        raise type(error)(f"{doing}: {error}") from error.__cause__
+        raise type(error)(f"{said()}: {error}") from error.__cause__
     except (Exception, SystemExit) as error:
-        raise StageError(f"{doing}:\n{user_traceback(error)}") from error
+        raise StageError(f"{said()}:\n{user_traceback(error)}") from error
 
 
 def retrying(attempt: Callable[[], T], retries: int) -> T:

@@ -14,6 +14,8 @@ from shardline.usercode.snapshots import snapshot
 
 Function = Callable[[Any], Any]
 
+NO_COLUMN = "no column is left. Return one, or take one out of `remove_columns`."
+
 
 class Mapped(NamedTuple):
     """A batch's result, and the batch's row that each of its rows stands for, if that is known."""
@@ -28,12 +30,12 @@ def map_batch(
     """Returned columns are added or overwrite; the others stay, less those to `remove`."""
     batch = as_batch(table, batch_format)
     result = function(batch)
-    kept = {name: values for name, values in _columns(batch).items() if name not in remove}
-    returned = kept if result is batch or result is None else _columns(result)
+    kept = {name: values for name, values in columns_of(batch).items() if name not in remove}
+    returned = kept if result is batch or result is None else columns_of(result)
     columns = {**kept, **returned}
     if isinstance(batch, Batch):
         columns = {name: batch.unread(values) for name, values in columns.items()}
-    columns = _typed(columns, table, batch_format)
+    columns = typed_columns(columns, table, batch_format)
     lengths = {name: len(columns[name]) for name in returned}
     if len(set(lengths.values())) > 1:
         listed = ", ".join(f"{name!r} has {length}" for name, length in lengths.items())
@@ -70,21 +72,31 @@ def map_rows(
                 f"It failed on number {index + 1} of these rows{_file_of(table, index)}."
             )
             raise
-        for made in result if isinstance(result, list) else [result]:
-            if not isinstance(made, Mapping):
-                raise DataError(
-                    f"the function returned {type(made).__name__}. Return a dict of the row's "
-                    "new values, or a list of such dicts; an empty list drops the row."
-                )
-            kept = {name: value for name, value in row.as_they_are().items() if name not in remove}
-            values = kept if made is row else {**kept, **made}
-            rows.append({name: v if id(v) in unread else snapshot(v) for name, v in values.items()})
-            origins.append(index)
+        made = rows_of(result, row, remove, unread)
+        rows += made
+        origins += [index] * len(made)
     if not rows:
         return Mapped(table.slice(0, 0).drop_columns(list(remove)), None)
     names = dict.fromkeys(name for row in rows for name in row)
     columns = {name: batch.rejoin(name, [row.get(name) for row in rows], origins) for name in names}
-    return Mapped(_table(_typed(columns, table, batch_format)), np.array(origins))
+    return Mapped(_table(typed_columns(columns, table, batch_format)), np.array(origins))
+
+
+def rows_of(
+    result: Any, row: Batch, remove: Collection[str], unread: Collection[int]
+) -> list[dict[str, Any]]:
+    """The rows that a function made of `row`. Values with an id in `unread` are whole columns."""
+    rows = []
+    for made in result if isinstance(result, list) else [result]:
+        if not isinstance(made, Mapping):
+            raise DataError(
+                f"the function returned {type(made).__name__}. Return a dict of the row's "
+                "new values, or a list of such dicts; an empty list drops the row."
+            )
+        kept = {name: value for name, value in row.as_they_are().items() if name not in remove}
+        values = kept if made is row else {**kept, **made}
+        rows.append({name: v if id(v) in unread else snapshot(v) for name, v in values.items()})
+    return rows
 
 
 def _file_of(table: pa.Table, index: int) -> str:
@@ -93,7 +105,7 @@ def _file_of(table: pa.Table, index: int) -> str:
     return f", whose path is {path}" if isinstance(path, str) else ""
 
 
-def _columns(batch: Any) -> Mapping[str, Any]:
+def columns_of(batch: Any) -> Mapping[str, Any]:
     if isinstance(batch, Batch):
         return batch.as_they_are()
     if isinstance(batch, pa.Table | pa.RecordBatch):
@@ -105,7 +117,7 @@ def _columns(batch: Any) -> Mapping[str, Any]:
     )
 
 
-def _typed(
+def typed_columns(
     columns: Mapping[str, Any], before: pa.Table, batch_format: BatchFormat
 ) -> dict[str, Any]:
     inputs = dict(zip(before.schema.names, before.columns, strict=True))
@@ -134,5 +146,5 @@ def _require_nanoseconds(name: str, before: pa.ChunkedArray, now: pa.DataType) -
 
 def _table(columns: Mapping[str, Any]) -> pa.Table:
     if not columns:
-        raise DataError("no column is left. Return one, or take one out of `remove_columns`.")
+        raise DataError(NO_COLUMN)
     return pa.table(columns)

@@ -75,7 +75,7 @@ def _from_objects(values: list[Any], was: pa.DataType | None, read: Read) -> Col
         raise
     if was is None or was == array.type:
         return array
-    if _family(was) == _family(array.type) and not holds_arrays(array.type):
+    if family(was) == family(array.type) and not holds_arrays(array.type):
         with suppress(*_ARROW_ERRORS):
             kept = array.cast(was)
             if kept.cast(array.type).equals(array):
@@ -112,10 +112,10 @@ def _where_known(was: pa.DataType, found: pa.DataType) -> pa.DataType:
     return was
 
 
-def _family(kind: pa.DataType) -> str:
+def family(kind: pa.DataType) -> str:
     """What Python sees of a type: `int32` and `int64` are both `int`."""
     if is_any_list(kind):
-        return f"list of {_family(kind.value_type)}"
+        return f"list of {family(kind.value_type)}"
     if pa.types.is_integer(kind):
         return "int"
     if pa.types.is_floating(kind):

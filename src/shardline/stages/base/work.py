@@ -1,5 +1,6 @@
 """The one place that decides whether work is done or skipped."""
 
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -121,6 +122,24 @@ class Work:
     def derive(self, job: Job, units: Sequence[Unit]) -> list[Record | None]:
         """The same for bookkeeping, which is never forced and which all pipelines share."""
         return self._do(job, units, [unit.key for unit in units], force=False, is_light=True)
+
+    def prepare(self, job: Job, units: Sequence[Unit]) -> list[Record | None]:
+        """The same for work that only saves time. No manifest lists it, so `gc` may remove it."""
+        listed = len(self.keys)
+        records = self.derive(job, units)
+        del self.keys[listed:]
+        return records
+
+    def era(self, key: str) -> str:
+        """A name that is filed under `key`, and is replaced along with forced work."""
+        [key] = self.own([key])
+        self.keys.append(key)
+        record = Record(facts={"era": uuid.uuid4().hex})
+        if self.executor and self.force:
+            record = self.shared.replacements.setdefault(key, record)
+        elif self.executor:
+            record = self._lookup([key]).get(key) or self.store.commit(key, record)
+        return record.facts["era"]
 
     def redo(self, job: Job, units: Sequence[Unit]) -> list[Record | None]:
         """New records for units that `do` has found. Each replaces the old one as it comes."""

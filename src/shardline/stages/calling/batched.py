@@ -1,6 +1,6 @@
 """The settings of a stage that calls project code on batches of rows."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
@@ -27,9 +27,11 @@ class BatchedStage(Stage, Call, Resources):
     def bind(self, work: Work) -> tuple[UserCode, Fingerprint]:
         """Its code, and the fingerprint of all that decides its result from given rows."""
         code, fingerprint = work.code(self.name, self)
-        reads = {"reads": self.reads} if self.reads else {}
-        settings = self.model_dump(include=_BATCHING) | reads
-        return code, self.revised(fingerprint).with_settings(settings)
+        return code, self.revised(fingerprint).with_settings(self.settings())
+
+    def settings(self) -> dict[str, Any]:
+        """Those that bear on its result."""
+        return self.model_dump(include=_BATCHING) | ({"reads": self.reads} if self.reads else {})
 
     @model_validator(mode="after")
     def _reads_each_once(self) -> Self:

@@ -2,33 +2,51 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 from pydantic import NonNegativeFloat, model_validator
 
 from shardline.cluster.job import Job
-from shardline.errors import StageError
+from shardline.errors import ConfigError, StageError
 from shardline.stages.base.shardwise import Pass
 from shardline.stages.base.stage import SplitStage
 from shardline.stages.base.work import Rows, Work
 from shardline.stages.calling.batched import BatchedStage, fitted
-from shardline.stages.calling.job import CallJob, RetryJob, over_budget
-from shardline.usercode.calls import check_function
+from shardline.stages.calling.failures import over_budget
+from shardline.stages.calling.job import CallJob, RetryJob
+from shardline.stages.per_row.job import DRAWS, RowJob, RowRetryJob
+from shardline.stages.per_row.planning import keyed, shelf_for
+from shardline.stages.per_row.typed import Typed
+from shardline.usercode.calls import asks_for_rng, check_function
 from shardline.usercode.project import Project
 from shardline.usercode.results import Function, Mapped
 
 
 class FunctionStage(BatchedStage, SplitStage):
     batched: bool = True
+    per_row: bool = False
     max_bad_rows: NonNegativeFloat = 0
 
     def apply(self, function: Function, table: pa.Table) -> Mapped:
         """On a worker: what the function makes of one batch."""
         raise NotImplementedError
 
+    def apply_per_row(self, function: Function, table: pa.Table) -> Typed:
+        """The same with each row's own types, for a kind whose rows may differ in those."""
+        return Typed.of(self.apply(function, table).table)
+
+    def settings(self) -> dict[str, Any]:
+        settings = super().settings()
+        if self.per_row:
+            del settings["batch_size"]
+            settings["per_row"] = True
+        return settings
+
     def check(self, project: Project, split: str) -> None:
         check_function(project.code, self, positional=1)
+        if self.per_row and self.batched and asks_for_rng(project.code, self):
+            raise ConfigError(f"{self.target} takes `rng`. {DRAWS}")
 
     def call_on(
         self,
@@ -40,11 +58,21 @@ class FunctionStage(BatchedStage, SplitStage):
         """The function's pass over `rows`. Its rows must line up with the `unread` columns."""
         code, fingerprint = self.bind(work)
         budget = self.bad_rows_allowed(rows.output.rows)
-        job = CallJob(self, code, budget, tuple(unread))
-        done = Pass.over(work, rows, fingerprint, self.reads, fitted(code)).run(wrap(job))
+        todo = Pass.over(work, rows, fingerprint, self.reads, fitted(code))
+        job: Job
+        retry: Job
+        if self.per_row:
+            todo = keyed(todo)
+            shelf = shelf_for(todo, fitted(code), is_cached=self.cache)
+            by_row = RowJob(self, code, budget, shelf)
+            job, retry = by_row, RowRetryJob(by_row)
+        else:
+            by_batch = CallJob(self, code, budget, tuple(unread))
+            job, retry = by_batch, RetryJob(by_batch)
+        done = todo.run(wrap(job))
         is_over = _failed(done) > budget and not done.rows.unknown
         if is_over or work.project.retries_set_aside:
-            _retry(done, wrap(RetryJob(job)))
+            _retry(done, wrap(retry))
         if _failed(done) > budget and not done.account().unknown:
             raise StageError(over_budget(budget))
         return done

@@ -1,6 +1,6 @@
 """A function's work on one shard."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,16 +10,15 @@ import pyarrow as pa
 
 from shardline.cluster.job import Site, name_rows
 from shardline.errors import DataError, StageError
+from shardline.stages.calling.failures import ERROR_COLUMN, isolating, over_budget, why
 from shardline.store import Record, Shard
 from shardline.tables import Given, ShardWriter, inherit, read_shard
 from shardline.tables.reading import RowNumbers, row_numbers
-from shardline.usercode.code import UserCode, blame, retrying
+from shardline.usercode.code import UserCode, blame
 from shardline.usercode.results import Mapped
 
 if TYPE_CHECKING:
     from shardline.stages.calling.function import FunctionStage
-
-ERROR_COLUMN = "_error"
 
 GAPS = "gaps"
 """The name under `facts` of each failed row's place in the input, and of its gap in the output."""
@@ -87,7 +86,9 @@ class _Calls:
     def run(self, first: int, end: int) -> None:
         for start in range(first, end, self._stage.batch_size):
             stop = min(start + self._stage.batch_size, end)
-            for row, result in self._isolating(start, stop):
+            rows, retries = range(start, stop), self._stage.retries
+            for some, result in isolating(self._apply, rows, retries, self._isolates):
+                row = some.start
                 if isinstance(result, Exception):
                     self._set_aside(row, result)
                     continue
@@ -117,23 +118,11 @@ class _Calls:
         self._gaps.append((row, self._rows))
         if len(self._gaps) > self._job.budget:
             raise StageError(f"{over_budget(self._job.budget)} The last was {error}")
-        failed = self._table.slice(row, 1).append_column(ERROR_COLUMN, [[_why(error)]])
+        failed = self._table.slice(row, 1).append_column(ERROR_COLUMN, [[why(error)]])
         self._bad.write(failed, np.array([row]))
 
-    def _isolating(self, start: int, stop: int) -> Iterator[tuple[int, Mapped | Exception]]:
-        """The result for some rows. With a budget, a failing batch is halved down to its rows."""
-        try:
-            yield start, retrying(partial(self._apply, start, stop), self._stage.retries)
-        except (StageError, DataError) as error:
-            if not self._isolates or not _is_about_rows(error):
-                raise
-            if stop - start == 1:
-                yield start, error
-            else:
-                yield from self._isolating(start, (start + stop) // 2)
-                yield from self._isolating((start + stop) // 2, stop)
-
-    def _apply(self, start: int, stop: int) -> Mapped:
+    def _apply(self, rows: range) -> Mapped:
+        start, stop = rows.start, rows.stop
         built, shard = self._built, self._shard
         rng = built.seed(self._stage.seed, shard.digest, start, stop)
         has_drawn = built.noticing_draws(rng) if self._isolates else bool
@@ -142,10 +131,6 @@ class _Calls:
             result = self._stage.apply(call, self._table[start:stop])
         self.drew |= has_drawn()
         return result
-
-
-def over_budget(budget: int) -> str:
-    return f"more than {budget} rows failed. Mend them or raise `max_bad_rows`."
 
 
 def check_lined_up(record: Record, unread: Sequence[str]) -> None:
@@ -181,17 +166,3 @@ def _runs(gaps: list[list[int]]) -> list[list[int]]:
         else:
             runs.append([row, row + 1, gap])
     return runs
-
-
-def _is_about_rows(error: Exception) -> bool:
-    """Whether other rows could fare better. They cannot after a refusal, or without memory."""
-    cause = error.__cause__
-    return isinstance(error, DataError) or (
-        cause is not None and not isinstance(cause, MemoryError)
-    )
-
-
-def _why(error: Exception) -> str:
-    """Why a row failed, with no path in it: the same on every machine."""
-    cause = error.__cause__
-    return f"{type(cause).__name__}: {cause}" if cause else str(error).partition(": ")[2]

@@ -17,8 +17,11 @@ from shardline.store.layout import (
     MANIFESTS,
     RECORDS,
     SCRATCH,
+    SHELF,
+    SHELVES,
     manifest_path,
     record_path,
+    shelf_path,
     versions_path,
 )
 from shardline.store.leases import holding, leases, live
@@ -27,7 +30,7 @@ from shardline.store.upkeep.catalog import Catalog, Place, place_of
 
 REMOVED_AT_ONCE = 1000
 # In this order, a collection that is cut short leaves no document without its blobs.
-_COLLECTED = (CHECKPOINTS, RECORDS, MANIFESTS, BLOBS, SCRATCH)
+_COLLECTED = (CHECKPOINTS, SHELVES, RECORDS, MANIFESTS, BLOBS, SCRATCH)
 
 
 @dataclass(frozen=True)
@@ -128,7 +131,9 @@ def _needed(
     checkpoints = _useful_checkpoints(catalog, manifests.values())
     outputs = [*manifests.values(), *records.values(), *checkpoints.values()]
     blobs = {blob.path for output in outputs for blob in output.blobs()}
-    return blobs.union(map(manifest_path, manifests), map(record_path, records), checkpoints)
+    shelved = (shelf_path(r.facts[SHELF], key) for key, r in records.items() if SHELF in r.facts)
+    documents = map(manifest_path, manifests), map(record_path, records), checkpoints, shelved
+    return blobs.union(*documents)
 
 
 def _require_latest(catalog: Catalog) -> None:

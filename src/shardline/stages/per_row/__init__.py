@@ -1,0 +1,1 @@
+"""`per_row`: a row that an earlier result holds does not reach the function again."""
