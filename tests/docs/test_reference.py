@@ -25,7 +25,9 @@ def blocks(*languages):
 
 
 def keys(section):
-    return set(section.model_fields).union(*map(keys, section.__subclasses__()))
+    return {field.alias or name for name, field in section.model_fields.items()}.union(
+        *map(keys, section.__subclasses__())
+    )
 
 
 def calls(lines):
@@ -49,7 +51,10 @@ def test_python_compiles(block):
 
 @blocks("yaml")
 def test_yaml_is_a_config_or_some_of_its_sections(block, tmp_path):
-    (tmp_path / "c.yaml").write_text(json.dumps(BASE | YAML(typ="safe").load(block.text)))
+    config = BASE | YAML(typ="safe").load(block.text)
+    (tmp_path / "c.yaml").write_text(
+        json.dumps(config | {"source": None} if "sources" in config else config)
+    )
     load_config(tmp_path / "c.yaml")
 
 
