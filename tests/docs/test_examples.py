@@ -21,7 +21,7 @@ LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 VARYING = re.compile(r"\d+\.\d s\b|─+")  # a table's times, and the rule whose length they set
 SIGNS = [
     (pytest.mark.server, r"\$ .*shardline (run|preprocess|train)\b"),
-    (pytest.mark.slow, r"keras|torch|train=True"),
+    (pytest.mark.slow, r"tensorflow|keras|torch|train=True"),
 ]
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from datasets import Dataset
 from ruamel.yaml import YAML
 
 from shardline.cli import app
@@ -100,6 +99,8 @@ def test_the_commands_page_names_every_command_and_option():
 
 
 def test_every_argument_of_datasets_map_has_its_counterpart():
+    from datasets import Dataset
+
     spans = Page(ROOT / "docs/from-datasets-map.md").code_spans()
     arguments = set(inspect.signature(Dataset.map).parameters) - {"self"}
     assert arguments - {span.partition("=")[0] for span in spans} == set()

@@ -4,7 +4,6 @@ import json
 import shutil
 
 import pytest
-import tensorflow as tf
 
 import shardline
 from shardline import ConfigError, Dataset, StaleError
@@ -77,7 +76,10 @@ def test_a_manifest_opens_one_version_without_the_project(quickstart, tmp_path):
     assert not any(str(tmp_path) in path.read_text() for path in moved.rglob("*.json"))
 
 
+@pytest.mark.slow
 def test_stock_tf_data_reads_the_export(quickstart):
+    import tensorflow as tf
+
     data = quickstart.open("validation")
     spec = {
         "input_ids": tf.io.RaggedFeature(tf.int64),

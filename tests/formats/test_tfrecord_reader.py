@@ -3,10 +3,10 @@
 import contextlib
 import gzip
 import io
+import struct
 
 import pyarrow as pa
 import pytest
-import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -33,20 +33,22 @@ def entry(key, kind, values):
     return field(1, field(1, key) + field(2, field(kind, values)))
 
 
-@pytest.fixture(scope="module")
-def framed(tmp_path_factory):
-    path = tmp_path_factory.mktemp("tfrecord") / "a.tfrecord"
-
-    def frame(*records):
-        with tf.io.TFRecordWriter(str(path)) as writer:
-            for record in records:
-                writer.write(record)
-        return path.read_bytes()
-
-    return frame
+def checked(data):
+    """The data and its masked CRC-32C, bit by bit as the format defines it."""
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    crc ^= 0xFFFFFFFF
+    return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
 
 
-def test_numbers_may_be_unpacked_and_keys_in_any_order_or_missing(framed):
+def framed(*records):
+    return b"".join(checked(struct.pack("<Q", len(each))) + checked(each) for each in records)
+
+
+def test_numbers_may_be_unpacked_and_keys_in_any_order_or_missing():
     integers = entry(b"n", INTEGERS, b"\x08\x01" + field(1, b"\x02\x03") + b"\x08\xac\x02")
     floats = entry(b"f", FLOATS, b"\x0d\x00\x00\x00\x3f" * 2)
     value_first = field(1, field(2, field(INTEGERS, b"")) + field(1, b"n"))
@@ -60,7 +62,7 @@ def test_numbers_may_be_unpacked_and_keys_in_any_order_or_missing(framed):
     ]
 
 
-def test_of_a_repeated_key_the_last_counts(framed):
+def test_of_a_repeated_key_the_last_counts():
     record = field(1, entry(b"n", INTEGERS, b"\x08\x01") + entry(b"n", INTEGERS, b"\x08\x02"))
     assert rows_in(framed(record)) == [{"n": [2]}]
 
@@ -110,14 +112,20 @@ def test_a_compressed_file_is_named_as_a_cause():
         rows_in(gzip.compress(encoded(x=[1])))
 
 
-def test_a_sequence_example_is_refused_rather_than_read_in_part(framed):
+@pytest.mark.slow
+def test_a_sequence_example_is_refused_rather_than_read_in_part():
+    import tensorflow as tf
+
     sequence = tf.train.SequenceExample(feature_lists={"feature_list": {"steps": {}}})
     with pytest.raises(DataError, match=r"record 2: it is not a tf\.train\.Example"):
         rows_in(framed(b"", sequence.SerializeToString()))
 
 
+@pytest.mark.slow
 @given(st.data())
-def test_a_mangled_example_is_refused_or_read_as_protobuf_reads_it(framed, data):
+def test_a_mangled_example_is_refused_or_read_as_protobuf_reads_it(data):
+    import tensorflow as tf
+
     record = bytearray(encoded(a=[[1, 300, -1]], b=[["x", ""]], c=[[0.5]])[12:-4])
     record[data.draw(st.integers(0, len(record) - 1))] = data.draw(st.integers(0, 255))
     with contextlib.suppress(DataError):

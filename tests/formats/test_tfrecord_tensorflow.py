@@ -102,7 +102,6 @@ def test_lengths_of_three_and_four_bytes_parse(path):
     assert records_in(path) == [example.SerializeToString() for example in examples_of(table)]
 
 
-@pytest.mark.slow
 def test_a_cpu_without_the_crc_instruction_writes_sound_checksums(tmp_path):
     code = (
         "import sys, pyarrow; from shardline.formats.tfrecord import write_tfrecord\n"

@@ -178,6 +178,7 @@ def test_every_name_that_the_package_lists_is_there():
     assert [name for name in shardline.__all__ if not hasattr(shardline, name)] == []
 
 
+@pytest.mark.slow
 def test_the_tfrecord_feed_keeps_its_surface(project):
     project.data([{"v": 1}]).configure(export=["tfrecord"]).materialize()
     feed = project.open().tfrecord_feed(1)
