@@ -17,6 +17,8 @@ MARKED = {
         "tests/feed/test_hooks.py::test_augment_tf_is_never_skipped",
         "tests/feed/test_processes.py::test_a_pickled_tfrecord_feed",
         "tests/store/test_checked.py::test_an_export_is_checked_before_tensorflow",
+        "tests/feed/test_order.py::test_every_kind_of_order_is_the_same",
+        "tests/store/test_damage.py::test_racing_runs",
         "tests/feed/test_prefetch.py::test_the_interpreter_exits_cleanly_in_mid_epoch[iter",
         "tests/feed/test_ranks.py::test_real_launchers",
         "tests/sources/test_huggingface.py::test_a_dataset_by_name_follows_its_branch",

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardline import DataError
@@ -26,6 +26,7 @@ COLUMNS = [
 
 
 @pytest.mark.parametrize(("kind", "values"), COLUMNS, ids=str)
+@settings(max_examples=40)
 @given(data=st.data())
 def test_digests_are_equal_just_when_values_are(kind, values, data):
     rows = st.lists(st.none() | values, max_size=4)

@@ -28,12 +28,14 @@ def rows(*numbers):
 
 @pytest.mark.parametrize("batch_format", ["python", "numpy"])
 def test_columns_that_a_row_function_never_reads_stay_exact(batch_format):
-    result = map_rows(lambda row: [{}] * int(row["n"] - 2), TABLE.slice(2), batch_format, [])
+    result = map_rows(lambda row: [{}] * int(row["n"] - 2), TABLE.slice(2), batch_format, []).table
     assert result == rows(3, 4, 4)
 
 
 def test_so_do_those_that_it_hands_back():
-    assert map_rows(lambda row: [{**row}] * 2, TABLE.slice(3), "python", []) == rows(3, 3, 4, 4)
+    assert map_rows(lambda row: [{**row}] * 2, TABLE.slice(3), "python", []).table == rows(
+        3, 3, 4, 4
+    )
 
 
 def test_a_change_to_one_row_is_kept_and_spares_the_others():
@@ -43,15 +45,17 @@ def test_a_change_to_one_row_is_kept_and_spares_the_others():
             row.update(time=None, span=None, map=None)
         return row
 
-    result = map_rows(change, TABLE, "python", [])
+    result = map_rows(change, TABLE, "python", []).table
     assert result["grid"][1].as_py() == [[99], [11]]
     assert result["time"].null_count == 1
     assert result.slice(2) == TABLE.slice(2)
 
 
 def test_an_arrow_batch_is_safe_to_pick_rows_from():
-    assert map_batch(lambda b: b.take([1, 0]), TABLE.slice(2), "arrow", []) == rows(3, 2)
-    assert map_batch(lambda b: b.filter([False, True]), TABLE.slice(2, 2), "arrow", []) == rows(3)
+    assert map_batch(lambda b: b.take([1, 0]), TABLE.slice(2), "arrow", []).table == rows(3, 2)
+    assert map_batch(
+        lambda b: b.filter([False, True]), TABLE.slice(2, 2), "arrow", []
+    ).table == rows(3)
 
 
 def test_a_slice_with_nulls_has_the_digest_of_its_rows():

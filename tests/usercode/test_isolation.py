@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from shardline.api.verify import verify
+from shardline.api.verify import repair
 from shardline.errors import StoreError
 from shardline.store import VALUE
 
@@ -25,7 +25,7 @@ def test_a_damaged_input_stops_the_stage_until_it_is_repaired(project):
     project.edit("steps.py", "lower", "upper")
     with pytest.raises(StoreError, match=rf"{shard.name} is damaged.*verify CONFIG --repair"):
         project.materialize()
-    verify(project.config, repair=True)
+    repair(project.config)
     assert project.rows() == [{"text": "ABC"}, {"text": "DEF"}]
 
 

@@ -78,12 +78,12 @@ def exactly(column):
 def test_a_value_that_passes_through_is_stored_unchanged(table):
     column = table["c"]
     for batch_format in ("python", "numpy", "arrow"):
-        same = [map_batch(lambda b: {"d": b["c"]}, table, batch_format, [])]
+        same = [map_batch(lambda b: {"d": b["c"]}, table, batch_format, []).table]
         if batch_format != "arrow":
-            same.append(map_rows(lambda row: {"c": row["c"]}, table, batch_format, []))
+            same.append(map_rows(lambda row: {"c": row["c"]}, table, batch_format, []).table)
         for each in (each for result in same for each in result.columns):
             assert (each.type, exactly(each)) == (column.type, exactly(column))
-        fewer = map_batch(lambda b: {"c": b["c"][1:]}, table, batch_format, [])
+        fewer = map_batch(lambda b: {"c": b["c"][1:]}, table, batch_format, []).table
         assert unify([fewer.schema, table.schema]) == table.schema
         assert exactly(conform(fewer, table.schema)["c"]) == exactly(column[1:])
 
@@ -91,7 +91,7 @@ def test_a_value_that_passes_through_is_stored_unchanged(table):
 @pytest.mark.parametrize("batch_format", ["python", "numpy"])
 def test_nanoseconds_of_a_time_of_day_are_kept_or_refused(batch_format):
     table = pa.table({"c": pa.array([1001, 1002], pa.time64("ns"))})
-    assert map_batch(lambda b: {"c": b["c"]}, table, batch_format, []) == table
+    assert map_batch(lambda b: {"c": b["c"]}, table, batch_format, []).table == table
     with pytest.raises(DataError, match="batch_format: arrow"):
         map_batch(lambda b: {"c": b["c"][1:]}, table, batch_format, [])
 
@@ -107,10 +107,12 @@ def stored(way, make, count=3):
     if way == "yielded":
         parts = list(as_tables({"c": make(n)} for n in range(count)))
     elif way == "rows":
-        parts = [map_rows(lambda row: {"c": make(row["n"])}, table, "python", ["n"])]
+        parts = [map_rows(lambda row: {"c": make(row["n"])}, table, "python", ["n"]).table]
     else:
         batches = [table[n : n + 1] for n in range(count)]
-        parts = [map_batch(lambda b: {"c": [make(b["n"][0])]}, b, "python", ["n"]) for b in batches]
+        parts = [
+            map_batch(lambda b: {"c": [make(b["n"][0])]}, b, "python", ["n"]).table for b in batches
+        ]
     schema = unify(part.schema for part in parts)
     return pa.concat_tables(conform(part, schema) for part in parts)["c"]
 
@@ -181,14 +183,14 @@ def test_so_is_the_partial_result_of_a_fit(project):
 @pytest.mark.parametrize("batch_format", ["python", "numpy", "arrow"])
 def test_a_column_that_passes_through_is_not_copied(batch_format):
     table = pa.table({"c": range(4), "text": list("abcd")})
-    result = map_batch(lambda b: {"d": b["c"]}, table, batch_format, [])
+    result = map_batch(lambda b: {"d": b["c"]}, table, batch_format, []).table
     for new, old in {"c": "c", "d": "c", "text": "text"}.items():
         assert result[new].chunk(0).buffers()[1].address == table[old].chunk(0).buffers()[1].address
 
 
 def test_integers_beside_nulls_reach_a_numpy_function_as_integers():
     table = pa.table({"s": [{"id": BIG}, {"id": None}], "l": [[BIG, None], []]})
-    result = map_batch(lambda b: {"c": [b["s"][0]["id"], b["l"][0][0]]}, table, "numpy", [])
+    result = map_batch(lambda b: {"c": [b["s"][0]["id"], b["l"][0][0]]}, table, "numpy", []).table
     assert result["c"].to_pylist() == [BIG, BIG]
 
 
@@ -221,7 +223,9 @@ def test_a_value_that_is_made_is_stored_as_it_was(way, value, expected):
 
 @pytest.mark.parametrize("shape", [(2,), (2, 1), (2, 1, 1)])
 def test_a_masked_column_has_nulls(shape):
-    result = map_batch(lambda _: {"c": MASKED.reshape(shape)}, pa.table({"n": [0, 1]}), "numpy", [])
+    result = map_batch(
+        lambda _: {"c": MASKED.reshape(shape)}, pa.table({"n": [0, 1]}), "numpy", []
+    ).table
     assert np.ravel(result["c"].to_pylist()).tolist() == [5, None]
 
 
@@ -254,7 +258,7 @@ def test_torch_tensors_are_stored_whatever_their_type():
     for way in ("batches", "rows", "yielded"):
         assert stored(way, buffer.fill_).to_pylist() == [[0], [1], [2]]
         assert stored(way, lambda n: (weight * n).bfloat16()[0]).to_pylist() == [0, 1, 2]
-    result = map_batch(lambda _: {"c": weight.bfloat16()}, pa.table({"n": [0]}), "numpy", [])
+    result = map_batch(lambda _: {"c": weight.bfloat16()}, pa.table({"n": [0]}), "numpy", []).table
     assert (result["c"].type, result["c"].to_pylist()) == (pa.float32(), [1])
 
 
