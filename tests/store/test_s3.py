@@ -142,6 +142,7 @@ def test_verify_show_and_gc(built, store, s3):
     built.materialize({"stages.m.args.n": 3})
     with in_use(store):
         assert collect(store, keep=1, grace_seconds=0, dry_run=False).removed.files == 0
-    assert collect(store, keep=1, grace_seconds=0, dry_run=False).by_folder["blobs"].files == 3
+    collected = collect(store, keep=1, grace_seconds=0, dry_run=False)
+    assert collected.by_folder["blobs"].files == 2  # both versions have a column that is just 6
     assert store.lost([blob]) == {blob}
     assert verify(built.config).ok
