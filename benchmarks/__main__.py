@@ -13,7 +13,10 @@ from benchmarks import corpus
 from benchmarks.report import draw, markdown
 from benchmarks.results import Result, in_new_process, results_of
 
-NAMES = ("tfrecord", "preprocess", "reruns", "commands", "feed", "feed_tf", "ladder", "scale")
+NAMES = (
+    *("tfrecord", "preprocess", "columns", "reruns", "commands"),
+    *("feed", "feed_tf", "ladder", "scale"),
+)
 OUTPUT = Path(".bench")
 
 

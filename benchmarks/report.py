@@ -32,6 +32,8 @@ def markdown(results: Results) -> str:
 def draw(results: Results, path: Path) -> None:
     """A bar for each comparison, from 1× to its ratio, with a tick at its target."""
     rows = [each for own in results.values() for each in own if isinstance(each, Comparison)]
+    if not rows:
+        return
     canvas = Canvas(figsize=(11, 1 + 0.24 * len(rows)), layout="constrained")
     axes = canvas.subplots()
     for place, row in enumerate(rows):

@@ -1,6 +1,7 @@
-"""Digests: the first 128 bits of a hash, in hex. It is SHA-256, or for columns BLAKE3."""
+"""Digests: the first 128 bits of a hash, in hex. It is SHA-256, or where speed counts BLAKE3."""
 
 import hashlib
+import io
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -37,7 +38,11 @@ def digest_bytes(data: bytes | memoryview) -> str:
 
 def digest_file(path: Path, new: Callable[[], Any] = new_hash) -> str:
     with path.open("rb") as file:
-        return finish(hashlib.file_digest(file, new))
+        return digest_stream(file, new)
+
+
+def digest_stream(stream: io.BufferedReader, new: Callable[[], Any]) -> str:
+    return finish(hashlib.file_digest(stream, new))
 
 
 def digest_of(*values: Any) -> str:

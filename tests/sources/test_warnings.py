@@ -106,7 +106,9 @@ def test_a_cell_in_another_split_is_named_when_cached_and_renamed(project):
 def test_a_survey_without_tallies_is_used_as_it_is(project, monkeypatch):
     project.write({"in/a.csv": column(NUMBERS)}).configure(source={"splits": {"train": "in"}})
     with monkeypatch.context() as patch:
-        patch.setattr(sources, "survey_facts", lambda *given: {"survey": sources.survey(*given)})
+        patch.setattr(
+            sources, "survey_facts", lambda *given: {"survey": sources.survey(*given[:3])}
+        )
         project.materialize()
     assert project.plan().is_cached
     [warning] = project.write({"in/b.csv": column(["n/a"])}).materialize().warnings

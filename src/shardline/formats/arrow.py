@@ -49,8 +49,13 @@ def digest_column(column: pa.ChunkedArray) -> str:
 
 def _update(state: digests.Hash, heading: str, column: pa.ChunkedArray) -> None:
     state.update(heading.encode())
-    for part in _content(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()):
+    for part in _content(one_array(column)):
         state.update(part)
+
+
+def one_array(column: pa.ChunkedArray) -> pa.Array:
+    """`combine_chunks`, less its copy of a lone chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def row_sizes(table: pa.Table) -> npt.NDArray[np.int64]:

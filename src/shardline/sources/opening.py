@@ -11,7 +11,7 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from shardline.sources.object_reader import ObjectReader
-from shardline.sources.pieces import SourceFile
+from shardline.sources.pieces import SourceFile, Span
 from shardline.store.backends.bucket import RANGE_BYTES, Bucket, Object
 
 
@@ -33,6 +33,13 @@ def open_seekable(root: Path, file: SourceFile) -> Iterator[BinaryIO]:
             shutil.copyfileobj(stream, plain)
             plain.seek(0)
             yield plain
+
+
+@contextmanager
+def open_span(root: Path, file: SourceFile, span: Span) -> Iterator[io.BufferedReader]:
+    """The bytes of a span of a text file."""
+    with _open(root, file) as whole:
+        yield io.BufferedReader(pa.PythonFile(whole, "r").get_stream(span.start, span.size))
 
 
 def read_whole(root: Path, files: Sequence[SourceFile]) -> list[bytes]:

@@ -1,7 +1,7 @@
 """The units of reading: files known by their content, and the pieces that tasks take."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from shardline.digests import digest_of
 
@@ -10,6 +10,7 @@ COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 UNHASHED = "unhashed:"
 """With its path, the digest of a file of which a preview reads only the start."""
 START_BLOCKS = 4
+SPAN_BYTES = 32 << 20
 
 _SHARD_NUMBER = re.compile(r"-\d+(-of-\d+)?$")
 
@@ -29,11 +30,29 @@ class SourceFile:
 
 
 @dataclass(frozen=True)
+class Span:
+    """Whole rows of a large file. `start` and `stop` count bytes, or in Parquet rows.
+
+    In a text file, `digest` is of those bytes alone, and they begin on `line`. `heading` is what
+    the top of the file, on `heading_line`, says of how to read them.
+    """
+
+    start: int
+    stop: int
+    size: int
+    digest: str
+    line: int = 0
+    heading: str = ""
+    heading_line: int = 0
+
+
+@dataclass(frozen=True)
 class Piece:
-    """What one task reads: a file of rows, followed by any file that describes it."""
+    """What one task reads: a file of rows or a span of it, and any file that describes it."""
 
     files: tuple[SourceFile, ...]
     format: str
+    span: Span | None = field(default=None, kw_only=True)
 
     @property
     def name(self) -> str:
@@ -41,7 +60,7 @@ class Piece:
 
     @property
     def size(self) -> int:
-        return sum(file.size for file in self.files)
+        return self.span.size if self.span else sum(file.size for file in self.files)
 
     @property
     def only_start(self) -> bool:
@@ -54,6 +73,8 @@ class Piece:
     @property
     def digest(self) -> str:
         """Covers all in the piece that decides its rows, so a renamed table keeps its digest."""
+        if self.span:
+            return digest_of(self.format, self.span.digest, self.span.heading)
         return digest_of(self.format, [(file.digest, file.compression) for file in self.files])
 
 

@@ -1,18 +1,21 @@
 """The two passes over a piece. Neither finishes unless the piece still has its digest."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
 from shardline.config.source import Source
+from shardline.digests import digest_stream, new_fast_hash
 from shardline.errors import DataError
+from shardline.sources import pieces
 from shardline.sources.finding.digest_cache import Stamp, content_digests
-from shardline.sources.pieces import Piece
-from shardline.sources.readers import reader_for
-from shardline.sources.typing.surveys import SURVEY
+from shardline.sources.opening import open_span
+from shardline.sources.pieces import Piece, Span
+from shardline.sources.readers import Scanner, reader_for
+from shardline.sources.typing.surveys import SURVEY, Sink
 from shardline.store.backends.bucket import ChangedError
 
 # Raise this whenever the same file and settings could give other rows or another survey.
@@ -32,29 +35,63 @@ def survey(root: Path, piece: Piece, source: Source) -> Any:
     return survey_facts(root, piece, source)[SURVEY]
 
 
-def survey_facts(root: Path, piece: Piece, source: Source) -> dict[str, Any]:
-    """The survey under `SURVEY`, beside what `text_columns` needs."""
-    with _unchanged(root, piece):
+def can_be_cut(piece: Piece, source: Source) -> bool:
+    """Whether a file is worth a `scan`. Parquet is mostly compressed inside."""
+    file = piece.files[0]
+    if source.cuts != "content" or piece.only_start or file.compression:
+        return False
+    packing = {"csv": 1, "tsv": 1, "jsonl": 1, "parquet": 8}.get(piece.format, 0)
+    return file.size * packing > pieces.SPAN_BYTES
+
+
+def scan(root: Path, piece: Piece, source: Source) -> list[Span]:
+    """The spans of a large file, which tasks can read side by side. None if it must stay whole."""
+    with _unchanged(root, piece, source):
+        spans = list(cast(Scanner, reader_for(piece.format)).scan(root, piece, source))
+    return spans if len(spans) > 1 else []
+
+
+def survey_facts(
+    root: Path, piece: Piece, source: Source, sink: Sink | None = None
+) -> dict[str, Any]:
+    """The survey under `SURVEY`, beside what `text_columns` needs.
+
+    `sink` may be given some or all of the rows, under the types that they have on their own.
+    """
+    with _unchanged(root, piece, source):
+        if sink and piece.format in ("csv", "tsv"):
+            from shardline.sources.readers.csv import reader
+
+            return reader.survey(root, piece, source, sink).to_facts()
         return reader_for(piece.format).survey(root, piece, source).to_facts()
 
 
-def read(root: Path, piece: Piece, source: Source, schema: pa.Schema) -> Iterator[pa.Table]:
+def read(
+    root: Path, piece: Piece, source: Source, schema: pa.Schema
+) -> Generator[pa.Table, None, None]:
     """The piece's rows under `schema`, a few megabytes at a time. No table is empty.
 
     Keep nothing until the iterator ends: only then is it known that the file did not change.
     """
-    with _unchanged(root, piece):
+    with _unchanged(root, piece, source):
         yield from filter(len, reader_for(piece.format).read(root, piece, source, schema))
 
 
 @contextmanager
-def _unchanged(root: Path, piece: Piece) -> Iterator[None]:
+def _unchanged(root: Path, piece: Piece, source: Source) -> Iterator[None]:
     """Local files are checked before and after. Each request for an object names its version."""
     local = [file for file in piece.files if file.etag is None]
     paths = [str(root.absolute() / file.path) for file in local]
 
+    def has_its_digest() -> bool:
+        if local and piece.span and piece.span.line:
+            with open_span(root, local[0], piece.span) as stream:
+                return digest_stream(stream, new_fast_hash) == piece.span.digest
+        found = content_digests(paths, fast=source.cuts == "content")
+        return found == [file.digest for file in local]
+
     def check() -> None:
-        same = piece.only_start or content_digests(paths) == [file.digest for file in local]
+        same = piece.only_start or has_its_digest()
         # The stamps catch a file that was changed and then changed back.
         if not same or stamps != [Stamp.of(path) for path in paths]:
             raise _changed(piece)

@@ -15,6 +15,7 @@ from shardline.tables.reading import RowNumbers, read_shard, take
 
 SHARD_BYTES = 64 << 20
 MEASURED_BYTES = 8 << 20  # small batches are measured together
+FEW_CHUNKS = 8  # are measured where they lie
 NO_ROW = -1
 
 Cut = Callable[[pa.Table], int]
@@ -58,6 +59,7 @@ class ShardWriter:
         self._store, self._cut, self._given = store, cut, given
         self._max_rows = max_rows or np.iinfo(np.int64).max
         self._by_column = by_column or bool(given and given.shard.is_digested_by_column)
+        self.rows = 0
         self._schema: pa.Schema | None = None
         self._schema_if_empty: pa.Schema | None = None
         self._written: list[tuple[Shard, pa.Schema, RowNumbers]] = []
@@ -76,6 +78,7 @@ class ShardWriter:
             self._measure()
             self._schema = unify([self._schema or table.schema, table.schema])
         self._fresh.append(table)
+        self.rows += len(table)
         self._origins.append(np.full(len(table), NO_ROW) if origins is None else origins)
         self._fresh_bytes += table.nbytes + len(table)
         if self._fresh_bytes >= MEASURED_BYTES:
@@ -93,7 +96,9 @@ class ShardWriter:
     def _measure(self, *, is_last: bool = False) -> None:
         """Write every shard that is known to be complete."""
         if self._fresh:
-            self._held.append(pa.concat_tables(self._fresh).combine_chunks())
+            fresh = pa.concat_tables(self._fresh)
+            chunks = max((column.num_chunks for column in fresh.columns), default=0)
+            self._held.append(fresh.combine_chunks() if chunks > FEW_CHUNKS else fresh)
             self._sizes.append(row_sizes(self._held[-1]))
             self._fresh, self._fresh_bytes = [], 0
         if not self._held:

@@ -14,11 +14,12 @@ from typing import NamedTuple, Self
 
 import platformdirs
 
-from shardline.digests import digest_file
+from shardline.digests import digest_file, finish, new_fast_hash, new_hash
 
 # File systems round times, to two seconds at worst. A file changed more recently than this could
 # change again under the same stamp, so its digest is not remembered.
 SETTLE_NS = 2_000_000_000
+LARGE_BYTES = 1 << 20
 
 
 class Stamp(NamedTuple):
@@ -32,48 +33,77 @@ class Stamp(NamedTuple):
         status = os.stat(path)  # noqa: PTH116
         return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
+    @property
+    def changed_ns(self) -> int:
+        return max(self.mtime_ns, self.ctime_ns)
 
-def content_digests(paths: Sequence[str]) -> list[str]:
-    """The digest of each file's present content. The paths are absolute."""
+
+def content_digests(paths: Sequence[str], *, fast: bool = False) -> list[str]:
+    """The digest of each file's present content: SHA-256, or BLAKE3. The paths are absolute."""
+    table = "fast_files" if fast else "files"
     settled_before = time.time_ns() - SETTLE_NS
     stamps = {path: Stamp.of(path) for path in paths}
-    known = _recall(stamps)
-    fresh = {path: digest_file(Path(path)) for path in stamps if path not in known}
+    known = _recall(table, stamps)
+    fresh = {
+        path: _digest(Path(path), stamp, fast, stamp.changed_ns < settled_before)
+        for path, stamp in stamps.items()
+        if path not in known
+    }
     _remember(
+        table,
         [
             (os.fsencode(path), repr(stamp), digest)
             for path, digest in fresh.items()
-            if (stamp := Stamp.of(path)) == stamps[path]
-            and max(stamp.mtime_ns, stamp.ctime_ns) < settled_before
-        ]
+            if (stamp := Stamp.of(path)) == stamps[path] and stamp.changed_ns < settled_before
+        ],
     )
     return [known.get(path) or fresh[path] for path in paths]
+
+
+_unsettled: dict[tuple[Path, Stamp], tuple[str, str]] = {}
+
+
+def _digest(path: Path, stamp: Stamp, fast: bool, is_settled: bool) -> str:
+    """A large file that was just written is asked for again. BLAKE3 then shows it is the same."""
+    if fast:
+        return digest_file(path, new_fast_hash)
+    if (known := _unsettled.get((path, stamp))) and known[0] == digest_file(path, new_fast_hash):
+        return known[1]
+    if is_settled or stamp.size < LARGE_BYTES:
+        return digest_file(path)
+    states = new_fast_hash(), new_hash()
+    with path.open("rb") as file:
+        while data := file.read(LARGE_BYTES):
+            for state in states:
+                state.update(data)
+    _unsettled[path, stamp] = known = finish(states[0]), finish(states[1])
+    return known[1]
 
 
 # A cache that is read-only, locked or damaged costs time and nothing else.
 _UNUSABLE = (sqlite3.Error, OSError)
 
 
-def _recall(stamps: dict[str, Stamp]) -> dict[str, str]:
-    query = "SELECT digest FROM files WHERE path = ? AND stamp = ?"
+def _recall(table: str, stamps: dict[str, Stamp]) -> dict[str, str]:
+    query = f"SELECT digest FROM {table} WHERE path = ? AND stamp = ?"
     known = {}
-    with suppress(*_UNUSABLE), _transaction() as database:
+    with suppress(*_UNUSABLE), _transaction(table) as database:
         for path, stamp in stamps.items():
             if row := database.execute(query, (os.fsencode(path), repr(stamp))).fetchone():
                 known[path] = row[0]
     return known
 
 
-def _remember(entries: list[tuple[bytes, str, str]]) -> None:
+def _remember(table: str, entries: list[tuple[bytes, str, str]]) -> None:
     if entries:
-        with suppress(*_UNUSABLE), _transaction() as database:
-            database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", entries)
+        with suppress(*_UNUSABLE), _transaction(table) as database:
+            database.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?)", entries)
 
 
 @contextmanager
-def _transaction() -> Iterator[sqlite3.Connection]:
+def _transaction(table: str) -> Iterator[sqlite3.Connection]:
     folder = platformdirs.user_cache_path("shardline", ensure_exists=True)
     with closing(sqlite3.connect(folder / "digests.sqlite")) as database, database:
-        database.execute("CREATE TABLE IF NOT EXISTS files (path PRIMARY KEY, stamp, digest)")
+        database.execute(f"CREATE TABLE IF NOT EXISTS {table} (path PRIMARY KEY, stamp, digest)")
         database.execute("BEGIN")
         yield database

@@ -69,10 +69,10 @@ def _pieces(
         passed.update(path for path in strays if not _PAPERWORK.match(path.rpartition("/")[2]))
     # A file that is clutter has no known extension, so only `format` could make it data.
     passed.update(p for p in clutter if may_be_data(p) and (p.endswith("/") or source.format))
-    files = _files(root, _once_each(list(formats)), objects, only_start)
+    files = _files(root, _once_each(list(formats)), objects, source, only_start)
     kinds = {formats[path] for path in files}
     if IMAGES not in kinds:
-        beside = {"tfrecord": _files(root, features, objects, only_start).values()}
+        beside = {"tfrecord": _files(root, features, objects, source, only_start).values()}
         return [
             Piece((file, *beside.get(formats[path], ())), formats[path])
             for path, file in files.items()
@@ -139,11 +139,11 @@ def _once_each(paths: list[str]) -> list[str]:
 
 
 def _files(
-    root: Path, paths: list[str], listed: Mapping[str, Object], only_start: bool
+    root: Path, paths: list[str], listed: Mapping[str, Object], source: Source, only_start: bool
 ) -> dict[str, SourceFile]:
     """A local file is known by its content, and an object by its ETag and size."""
     hashed = [] if only_start else [path for path in paths if not is_s3(path)]
-    digests = dict(zip(hashed, content_digests(hashed), strict=True))
+    digests = dict(zip(hashed, content_digests(hashed, fast=source.cuts == "content"), strict=True))
 
     def describe(path: str) -> SourceFile:
         if is_s3(path):

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from shardline.config.source import Source
 from shardline.errors import ConfigError
-from shardline.sources.pieces import COMPRESSIONS, Piece, extension_of
+from shardline.sources.pieces import COMPRESSIONS, Piece, Span, extension_of
 from shardline.sources.typing.surveys import Survey
 
 
@@ -19,6 +19,10 @@ class Reader(Protocol):
     def read(
         self, root: Path, piece: Piece, source: Source, schema: pa.Schema
     ) -> Iterator[pa.Table]: ...
+
+
+class Scanner(Protocol):
+    def scan(self, root: Path, piece: Piece, source: Source) -> Iterator[Span]: ...
 
 
 class Entry(NamedTuple):

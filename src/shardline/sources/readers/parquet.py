@@ -3,16 +3,21 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shardline.config.source import Source
+from shardline.digests import digest_of
+from shardline.sources import pieces
 from shardline.sources.opening import open_seekable, open_stream
-from shardline.sources.pieces import Piece
+from shardline.sources.pieces import Piece, Span
+from shardline.sources.readers.spans import SHORTEST, steady
 from shardline.sources.readers.typed import BATCH_BYTES, conformed, survey_of, without_row_numbers
 from shardline.sources.typing.surveys import Survey
+from shardline.tables.cuts import lowest_rows
 
 BATCH_ROWS = 8_192
 
@@ -25,16 +30,63 @@ def survey(root: Path, piece: Piece, source: Source) -> Survey:
 
 def read(root: Path, piece: Piece, source: Source, schema: pa.Schema) -> Iterator[pa.Table]:
     with _open(root, piece) as file:
-        yield from conformed(piece.name, _batches(file, schema.names), schema)
+        span = piece.span
+        rows = range(span.start, span.stop) if span else range(file.metadata.num_rows)
+        yield from conformed(piece.name, _batches(file, schema.names, rows), schema, rows.start)
 
 
-def _batches(file: pq.ParquetFile, columns: list[str]) -> Iterator[pa.RecordBatch]:
+def scan(root: Path, piece: Piece, source: Source) -> Iterator[Span]:
+    """Spans end where the rows say, since an inserted row shifts every later row group."""
+    with _open(root, piece) as file:
+        rows = file.metadata.num_rows
+        groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
+        size = max(1, sum(group.total_byte_size for group in groups))
+        # A span's first row group is decoded from its start, so only a few spans may share one.
+        largest = max((group.num_rows for group in groups), default=0)
+        most = steady(max(rows * pieces.SPAN_BYTES // size, largest // 2, 1))
+        fields = without_row_numbers(file.schema_arrow, source)
+        names = [field.name for field in fields if source.selects(field.name)]
+        if rows <= most or not names or len(set(names)) < len(names):
+            return
+        width = 1
+        while (ends := _ends(file, names[:width], most, is_all=width >= len(names))) is None:
+            width *= 2
+    for start, stop in pairwise([0, *ends, rows]):
+        digest = digest_of(piece.digest, start, stop)
+        yield Span(start, stop, size * (stop - start) // rows, digest)
+
+
+def _ends(file: pq.ParquetFile, columns: list[str], most: int, *, is_all: bool) -> list[int] | None:
+    """Where all spans but the last end. None if it takes further columns to tell."""
+    ends, held, count = [0], [], 0
+    for batch in _batches(file, columns, range(file.metadata.num_rows)):
+        held.append(batch)
+        count += len(batch)
+        while count - ends[-1] > most:
+            table = pa.Table.from_batches(held)
+            lowest = lowest_rows(table[:most], int(most * SHORTEST))
+            if len(lowest) > 1 and not is_all:
+                return None
+            length = int(lowest[-1]) + 1
+            ends.append(ends[-1] + length)
+            held = table[length:].to_batches()
+    return ends[1:]
+
+
+def _batches(file: pq.ParquetFile, columns: list[str], rows: range) -> Iterator[pa.RecordBatch]:
+    end = 0
     for index in range(file.num_row_groups):
         group = file.metadata.row_group(index)
-        if group.num_rows:
-            fitting = BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
-            size = max(1, min(fitting, BATCH_ROWS))
-            yield from file.iter_batches(size, [index], columns, use_threads=False)
+        at, end = end, end + group.num_rows
+        if max(at, rows.start) >= min(end, rows.stop):
+            continue
+        fitting = BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
+        size = max(1, min(fitting, BATCH_ROWS))
+        for batch in file.iter_batches(size, [index], columns, use_threads=False):
+            if at + len(batch) > rows.start:
+                yield batch[max(0, rows.start - at) : rows.stop - at]
+            if (at := at + len(batch)) >= rows.stop:
+                return
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from shardline.errors import DataError
-from shardline.sources.opening import open_stream
+from shardline.sources.opening import open_span, open_stream
 from shardline.sources.pieces import Piece
 
 BLOCK_BYTES = 2**21
@@ -21,26 +21,32 @@ LINE_BREAK = r"(?>\r\n?|\n)"
 class Window:
     """`text` is the part of the file that is read and not yet taken. It starts on `line`.
 
-    It grows by `stride` blocks at a time.
+    It grows by `stride` blocks at a time. With `from_line`, the stream is a span of the file.
     """
 
-    def __init__(self, stream: io.BufferedReader, name: str, encoding: str | None) -> None:
-        utf16 = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        self._encoding = encoding or ("utf-16" if utf16 else "utf-8")
+    def __init__(
+        self, stream: io.BufferedReader, name: str, encoding: str | None, from_line: int = 0
+    ) -> None:
+        boms = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
+        utf16 = not from_line and stream.peek(2).startswith(boms)
+        self.encoding = encoding or ("utf-16" if utf16 else "utf-8")
+        if from_line and codecs.lookup(self.encoding).name == "utf-8-sig":
+            self.encoding = "utf-8"
         # This wrapper holds back a final CR, so that no block ends inside a CRLF.
         self._decoder = io.IncrementalNewlineDecoder(
-            codecs.getincrementaldecoder(self._encoding)(), translate=False
+            codecs.getincrementaldecoder(self.encoding)(), translate=False
         )
         self._stream = stream
         self.name = name
         self.text = ""
-        self.line = 1
+        self.line = from_line or 1
         self.stride = 1
         self.ended = False
         self.extend()
-        self.text = self.text.lstrip("\ufeff")
-        if "\0" in self.text[:4]:
-            raise self._encoding_error(self.line)
+        if not from_line:
+            self.text = self.text.lstrip("\ufeff")
+            if "\0" in self.text[:4]:
+                raise self._encoding_error(self.line)
 
     def extend(self) -> None:
         """Read on. The window at least doubles, so that a long row is scanned few times."""
@@ -55,14 +61,15 @@ class Window:
         try:
             self.text += self._decoder.decode(data, self.ended)
         except UnicodeDecodeError as error:
-            before = self.text + error.object[: error.start].decode(self._encoding, "replace")
+            before = self.text + error.object[: error.start].decode(self.encoding, "replace")
             raise self._encoding_error(self.line + count_lines(before)) from None
         except UnicodeError:
             raise self._encoding_error(self.line) from None
 
-    def take(self, length: int) -> str:
+    def take(self, length: int, lines: int | None = None) -> str:
+        """`lines` spares the count of the line breaks in what is taken."""
         taken, self.text = self.text[:length], self.text[length:]
-        self.line += count_lines(taken)
+        self.line += count_lines(taken) if lines is None else lines
         return taken
 
     def skip_lines(self, count: int) -> None:
@@ -83,7 +90,7 @@ class Window:
     def _encoding_error(self, line: int) -> DataError:
         return self.error(
             line,
-            f"this is not {self._encoding} text. Set `source.encoding` to the file's encoding, "
+            f"this is not {self.encoding} text. Set `source.encoding` to the file's encoding, "
             "such as cp1252 or utf-16-le. A compressed file's name must end in .gz or .zst.",
         )
 
@@ -91,8 +98,9 @@ class Window:
 @contextmanager
 def open_text(root: Path, piece: Piece, encoding: str | None) -> Iterator[Window]:
     (file,) = piece.files
-    with open_stream(root, file) as stream:
-        yield Window(stream, file.path, encoding)
+    span = piece.span
+    with open_span(root, file, span) if span else open_stream(root, file) as stream:
+        yield Window(stream, file.path, encoding, span.line if span else 0)
 
 
 def whole_lines(text: str) -> int:

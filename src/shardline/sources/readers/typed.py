@@ -46,10 +46,9 @@ def without_row_numbers(schema: pa.Schema, source: Source) -> list[pa.Field]:
 
 
 def conformed(
-    name: str, batches: Iterable[pa.Table | pa.RecordBatch], schema: pa.Schema
+    name: str, batches: Iterable[pa.Table | pa.RecordBatch], schema: pa.Schema, done: int = 0
 ) -> Iterator[pa.Table]:
-    """The batches under `schema`, with nulls for a column that one lacks."""
-    done = 0
+    """The batches, which follow `done` rows, under `schema`. A column that one lacks is null."""
     for batch in batches:
         yield _table(name, done, batch, schema)
         done += len(batch)

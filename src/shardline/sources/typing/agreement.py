@@ -36,6 +36,13 @@ def agree(
     }
 
 
+def own_schema(survey: Survey, source: Source) -> pa.Schema:
+    """What `agree` gives for a piece on its own."""
+    named = [("", survey)]
+    types = _types(named)
+    return pa.schema({name: types[name] for name in _columns(named, source)})
+
+
 def _distinct(pieces: Sequence[tuple[Piece, Any]]) -> _Named:
     first: dict[str, tuple[Piece, Any]] = {}
     for piece, value in pieces:

@@ -1,5 +1,6 @@
 """What a pass over one piece learns about its columns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -8,8 +9,11 @@ import pyarrow as pa
 from shardline.formats.schema import schema_from_text, schema_to_text
 from shardline.sources.typing.tallies import Tally
 
-SURVEY, TALLIES = "survey", "tallies"
+SURVEY, TALLIES, ROWS = "survey", "tallies", "rows"
 """The names under a record's `facts`."""
+
+Sink = Callable[[pa.Table], None]
+"""Takes the rows that a survey passes over, to spare a second pass."""
 
 
 @dataclass(frozen=True)
@@ -26,13 +30,15 @@ class Survey:
     sparse: bool = False
     singles: list[str] = field(default_factory=list)
     tallies: dict[str, Tally] = field(default_factory=dict)
+    rows: int | None = None
 
     def to_facts(self) -> dict[str, Any]:
-        """Tallies lie beside the survey, where a release that knows none does not look."""
+        """Counts lie beside the survey, where a release that knows none does not look."""
         survey = vars(self) | {"schema": schema_to_text(self.schema)}
-        del survey["tallies"]
+        del survey["tallies"], survey["rows"]
         tallies = {name: tally.to_json() for name, tally in self.tallies.items()}
-        return {SURVEY: survey, TALLIES: tallies} if tallies else {SURVEY: survey}
+        counts = {TALLIES: tallies, ROWS: self.rows}
+        return {SURVEY: survey} | {name: value for name, value in counts.items() if value}
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> Self:

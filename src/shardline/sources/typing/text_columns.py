@@ -11,7 +11,7 @@ from shardline.sources.pieces import Piece
 from shardline.sources.readers.text import excerpt
 from shardline.sources.typing.cell_kinds import Kind
 from shardline.sources.typing.notation import NOTATIONS, Notation
-from shardline.sources.typing.surveys import SURVEY, TALLIES, Survey
+from shardline.sources.typing.surveys import ROWS, SURVEY, TALLIES, Survey
 from shardline.sources.typing.tallies import MAX_SPELLINGS, Tally
 
 NUMBERS_PER_WORD = 9
@@ -26,6 +26,7 @@ class _Finding(NamedTuple):
 
 def text_columns(surveyed: Sequence[tuple[Piece, Mapping[str, Any]]], source: Source) -> list[str]:
     """From the facts of each piece's survey, one warning for all columns with the same remedy."""
+    surveyed = list(_as_in_the_file(surveyed))
     by_remedy: dict[str, list[_Finding]] = {}
     for column, tallies in _suspects(surveyed).items():
         if finding := _finding(column, tallies, source):
@@ -39,6 +40,26 @@ def text_columns(surveyed: Sequence[tuple[Piece, Mapping[str, Any]]], source: So
         )
     named = {finding.column for findings in by_remedy.values() for finding in findings}
     return warnings + _totals(surveyed, named)
+
+
+def _as_in_the_file(
+    surveyed: Sequence[tuple[Piece, Mapping[str, Any]]],
+) -> Iterator[tuple[Piece, Mapping[str, Any]]]:
+    """A span counts rows from its own start, and takes its last row for the file's."""
+    before, end = 0, None
+    for piece, facts in surveyed:
+        if piece.span is None or TALLIES not in facts:
+            yield piece, facts
+            continue
+        if (piece.name, piece.span.start) != end:
+            before = 0
+        tallies = dict(_tallies(facts))
+        for tally in tallies.values():
+            tally.examples = {s: (before + row, text) for s, (row, text) in tally.examples.items()}
+            if piece.span.stop < piece.files[0].size:
+                tally.total = None
+        yield piece, {**facts, TALLIES: {name: each.to_json() for name, each in tallies.items()}}
+        before, end = before + facts.get(ROWS, 0), (piece.name, piece.span.stop)
 
 
 def _totals(surveyed: Sequence[tuple[Piece, Mapping[str, Any]]], named: set[str]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from shardline.cluster.job import Unit
 from shardline.config import Source
 from shardline.lineage import Fingerprint
-from shardline.sources import reader_settings
+from shardline.sources import Piece, reader_settings
 from shardline.stages.base.joining import Group, join, placed
 from shardline.stages.base.work import Draft, Work
 from shardline.store import Record
@@ -20,11 +20,15 @@ def source_draft(
     read: Fingerprint,
 ) -> Draft:
     """`read` stands for what was read. A plan counts an unread unit as one shard."""
-    groups = [
-        Group(record.schema or "", [*placed(record.shards, origin, 0)], origin)
-        for origin, record in zip(origins, records, strict=True)
-        if record
-    ]
+    groups, first_row = [], 0
+    for place, (unit, origin, record) in enumerate(zip(units, origins, records, strict=True)):
+        is_span = isinstance(unit.input, Piece) and unit.input.span
+        if not (is_span and origins[place - 1] == origin):
+            first_row = 0
+        if record:
+            own = placed(record.shards, origin, first_row)
+            groups.append(Group(record.schema or "", [*own], origin))
+            first_row += record.rows
     output, unknown = join(work, groups)
     ran = [record for unit, record in zip(units, records, strict=True) if unit.key in work.missed]
     shards, shards_run = (sum(len(r.shards) if r else 1 for r in some) for some in (records, ran))

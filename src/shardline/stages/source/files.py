@@ -1,21 +1,24 @@
-"""A source's files: surveyed for their column types, then read."""
+"""A source's files: cut into pieces, surveyed for their column types, then read."""
 
 import threading
-from dataclasses import replace
-from functools import cached_property
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import pyarrow as pa
 
-from shardline.cluster.job import Unit
+from shardline.cluster.job import Job, Unit
 from shardline.config import Source
-from shardline.digests import digest_of
+from shardline.errors import DataError
 from shardline.formats.schema import schema_to_text
 from shardline.lineage import Fingerprint
 from shardline.sources import (
     SURVEY,
     Discovered,
     Piece,
+    Span,
     agree,
+    can_be_cut,
     empty_files,
     passed_over,
     reader_settings,
@@ -23,68 +26,127 @@ from shardline.sources import (
 )
 from shardline.stages.base.work import Draft, Work
 from shardline.stages.source.drafting import source_draft
-from shardline.stages.source.jobs import ReadJob, SurveyJob
+from shardline.stages.source.jobs import SPANS, ReadJob, ScanJob, SurveyJob, piece_key, read_key
+from shardline.stages.source.shifts import warn_of_shifts
 from shardline.store import Record
 from shardline.warning import warn
+
+
+@dataclass(frozen=True)
+class _Surveyed:
+    """Each split's pieces, with large files in spans, and schema. `missed` are keys of new work."""
+
+    pieces: dict[str, list[Piece]]
+    schemas: dict[str, pa.Schema | None]
+    missed: set[str]
+    warnings: list[str]
 
 
 class Files:
     """Reads the splits of one source. They share a survey, since they share their column types."""
 
-    def __init__(self, source: Source, pieces: dict[str, list[Piece]]) -> None:
+    def __init__(self, source: Source, files: dict[str, list[Piece]]) -> None:
         self._source = source
-        self._pieces = pieces
+        self._settings = reader_settings(source)
+        self._files = files
         self._lock = threading.Lock()
-        self._schemas: dict[str, pa.Schema | None] | None = None
-        self._surveyed_now: set[str] = set()
-        self._text_columns: list[str] = []
+        self._surveyed: _Surveyed | None = None
+        self._keys: dict[tuple[str, Piece], str] = {}
 
     def draft(self, work: Work) -> Draft:
         with self._lock:
-            self._schemas = self._schemas or self._survey(work)
-        pieces, name = self._pieces[work.step.split], work.project.portable
-        schema = self._schemas[work.step.split] or pa.schema([])
-        surveys = self._survey_keys[work.step.split]
-        work.keys += surveys
-        work.missed.update(self._surveyed_now.intersection(surveys))
+            surveyed = self._surveyed = self._surveyed or self._survey(replace(work))
+        source, split, name = self._source, work.step.split, work.project.portable
+        whole, pieces = self._files[split], surveyed.pieces[split]
+        schema = surveyed.schemas[split] or pa.schema([])
+        scans = [self._key("scan", piece) for piece in whole if can_be_cut(piece, source)]
+        surveys = [self._key("survey", piece) for piece in pieces]
+        work.keys += scans + surveys
+        work.missed.update(surveyed.missed.intersection(scans + surveys))
 
-        under = self._source.shard_rows, schema_to_text(schema)
-        keys = [digest_of("read", survey, *under) for survey in surveys]
+        text = schema_to_text(schema)
+        keys = [read_key(survey, source, text) for survey in surveys]
         units = [Unit(key, piece, piece.size) for key, piece in zip(keys, pieces, strict=True)]
-        files = {name(file.path): file.digest for piece in pieces for file in piece.files}
+        records = work.do(ReadJob(source, schema), units)
+        if work.executor:  # what a survey has just read was not reused
+            work.missed.update(
+                k for k, s in zip(keys, surveys, strict=True) if s in surveyed.missed
+            )
+        self._warn(whole, pieces, records, surveyed.warnings)
+        files = {name(file.path): file.digest for piece in whole for file in piece.files}
         origins = [name(piece.name) for piece in pieces]
-        records = work.do(ReadJob(self._source, schema), units)
-        self._warn(pieces, records)
-        return source_draft(work, self._source, units, records, origins, Fingerprint(files=files))
+        draft = source_draft(work, source, units, records, origins, Fingerprint(files=files))
+        warn_of_shifts(work, source, whole, draft)
+        return draft
 
-    def _warn(self, pieces: list[Piece], records: list[Record | None]) -> None:
+    def _warn(
+        self, whole: list[Piece], pieces: list[Piece], records: list[Record | None], more: list[str]
+    ) -> None:
         """Warnings are worded here, since a record does not know its file's present name."""
-        rows = [record.rows if record else None for record in records]
-        skipped = pieces.passed_over if isinstance(pieces, Discovered) else []
-        read = (piece for own in self._pieces.values() for piece in own)
-        for text in (*passed_over(skipped, read), *empty_files(pieces, rows), *self._text_columns):
+        counts, unread = Counter[str](), set()
+        for piece, record in zip(pieces, records, strict=True):
+            if record:
+                counts[piece.name] += record.rows
+            else:
+                unread.add(piece.name)
+        rows = [None if piece.name in unread else counts[piece.name] for piece in whole]
+        skipped = whole.passed_over if isinstance(whole, Discovered) else []
+        read = chain.from_iterable(self._files.values())
+        for text in (*passed_over(skipped, read), *empty_files(whole, rows), *more):
             warn(text)
 
-    def _survey(self, like: Work) -> dict[str, pa.Schema | None]:
-        """Each split's schema. A plan takes it that files not yet surveyed change no type."""
-        work = replace(like)
-        pieces = [piece for split in self._pieces.values() for piece in split]
-        keys = (key for split in self._survey_keys.values() for key in split)
-        units = [Unit(key, piece, piece.size) for key, piece in zip(keys, pieces, strict=True)]
-        records = dict(zip(pieces, work.do(SurveyJob(self._source), units), strict=True))
-        self._surveyed_now = work.missed
+    def _survey(self, work: Work) -> _Surveyed:
+        """A plan takes it that files not yet surveyed change no type."""
+        source = self._source
+        large = [piece for piece in chain(*self._files.values()) if can_be_cut(piece, source)]
+        spans = {
+            piece: [replace(piece, span=Span(**span)) for span in record.facts[SPANS]]
+            for piece, record in self._do(work, "scan", ScanJob(source), large).items()
+            if record
+        }
+        try:
+            return self._agreed(work, spans)
+        except DataError:
+            # Only a survey of the whole file finds the line at which its types begin to clash.
+            if not (clashing := [whole for whole in spans if self._clash(work, spans[whole])]):
+                raise
+            return self._agreed(work, spans | {whole: [] for whole in clashing})
+
+    def _agreed(self, work: Work, spans: dict[Piece, list[Piece]]) -> _Surveyed:
+        source = self._source
+        pieces = {
+            split: [piece for whole in own for piece in spans.get(whole) or [whole]]
+            for split, own in self._files.items()
+        }
+        job = SurveyJob(source, reads_too=not work.force)
+        records = self._do(work, "survey", job, [*chain(*pieces.values())])
         facts = [(piece, found.facts) for piece, found in records.items() if found]
-        self._text_columns = text_columns(facts, self._source)
         surveys = {
             split: [(piece, found.facts[SURVEY]) for piece in own if (found := records[piece])]
-            for split, own in self._pieces.items()
+            for split, own in pieces.items()
         }
-        return agree(surveys, self._source, complete=all(records.values()))
+        schemas = agree(surveys, source, complete=all(records.values()))
+        return _Surveyed(pieces, schemas, work.missed, text_columns(facts, source))
 
-    @cached_property
-    def _survey_keys(self) -> dict[str, list[str]]:
-        settings = reader_settings(self._source)
-        return {
-            split: [digest_of("survey", settings, piece.digest) for piece in pieces]
-            for split, pieces in self._pieces.items()
-        }
+    def _clash(self, work: Work, spans: list[Piece]) -> bool:
+        keys = {self._key("survey", span): span for span in spans}
+        records = work.store.records(list(keys)) | work.shared.replacements
+        surveys = [
+            (span, records[key].facts[SURVEY]) for key, span in keys.items() if key in records
+        ]
+        try:
+            agree({"": surveys}, self._source, complete=False)
+        except DataError:
+            return True
+        return False
+
+    def _do(
+        self, work: Work, kind: str, job: Job, pieces: list[Piece]
+    ) -> dict[Piece, Record | None]:
+        units = [Unit(self._key(kind, piece), piece, piece.size) for piece in pieces]
+        return dict(zip(pieces, work.do(job, units) if units else [], strict=True))
+
+    def _key(self, kind: str, piece: Piece) -> str:
+        if (kind, piece) not in self._keys:
+            self._keys[kind, piece] = piece_key(kind, self._settings, piece)
+        return self._keys[kind, piece]

@@ -1,8 +1,9 @@
 """A source's work on one piece: files, a generator or a dataset on the Hub."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import pyarrow as pa
 
@@ -10,7 +11,8 @@ from shardline import sources
 from shardline.cluster.job import Site
 from shardline.config import Source
 from shardline.config.source import HubDataset
-from shardline.formats.schema import empty_table
+from shardline.digests import digest_of
+from shardline.formats.schema import empty_table, schema_to_text
 from shardline.store import Record
 from shardline.tables.cuts import cut_by_content
 from shardline.tables.writer import ShardWriter
@@ -18,13 +20,46 @@ from shardline.usercode.code import UserCode, blame
 from shardline.usercode.randomness import seeded, with_rng
 from shardline.usercode.yielded import as_tables
 
+SPANS = "spans"
+"""The name under `facts` of what a scan found."""
+
+
+def piece_key(kind: str, settings: Mapping[str, Any], piece: sources.Piece) -> str:
+    return digest_of(kind, settings, piece.digest)
+
+
+def read_key(survey_key: str, source: Source, schema: str) -> str:
+    return digest_of("read", survey_key, source.shard_rows, schema)
+
 
 @dataclass(frozen=True)
-class SurveyJob:
+class ScanJob:
     source: Source
 
     def __call__(self, piece: sources.Piece, site: Site) -> Record:
-        return Record(facts=sources.survey_facts(site.root, piece, self.source))
+        spans = sources.scan(site.root, piece, self.source)
+        return Record(facts={SPANS: list(map(vars, spans))})
+
+
+@dataclass(frozen=True)
+class SurveyJob:
+    """With `reads_too`, it files the rows that it parses as a read under the piece's own types.
+
+    Those are mostly the types that all pieces agree on, and the read is then found done.
+    """
+
+    source: Source
+    reads_too: bool
+
+    def __call__(self, piece: sources.Piece, site: Site) -> Record:
+        source, writer = self.source, _writer(self.source, site)
+        sink = writer.write if self.reads_too and not site.source_rows else None
+        facts = sources.survey_facts(site.root, piece, source, sink)
+        if writer.rows == facts.get(sources.ROWS):
+            schema = sources.own_schema(sources.Survey.from_json(facts[sources.SURVEY]), source)
+            own_key = piece_key("survey", sources.reader_settings(source), piece)
+            site.store.commit(read_key(own_key, source, schema_to_text(schema)), writer.finish())
+        return Record(facts=facts)
 
 
 @dataclass(frozen=True)
@@ -60,14 +95,16 @@ class HubJob:
         return _write(tables, self.source, site)
 
 
-def _write(tables: Iterable[pa.Table], source: Source, site: Site) -> Record:
+def _writer(source: Source, site: Site) -> ShardWriter:
     by_content = source.cuts == "content"
     cut = cut_by_content if by_content else len
-    writer = ShardWriter(site.store, source.shard_rows, cut=cut, by_column=by_content)
-    rows = 0
+    return ShardWriter(site.store, source.shard_rows, cut=cut, by_column=by_content)
+
+
+def _write(tables: Iterable[pa.Table], source: Source, site: Site) -> Record:
+    writer = _writer(source, site)
     for table in tables:
         writer.write(table)
-        rows += len(table)
-        if site.source_rows and rows >= site.source_rows:
+        if site.source_rows and writer.rows >= site.source_rows:
             break
     return writer.finish()

@@ -5,6 +5,7 @@ import sys
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,6 +19,7 @@ _INTEGER = r"-?(0|[1-9]\d*)"
 _FLOAT = r"-?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?"
 _ZERO = r"-?[0.]+([eE].*)?"
 _MAX_ZEROS = 8
+_LONGEST_NAME = 9
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Spelling:
 def kinds_of(values: pa.Array) -> set[Kind]:
     """The kinds among trimmed `values`. A null has none."""
     values = values.drop_null()
+    if long_words(values).any():
+        return {Kind.TEXT}
     kinds: set[Kind] = set()
     integers, values = partition(values, _INTEGER)
     if len(integers):
@@ -77,6 +81,24 @@ def convert(cells: pa.Array, kind: pa.DataType, spelling: Spelling) -> pa.Array:
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return cast_exactly(spelling.plain(trimmed(cells)), kind)
     return cast_exactly(cells if keeps_text(kind) else trimmed(cells), kind)
+
+
+def layout(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The bytes of all cells, after the offsets that part them."""
+    _, offsets, data = cells.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
+    return ends - ends[0], np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]]
+
+
+def long_words(values: pa.Array) -> np.ndarray:
+    """Which start with a letter and are too long for infinity or n/a, and so need no pattern."""
+    if not len(values):
+        return np.zeros(0, bool)
+    ends, codes = layout(values)
+    found = np.diff(ends) > _LONGEST_NAME
+    lowered = codes[ends[:-1][found]] | 0x20
+    found[found] = (lowered >= ord("a")) & (lowered <= ord("z"))
+    return found
 
 
 def is_blank(cells: pa.Array) -> pa.Array:

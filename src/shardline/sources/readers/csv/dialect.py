@@ -2,12 +2,13 @@
 allowed around a quoted field.
 
 Arrow's parser is fast, but takes an unclosed quote for a field that runs to the end of the file
-and knows no line numbers. It is only given text that this grammar has accepted.
+and knows no line numbers. It is only given text that this grammar accepts.
 """
 
 import re
 from collections.abc import Iterator
 
+from shardline.sources.readers.csv.quoting import strict_rows
 from shardline.sources.readers.text import LINE_BREAK, Window, count_lines, whole_lines
 
 _QUOTED = r'"(?>[^"]*+(?:""[^"]*+)*)"'
@@ -51,16 +52,30 @@ class Dialect:
 
     def whole_rows(self, window: Window) -> int:
         """Extend the window until it starts with whole rows, and give their length (0: the end)."""
+        return self.next_rows(window)[0]
+
+    def next_rows(self, window: Window) -> tuple[int, memoryview | None]:
+        """The same, with those rows in UTF-8 if a look in bulk shows that they are strict."""
         while True:
             if window.ended and window.text and window.text[-1] not in "\r\n":
                 window.text += "\n"
             text = window.text
+            data = text.encode()
+            if end := strict_rows(data, self.delimiter, self.quotes):
+                rest = data[end:].decode()
+                return len(text) - len(rest), memoryview(data)[:end]
             is_quoted = self.quotes and '"' in text
             length = _matched(self._rows, text) if is_quoted else whole_lines(text)
             if length or (window.ended and not text):
-                return length
+                return length, None
             self._check_quotes(window)
             window.extend()
+
+    def row_ends(self, text: str) -> list[int]:
+        ends = [0]
+        while row := self._row.match(text, ends[-1]):
+            ends.append(row.end())
+        return ends[1:]
 
     def _check_quotes(self, window: Window) -> None:
         """Raise if the window's first row is broken, and not merely unfinished."""

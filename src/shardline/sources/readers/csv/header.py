@@ -1,11 +1,13 @@
 """The top of a delimited file: lines to skip, the delimiter and the column names."""
 
+import json
 import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 
 from shardline.config.source import Source
+from shardline.sources.pieces import Piece
 from shardline.sources.readers.csv.dialect import Dialect
 from shardline.sources.readers.text import LINE_BREAK, Window, excerpt
 
@@ -23,6 +25,19 @@ class Header:
     names: list[str]
     line: int
     padded: bool = False  # Whether a space follows each delimiter, as in "a, b, c".
+
+    @property
+    def heading(self) -> str:
+        """All of it that decides how rows are read."""
+        return json.dumps([self.dialect.delimiter, self.names, self.padded])
+
+
+def header_of(window: Window, piece: Piece, source: Source) -> Header | None:
+    """A span begins below the header, and is told what the scan of its file found there."""
+    if piece.span is None:
+        return take_header(window, source, piece.format)
+    delimiter, names, padded = json.loads(piece.span.heading)
+    return Header(Dialect(delimiter, source.quotes), names, piece.span.heading_line, padded)
 
 
 def take_header(window: Window, source: Source, format: str) -> Header | None:

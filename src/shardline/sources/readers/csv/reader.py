@@ -1,165 +1,146 @@
 """CSV and TSV, parsed strictly as text and typed afterwards."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from shardline.config.source import Source
-from shardline.errors import DataError
-from shardline.sources.pieces import Piece
+from shardline.sources.pieces import Piece, Span
 from shardline.sources.readers.casts import CAST_ERRORS, TYPE_HINT, first_failure
-from shardline.sources.readers.csv.cells import Spelling, convert, is_blank, kinds_of, trimmed
-from shardline.sources.readers.csv.header import SKIP_HINT, Header, take_header
+from shardline.sources.readers.csv.blocks import Block, blocks, rows_where
+from shardline.sources.readers.csv.cells import Spelling, convert, kinds_of, trimmed
+from shardline.sources.readers.csv.dialect import Dialect
+from shardline.sources.readers.csv.header import SKIP_HINT, Header, header_of, take_header
+from shardline.sources.readers.csv.numbers import plain_numbers
+from shardline.sources.readers.csv.quoting import strict_row_ends
 from shardline.sources.readers.csv.tally import count, note_total
-from shardline.sources.readers.text import Window, excerpt, open_text
+from shardline.sources.readers.line_ends import Offsets
+from shardline.sources.readers.spans import text_spans
+from shardline.sources.readers.text import excerpt, open_text
+from shardline.sources.typing.agreement import own_schema
 from shardline.sources.typing.cell_kinds import Kind
-from shardline.sources.typing.surveys import Survey
+from shardline.sources.typing.surveys import Sink, Survey
 from shardline.sources.typing.tallies import Tally
 
-COLUMNS_PER_STRIDE = 256
-MAX_STRIDE = 32
 _SPELLING_HINT = (
     "`source.null_values`, `source.decimal` and `source.thousands` say how the file writes "
     "missing values and numbers."
 )
 
 
-def survey(root: Path, piece: Piece, source: Source) -> Survey:
-    declared = source.declared_types()
+def survey(root: Path, piece: Piece, source: Source, sink: Sink | None = None) -> Survey:
+    """`sink` gets the rows too, for as long as they keep the types of the first block."""
     with open_text(root, piece, source.encoding) as window:
-        header = take_header(window, source, piece.format)
+        header = header_of(window, piece, source)
         if header is None:
             return Survey(pa.schema([]), sparse=True)
-        names = [name for name in header.names if name and source.selects(name)]
-        kinds: dict[str, set[Kind]] = {name: set() for name in names if name not in declared}
-        tallies = {name: Tally() for name in kinds}
-        spellings = {name: Spelling.of(source, name) for name in kinds}
-        done, last = 0, None
-        for block in islice(_blocks(window, header), piece.blocks_to_survey):
+        seen, last = _Seen(header, source), None
+        for block in islice(blocks(window, header), piece.blocks_to_survey):
             _check_no_second_header(block)
             if source.columns is None:
                 _check_unnamed_columns(block)
-            for name, cells in zip(header.names, block.cells.columns, strict=True):
-                if name in kinds and not tallies[name].is_text:
-                    spelling = spellings[name]
-                    values = trimmed(spelling.with_nulls(cells))
-                    found = kinds_of(spelling.plain(values))
-                    count(tallies[name], values, found, spelling.notation, done)
-                    if Kind.TEXT not in kinds[name]:
-                        kinds[name] |= found
-            done += len(block.cells)
-            last = block.cells if len(block.cells) else last
+            numbers = seen.add(block)
+            if len(block.cells):
+                last = block.cells
+                if sink and not seen.pour(block, numbers, sink):
+                    sink = None
     if last is not None:
-        note_total(tallies, last)
-    return Survey(
-        pa.schema({name: declared.get(name, pa.null()) for name in names}),
-        {name: sorted(kind.value for kind in seen) for name, seen in kinds.items()},
-        tallies=tallies,
-    )
+        note_total(seen.tallies, last)
+    return seen.survey()
+
+
+class _Seen:
+    """What the blocks so far say of a piece's columns."""
+
+    def __init__(self, header: Header, source: Source) -> None:
+        self._source = source
+        declared = source.declared_types()
+        names = [name for name in header.names if name and source.selects(name)]
+        self._schema = pa.schema({name: declared.get(name, pa.null()) for name in names})
+        self._spellings = {name: Spelling.of(source, name) for name in names}
+        self._kinds: dict[str, set[Kind]] = {name: set() for name in names if name not in declared}
+        self.tallies = {name: Tally() for name in self._kinds}
+        self._rows = 0
+        self._poured: pa.Schema | None = None
+
+    def add(self, block: Block) -> dict[str, pa.Array]:
+        """Gives the columns that it has made numbers of on the way."""
+        numbers = {}
+        for name, cells in zip(block.header.names, block.cells.columns, strict=True):
+            if name not in self._kinds or self.tallies[name].is_text:
+                continue
+            spelling = self._spellings[name]
+            if spelling.notation.decimal == "." and (
+                plain := plain_numbers(spelling.with_nulls(cells))
+            ):
+                found, values = plain
+                numbers[name] = values
+            else:
+                values = trimmed(spelling.with_nulls(cells))
+                found = kinds_of(spelling.plain(values))
+            count(self.tallies[name], values, found, spelling.notation, self._rows)
+            if Kind.TEXT not in self._kinds[name]:
+                self._kinds[name] |= found
+        self._rows += len(block.cells)
+        return numbers
+
+    def pour(self, block: Block, numbers: dict[str, pa.Array], sink: Sink) -> bool:
+        """Whether the block could be typed as those before it. If not, reading will tell why."""
+        schema = own_schema(self.survey(), self._source)
+        if not len(schema) or schema != (self._poured or schema):
+            return False
+        self._poured = schema
+        try:
+            columns = [
+                numbers[field.name]
+                if field.name in numbers and numbers[field.name].type == field.type
+                else convert(
+                    block.cells.column(field.name), field.type, self._spellings[field.name]
+                )
+                for field in schema
+            ]
+        except CAST_ERRORS:
+            return False
+        sink(pa.table(columns, schema=schema))
+        return True
+
+    def survey(self) -> Survey:
+        cells = {name: sorted(kind.value for kind in seen) for name, seen in self._kinds.items()}
+        return Survey(self._schema, cells, tallies=self.tallies, rows=self._rows)
+
+
+def scan(root: Path, piece: Piece, source: Source) -> Iterator[Span]:
+    with open_text(root, piece, source.encoding) as window:
+        header = take_header(window, source, piece.format)
+    if header:
+        dialect = header.dialect
+        for span in text_spans(root, piece, window, partial(_row_ends, dialect), dialect.delimiter):
+            yield replace(span, heading=header.heading, heading_line=header.line)
+
+
+def _row_ends(dialect: Dialect, data: bytes) -> Offsets:
+    ends = strict_row_ends(data, dialect.delimiter, dialect.quotes)
+    # Latin-1 keeps each byte in its place, and the grammar heeds only ASCII.
+    return np.array(dialect.row_ends(data.decode("latin-1")), np.int64) if ends is None else ends
 
 
 def read(root: Path, piece: Piece, source: Source, schema: pa.Schema) -> Iterator[pa.Table]:
     with open_text(root, piece, source.encoding) as window:
-        if header := take_header(window, source, piece.format):
+        if header := header_of(window, piece, source):
             fields = [(field, Spelling.of(source, field.name)) for field in schema]
-            for block in _blocks(window, header):
+            for block in blocks(window, header):
                 yield pa.table([_column(block, *each) for each in fields], schema=schema)
 
 
-@dataclass(frozen=True)
-class _Block:
-    """Whole rows of a file: their text, which starts on `line`, and their cells."""
-
-    window: Window
-    header: Header
-    line: int
-    text: str
-    cells: pa.RecordBatch
-
-    def error(self, row: int, problem: str) -> DataError:
-        line, _, _ = next(islice(self.header.dialect.rows(self.text, self.line), row, None))
-        return self.window.error(line, problem)
-
-
-def _blocks(window: Window, header: Header) -> Iterator[_Block]:
-    # Each column of a block has a fixed cost, so a wide file comes in larger blocks.
-    window.stride = min(1 + len(header.names) // COLUMNS_PER_STRIDE, MAX_STRIDE)
-    while length := header.dialect.whole_rows(window):
-        line = window.line
-        text = window.take(length)
-        cells = None
-        if header.dialect.is_strict(text):
-            with suppress(pa.ArrowInvalid):
-                cells = _parse(text, header)
-        if cells is None:
-            cells = _parse_slowly(window, header, line, text)
-        first, *rest = cells.columns
-        if header.padded:
-            rest = [pc.utf8_ltrim(column, " ") for column in rest]
-        yield _Block(window, header, line, text, pa.record_batch([first, *rest], header.names))
-
-
-def _parse(text: str, header: Header) -> pa.RecordBatch:
-    data = f"\n{text}".encode()  # Arrow would drop a U+FEFF at the very start.
-    keys = [str(index) for index in range(len(header.names))]
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(data),
-        pyarrow.csv.ReadOptions(column_names=keys, block_size=len(data) + 1, use_threads=False),
-        pyarrow.csv.ParseOptions(
-            delimiter=header.dialect.delimiter,
-            quote_char='"' if header.dialect.quotes else False,
-            newlines_in_values=True,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
-    )
-    cells = pa.record_batch([column.combine_chunks() for column in table.columns], keys)
-    blank = _rows_where(cells, is_blank(cells.column(0)), [None] * len(keys))
-    return cells.filter(pc.invert(blank)) if blank.true_count else cells
-
-
-def _parse_slowly(window: Window, header: Header, line: int, text: str) -> pa.RecordBatch:
-    """Parse what Arrow cannot: spaces around quotes, and blank rows of another width."""
-    width, rows = len(header.names), []
-    for number, cells, _ in header.dialect.rows(text, line):
-        if len(cells) != width:
-            delimiter = header.dialect.delimiter
-            hint = (
-                "If the file has one column, set `source.delimiter` to a character that it lacks."
-                if width == 1
-                else "Give every row all of its fields."
-            )
-            raise window.error(
-                number,
-                f"the row has {len(cells)} field(s) and the header has {width}: "
-                f"{excerpt(delimiter.join(cells))}. Put quotes around a field that holds "
-                f"{delimiter!r} or a line break. {hint} {SKIP_HINT}",
-            )
-        rows.append(cells)
-    columns = [pa.array([row[index] for row in rows], pa.string()) for index in range(width)]
-    return pa.record_batch(columns, header.names)
-
-
-def _rows_where(cells: pa.RecordBatch, mask: pa.Array, values: list[str] | list[None]) -> pa.Array:
-    """Narrow `mask` to the rows whose cells equal `values`, where None stands for a blank."""
-    for column, value in zip(cells.columns, values, strict=True):
-        if not mask.true_count:
-            break
-        same = (
-            is_blank(column) if value is None else pc.equal(pc.utf8_trim(column, " \ufeff"), value)
-        )
-        mask = pc.and_(mask, same)
-    return mask
-
-
-def _check_no_second_header(block: _Block) -> None:
+def _check_no_second_header(block: Block) -> None:
     names = block.header.names
-    repeats = _rows_where(block.cells, pc.ends_with(block.cells.column(0), names[0]), names)
+    repeats = rows_where(block.cells, pc.ends_with(block.cells.column(0), names[0]), names)
     if len(names) > 1 and repeats.true_count:
         raise block.error(
             pc.index(repeats, True).as_py(),
@@ -168,7 +149,7 @@ def _check_no_second_header(block: _Block) -> None:
         )
 
 
-def _check_unnamed_columns(block: _Block) -> None:
+def _check_unnamed_columns(block: Block) -> None:
     """A column without a name is left out, so it must be empty or be pandas' row numbers."""
     for index, name in enumerate(block.header.names):
         if name:
@@ -182,7 +163,7 @@ def _check_unnamed_columns(block: _Block) -> None:
             )
 
 
-def _column(block: _Block, field: pa.Field, spelling: Spelling) -> pa.Array:
+def _column(block: Block, field: pa.Field, spelling: Spelling) -> pa.Array:
     cells = block.cells.column(field.name)
     try:
         return convert(cells, field.type, spelling)

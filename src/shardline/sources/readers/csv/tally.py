@@ -5,7 +5,7 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardline.sources.readers.csv.cells import matches, partition
+from shardline.sources.readers.csv.cells import long_words, matches, partition
 from shardline.sources.typing.cell_kinds import Kind
 from shardline.sources.typing.notation import NO_VALUE, NOTATIONS, Notation
 from shardline.sources.typing.tallies import MAX_SPELLINGS, Tally
@@ -33,9 +33,14 @@ def count(tally: Tally, values: pa.Array, kinds: set[Kind], notation: Notation, 
             row = done + pc.index(values, cells[0]).as_py() + 1
             tally.examples[sort] = row, cells[0].as_py()[:_EXAMPLE_CHARACTERS]
 
-    numbers, others = partition(values.drop_null(), _ANY_NUMBER)
+    cells = values.drop_null()
+    is_word = long_words(cells)
+    sure = int(is_word.sum())
+    is_prose = tally.words + sure > max(_MANY_WORDS, tally.numbers + len(cells) - sure)
+    numbers, others = partition(cells.filter(~is_word) if is_prose else cells, _ANY_NUMBER)
     no_values, others = partition(others, NO_VALUE)
     amounts, words = partition(others, _AMOUNT)
+    tally.words += sure if is_prose else 0
     tally.numbers += len(numbers) + len(amounts)
     tally.words += len(words)
     tally.has_fractions = tally.has_fractions or matches(numbers, ".*[.,].*").true_count > 0

@@ -9,12 +9,14 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from shardline.config.source import Source
-from shardline.sources.pieces import Piece
+from shardline.sources.pieces import Piece, Span
 from shardline.sources.readers.casts import CAST_ERRORS, cast_exactly, first_failure
 from shardline.sources.readers.json.fast import has_objects, parse_lines
 from shardline.sources.readers.json.nulls import numbers_among, with_null_strings, with_nulls
-from shardline.sources.readers.json.rows import Row, blocks
+from shardline.sources.readers.json.rows import Row, blocks, has_object_per_line
 from shardline.sources.readers.json.values import MAX_KEYS, convert, widen
+from shardline.sources.readers.line_ends import line_ends
+from shardline.sources.readers.spans import text_spans
 from shardline.sources.readers.text import Window, excerpt, open_text
 from shardline.sources.typing.surveys import Survey
 
@@ -25,7 +27,7 @@ _Types = dict[str, pa.DataType]
 def survey(root: Path, piece: Piece, source: Source) -> Survey:
     types: _Types = {}
     with open_text(root, piece, source.encoding) as window:
-        found = blocks(window, lone_object=piece.format == "jsonl")
+        found = blocks(window, piece)
         for text, batches in islice(found, piece.blocks_to_survey):
             if types and _fits(text, types, source):
                 continue
@@ -37,9 +39,15 @@ def survey(root: Path, piece: Piece, source: Source) -> Survey:
     return Survey(pa.schema(types), sparse=True)
 
 
+def scan(root: Path, piece: Piece, source: Source) -> Iterator[Span]:
+    with open_text(root, piece, source.encoding) as window:
+        if has_object_per_line(window):
+            yield from text_spans(root, piece, window, line_ends, ",")
+
+
 def read(root: Path, piece: Piece, source: Source, schema: pa.Schema) -> Iterator[pa.Table]:
     with open_text(root, piece, source.encoding) as window:
-        for text, batches in blocks(window, lone_object=piece.format == "jsonl"):
+        for text, batches in blocks(window, piece):
             if (table := _read_fast(text, schema, source)) is not None:
                 yield table
                 continue

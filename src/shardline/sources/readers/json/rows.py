@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from shardline.sources.pieces import Piece
 from shardline.sources.readers.text import LINE_BREAK, Window, count_lines, excerpt, whole_lines
 
 BATCH_ROWS = 2_000
@@ -22,15 +23,15 @@ class Row(NamedTuple):
     values: dict[str, Any]
 
 
-def blocks(window: Window, *, lone_object: bool) -> Iterator[tuple[str, Iterator[list[Row]]]]:
+def blocks(window: Window, piece: Piece) -> Iterator[tuple[str, Iterator[list[Row]]]]:
     """The file in blocks: the text of each, and its rows in batches, parsed only if asked for.
 
-    A file that does not have an object on each line is one block, with no text. `lone_object`
-    says that a file with a single object is a row, even if it looks like a wrapped table.
+    A file that does not have an object on each line is one block, with no text. In JSON
+    Lines, a file with a single object is a row, even if it looks like a wrapped table.
     """
-    if not lone_object:
+    if piece.format != "jsonl":
         _check_not_wrapped(window)
-    if not _OBJECT_ON_A_LINE.match(window.text):
+    if not (piece.span or has_object_per_line(window)):
         yield "", _batches(window, _rows_of_document(window))
         return
     while window.text or not window.ended:
@@ -40,6 +41,10 @@ def blocks(window: Window, *, lone_object: bool) -> Iterator[tuple[str, Iterator
             yield block, _batches(window, _rows_of_lines(window, line, block))
         if not window.ended:
             window.extend()
+
+
+def has_object_per_line(window: Window) -> bool:
+    return _OBJECT_ON_A_LINE.match(window.text) is not None
 
 
 def _check_not_wrapped(window: Window) -> None:
