@@ -17,7 +17,7 @@ from shardline.formats.huggingface import mapped_table, tensors_as_lists
 from shardline.formats.schema import empty_table, schema_from_text
 from shardline.store import FEATURES, Blob, Manifest, Shard, Store, manifest_path
 from shardline.store.backends.cache import LIMIT_VARIABLE
-from shardline.tables import REASON_COLUMN, read_dropped, read_shard
+from shardline.tables import read_dropped, read_shard
 from shardline.tables.compaction import whole_blobs
 
 if TYPE_CHECKING:
@@ -129,9 +129,12 @@ class Dataset:
         return pa.concat_tables([*map(self._read, self.manifest.set_aside)] or [pa.table({})])
 
     def dropped(self) -> pa.Table:
-        """The input rows that the stage dropped, each with its reason in `_reason`."""
-        none = empty_table(self.schema.append(pa.field(REASON_COLUMN, pa.string())))
-        return pa.concat_tables([*read_dropped(self.store, self.manifest)] or [none])
+        """The input rows that the stage dropped, each with its reason in `_reason`.
+
+        After `dedup` and `decontaminate`, `_matched` is the row that it matched, and
+        `_matched_row` that row's number in its split.
+        """
+        return read_dropped(self.store, self.manifest)
 
     def feed(self, batch_size: int = 128, **options: Any) -> Feed:
         """Shuffled, padded, prefetched batches. `Feed` describes the options."""

@@ -1,14 +1,16 @@
 """Warnings: what is allowed, but is more likely a mistake than meant.
 
-Code at any depth calls `warn`. What a job warns of is stored with its result, so the warning is
-shown again whenever that result is reused.
+Code at any depth calls `warn`, or `count` for a figure. What a job says is stored with its result,
+and so is shown again whenever that result is reused.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 _collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
+_counted: ContextVar[Counter[str] | None] = ContextVar("counts", default=None)
 
 
 def warn(text: str) -> None:
@@ -30,3 +32,18 @@ def collecting() -> Iterator[list[str]]:
         yield texts
     finally:
         _collected.reset(token)
+
+
+def count(name: str, number: int) -> None:
+    """Add to a figure in the report of the stage at hand, such as "tokens dropped"."""
+    if (counts := _counted.get()) is not None and number:
+        counts[name] += int(number)
+
+
+@contextmanager
+def counting() -> Iterator[Counter[str]]:
+    token = _counted.set(counts := Counter[str]())
+    try:
+        yield counts
+    finally:
+        _counted.reset(token)

@@ -56,6 +56,12 @@ def _closing_lines(report: Report) -> list[str]:
         for stage in report.stages
         if stage.rows_dropped
     ]
+    lines += [
+        f"Counted by {stage.name} ({stage.split}): "
+        + ", ".join(f"{number:,} {name}" for name, number in stage.counts.items())
+        for stage in report.stages
+        if stage.counts
+    ]
     if (train := report.train) and train.model:
         devices = Counter(worker["device"] for worker in train.workers)
         lines += [

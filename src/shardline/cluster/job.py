@@ -12,8 +12,8 @@ from typing import Any, Protocol
 from shardline.cluster.declared import fetch, find_here
 from shardline.cluster.package import COPIED_ROOT
 from shardline.sources import DeclaredFile
-from shardline.store import WARNINGS, Record, Shard, Store
-from shardline.warning import collecting
+from shardline.store import COUNTS, WARNINGS, Record, Shard, Store
+from shardline.warning import collecting, counting
 
 _SET_BY_RAY = ("RAY_", "CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")
 
@@ -120,9 +120,10 @@ def perform(job: Job, site: Site, units: Sequence[Unit], commit: bool) -> list[R
 
 
 def _do(job: Job, unit: Unit, site: Site) -> Record:
-    with collecting() as warnings:
+    with collecting() as warnings, counting() as counts:
         record = job(unit.input, site)
-    return replace(record, facts={**record.facts, WARNINGS: warnings}) if warnings else record
+    said = {name: own for name, own in ((WARNINGS, warnings), (COUNTS, counts)) if own}
+    return replace(record, facts={**record.facts, **said})
 
 
 def name_rows(shard: Shard, start: int = 0, stop: int | None = None) -> str:

@@ -1,6 +1,7 @@
 """From a config's stages to its steps, each after its parents."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from shardline.stages.base.stage import Graph, Stage, Step
 
@@ -30,6 +31,7 @@ def graph_of(stages: Sequence[Stage], follows: Mapping[str, Sequence[str]]) -> G
             steps = stage.steps(inputs, graph)
         except ValueError as error:
             raise ValueError(f"{stage.section}: {error}") from None
+        steps = [replace(step, gates=_gates(step, graph)) for step in steps]
         graph.steps += steps
         passing = inputs[0] if inputs else {}
         graph.after[stage.name] = {**passing, **{s.split: s for s in steps if s.gives_rows}}
@@ -39,10 +41,15 @@ def graph_of(stages: Sequence[Stage], follows: Mapping[str, Sequence[str]]) -> G
     return graph
 
 
+def _gates(step: Step, graph: Graph) -> tuple[Step, ...]:
+    names = {parent.name for parent in step.inputs if parent.stage.is_gate}
+    return tuple(other for other in graph.steps if other.name in names)
+
+
 def needed_for(goals: Iterable[Step], steps: list[Step]) -> list[Step]:
     """Those of `steps` that are goals or lead to one, in their order."""
     needed = set(goals)
     for step in reversed(steps):
         if step in needed:
-            needed.update(step.parents)
+            needed.update(step.awaited)
     return [step for step in steps if step in needed]

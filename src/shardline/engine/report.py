@@ -24,6 +24,7 @@ class StageReport:
     rows_dropped: int | None = 0
     rows_run: int | None = 0
     rows_reused: int | None = 0
+    counts: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

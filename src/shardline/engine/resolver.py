@@ -60,7 +60,7 @@ class Resolver:
                 draft = self._draft(work)
                 self._warn_if_emptied(step, draft)
             if draft.unknown:  # a plan finds what the run would fail on
-                step.stage.check(self.pipeline, step.split)
+                step.stage.check_code(self.pipeline, step.split)
         except StoppedError:
             raise
         except ShardlineError as error:

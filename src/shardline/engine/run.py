@@ -44,7 +44,7 @@ class Run:
     def build(self, step: Step) -> Outcome:
         try:
             self._executor.check_running()
-            if not all(parent in self.outcomes for parent in step.parents):
+            if not all(parent in self.outcomes for parent in step.awaited):
                 raise StoppedError("An earlier stage is not built. Finished shards are kept.")
             outcome = self._resolver.resolve(step)
             if all(other in self.outcomes for other in self.steps if other.name == step.name):
@@ -116,7 +116,7 @@ def build(pipeline: Pipeline, steps: list[Step]) -> Report:
 
 
 def _build_side_by_side(run: Run, threads: ThreadPoolExecutor) -> None:
-    graph = TopologicalSorter({step: step.parents for step in run.steps})
+    graph = TopologicalSorter({step: step.awaited for step in run.steps})
     graph.prepare()
     running: dict[Future[Outcome], Step] = {}
     while (ready := graph.get_ready()) or running:
@@ -156,6 +156,7 @@ def _stage_report(store: Store, outcome: Outcome) -> StageReport:
         seconds=round(outcome.seconds, 3),
         manifest=store.uri_of(manifest) if manifest else None,
         rows_dropped=draft.rows_dropped if manifest else None,
+        counts=dict(draft.counts) if manifest else {},
         rows_run=draft.rows_run if manifest else None,
         rows_reused=draft.rows_reused if manifest else None,
     )

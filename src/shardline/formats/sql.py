@@ -5,7 +5,7 @@ It has no access to files or the network, and gives the same result whenever it 
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -48,21 +48,14 @@ class Expression:
 
     def columns(self, names: Sequence[str]) -> list[str]:
         """Those of `names` that it reads. As everywhere in SQL, case does not count."""
-        found = [name for name in names if name.lower() in self.names]
-        if len({name.lower() for name in found}) < len(found):
-            raise ConfigError(
-                f"SQL cannot tell apart columns that differ only in case: {', '.join(found)}. "
-                "Rename one in an earlier stage."
-            )
+        found = distinct_in_sql([name for name in names if name.lower() in self.names])
         if clocks := self.names.intersection(_CLOCK_WORDS).difference(map(str.lower, found)):
             raise ConfigError(_changing(min(clocks)))
         return found
 
     def on(self, table: pa.Table) -> pa.ChunkedArray:
         """Its value for each row."""
-        with connection() as database, explaining(repr(self.text)):
-            database.register("input", table)
-            result = database.sql(f"SELECT ({self.text}\n) FROM input").to_arrow_table()
+        result = run(f"SELECT ({self.text}\n) FROM input", table.schema, [table], repr(self.text))
         if len(result) != len(table):
             raise ConfigError(f"{self.text!r} sums rows up. Give it one value for each row.")
         return result.column(0)
@@ -89,6 +82,41 @@ def parse(text: str) -> Expression:
         names.update(map(str.lower, node.get("column_names", ())))
         _check_function(node.get("function_name", "").lower(), node)
     return Expression(text, frozenset(names))
+
+
+def checked(text: str) -> str:
+    return parse(text).text
+
+
+def run(query: str, schema: pa.Schema, tables: Iterable[pa.Table], what: str) -> pa.Table:
+    """The result of a query over `input`, which streams the tables."""
+    failures: list[Exception] = []
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        try:
+            yield from (batch for table in tables for batch in table.to_batches())
+        except Exception as error:  # DuckDB would make text of it
+            failures.append(error)
+
+    with connection() as database, explaining(what):
+        database.register("input", pa.RecordBatchReader.from_batches(schema, batches()))
+        result = database.sql(query).to_arrow_table()
+    if failures:
+        raise failures[0]
+    return result
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def distinct_in_sql(names: list[str]) -> list[str]:
+    if len({name.lower() for name in names}) < len(names):
+        raise ConfigError(
+            f"SQL cannot tell apart columns that differ only in case: {', '.join(names)}. "
+            "Rename one in an earlier stage."
+        )
+    return names
 
 
 def engine() -> dict[str, str]:

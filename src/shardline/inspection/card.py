@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from shardline.formats.samples import column_types, in_brief, sample_rows
 from shardline.formats.schema import schema_from_text
 from shardline.formats.values import decode_value
-from shardline.inspection.samples import column_types, in_brief, sample_rows
 from shardline.lineage import Fingerprint
-from shardline.store import REASON, VALUE, Manifest, Shard, Store
-from shardline.tables import REASON_COLUMN, read_shard
+from shardline.store import VALUE, Manifest, Shard, Store
+from shardline.tables import read_dropped, read_shard
 
 SAMPLE_ROWS = 5
 
@@ -73,10 +73,9 @@ def card_of(store: Store, manifest: Manifest, rows: int = SAMPLE_ROWS) -> Card:
         rows_set_aside=manifest.rows_set_aside,
         samples_set_aside=_first_rows(store, manifest.set_aside, rows),
         rows_dropped=manifest.rows_dropped,
-        samples_dropped=[
-            {REASON_COLUMN: manifest.facts.get(REASON), **row}
-            for row in _first_rows(store, manifest.dropped, rows)
-        ],
+        samples_dropped=sample_rows(read_dropped(store, manifest, rows), rows)
+        if manifest.dropped
+        else [],
         value=in_brief(decode_value(store.checked(value).read_bytes())) if value else None,
         metrics=manifest.facts.get("metrics", {}),
         lineage=_lineage(store, manifest),

@@ -106,7 +106,7 @@ class _Trial(Resolver):
 
     def _draft(self, work: Work) -> Draft:
         if work.step.parents:
-            work.step.stage.check(self.pipeline, work.step.split)
+            work.step.stage.check_code(self.pipeline, work.step.split)
             return super()._draft(work)
         built = self._built(work.step)
         draft = built.draft if built else super()._draft(work)

@@ -129,6 +129,7 @@ def _account(outcome: Outcome) -> dict[str, str]:
         "status": outcome.status,
         "shards run": f"{draft.shards_run} of {draft.shards_run + draft.shards_reused}",
         "rows dropped": f"{draft.rows_dropped:,}",
+        "counted": ", ".join(f"{number:,} {name}" for name, number in draft.counts.items()),
         "seconds": f"{outcome.seconds:.1f}",
         "why": "; ".join(outcome.reasons),
     }

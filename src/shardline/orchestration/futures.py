@@ -28,7 +28,7 @@ class Futures:
 
     def ready(self) -> Iterator[Step]:
         """Each step, as soon as all that was added for its parents has completed."""
-        graph = TopologicalSorter({step: step.parents for step in self._run.steps})
+        graph = TopologicalSorter({step: step.awaited for step in self._run.steps})
         graph.prepare()
         while (steps := graph.get_ready()) or self._running:
             yield from steps

@@ -1,7 +1,7 @@
 """`concat`: the shards of several stages, one after another. No row is copied."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Self
 
 import pyarrow as pa
@@ -11,15 +11,14 @@ from shardline.cluster.job import Site, Unit
 from shardline.config.base import Name
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
-from shardline.formats.arrow import digest_column
 from shardline.formats.schema import schema_from_text, schema_to_text
 from shardline.lineage import Fingerprint
 from shardline.stages.base.columns import with_digests
 from shardline.stages.base.joining import Group, join
 from shardline.stages.base.stage import Graph, Splits, SplitStage, Step
 from shardline.stages.base.work import Draft, Work
-from shardline.store import Column, Output, Part, Record, Shard
-from shardline.tables.writer import add_table
+from shardline.store import Output, Record
+from shardline.tables.writer import add_shard
 
 
 class ConcatStage(SplitStage):
@@ -87,7 +86,4 @@ class LabelJob:
     label: str
 
     def __call__(self, column: tuple[str, int], site: Site) -> Record:
-        table = pa.table({self.label: pa.repeat(*column)})
-        digest = digest_column(table.column(0))
-        shard = Shard((Part(add_table(site.store, table)),), digest, len(table))
-        return Record(shards=(replace(shard, columns={self.label: Column(0, digest)}),))
+        return Record(shards=(add_shard(site.store, pa.table({self.label: pa.repeat(*column)})),))

@@ -38,7 +38,7 @@ class FitStage(BatchedStage):
         require_splits([self.split], inputs[0])
         return [Step(self.name, self.split, self, (inputs[0][self.split],), graph.values([self]))]
 
-    def check(self, project: Project, split: str) -> None:
+    def check_code(self, project: Project, split: str) -> None:
         check_fit(project.code, self)
 
     def draft(self, work: Work) -> Draft:

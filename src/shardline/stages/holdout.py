@@ -1,20 +1,23 @@
 """`holdout`: moves some rows of one split to a new one. Both are selections."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt
+from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
 
 from shardline.cluster.job import Site, name_rows
 from shardline.config.base import Name, Section, SomeNames
 from shardline.digests import DIGEST_LENGTH, digest_of
+from shardline.formats import sql
 from shardline.lineage import Fingerprint
 from shardline.stages.base.columns import require_columns
+from shardline.stages.base.selecting import picked
 from shardline.stages.base.shardwise import Pass
 from shardline.stages.base.stage import Graph, Splits, Stage, Step, require_splits
 from shardline.stages.base.work import Draft, Work
+from shardline.stages.where import judged
 from shardline.store import Record, Shard
 from shardline.tables import Given, ShardWriter
 from shardline.tables.reading import take
@@ -22,13 +25,22 @@ from shardline.usercode.code import blame
 
 
 class Holdout(Section):
-    """Which rows leave `of` for `into`. A row's place depends on its key and the seed alone."""
+    """Which rows leave `of` for `into`: a `fraction` of the keys, or those that SQL picks."""
 
-    key: SomeNames
-    fraction: Annotated[float, Field(gt=0, lt=1)]
+    key: SomeNames = ()
+    fraction: Annotated[float, Field(gt=0, lt=1)] = 0
+    where: Annotated[str, AfterValidator(sql.checked)] | None = None
     of: str = "train"
     into: Name = "validation"
     seed: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _has_one_rule(self) -> Self:
+        if self.where and (self.key or self.fraction or self.seed):
+            raise ValueError("`where` picks the rows itself. Remove `key`, `fraction` and `seed`")
+        if not (self.where or (self.key and self.fraction)):
+            raise ValueError("`key` and `fraction` are required, or else `where`")
+        return self
 
 
 class HoldoutStage(Stage):
@@ -53,9 +65,15 @@ class HoldoutStage(Stage):
     def draft(self, work: Work) -> Draft:
         holdout = self.holdout
         held_out = work.step.split == holdout.into
+        if holdout.where:
+            own = self.revised(Fingerprint(libraries=sql.engine()))
+            draft = picked(judged(work, work.rows(), holdout.where, own), None, kept=held_out)
+            return replace(
+                draft, fingerprint=draft.fingerprint.with_settings({"held out": held_out})
+            )
         before = [s.stage.holdout for s in work.step.upstream if isinstance(s.stage, HoldoutStage)]
         earlier = sum((other.key, other.seed) == (holdout.key, holdout.seed) for other in before)
-        settings = holdout.model_dump(exclude={"of", "into"}) | {"held out": held_out}
+        settings = holdout.model_dump(exclude={"of", "into", "where"}) | {"held out": held_out}
         if earlier:
             settings["earlier holdouts by this key"] = earlier
         fingerprint = self.revised(Fingerprint()).with_settings(settings)

@@ -58,7 +58,7 @@ class TrainStage(Stage):
         data = tuple(rows[split] for split in ("train", "validation") if split in rows)
         return [Step(self.name, "train", self, data, graph.values(self.calls("train")))]
 
-    def check(self, project: Project, split: str) -> None:
+    def check_code(self, project: Project, split: str) -> None:
         check_training(project.code, self.train, self.feed.hooks)
 
     def draft(self, work: Work) -> Draft:

@@ -1,9 +1,10 @@
 """`where`: keeps the rows for which a SQL expression is true."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import pyarrow as pa
-from pydantic import field_validator
+from pydantic import AfterValidator
 
 from shardline.cluster.job import Site, name_rows
 from shardline.errors import ConfigError
@@ -22,17 +23,12 @@ from shardline.usercode.code import blame
 class WhereStage(SplitStage):
     key = "where"
 
-    where: str
+    where: Annotated[str, AfterValidator(sql.checked)]
 
     def draft(self, work: Work) -> Draft:
         fingerprint = self.revised(Fingerprint(libraries=sql.engine()))
         done = judged(work, work.rows(), self.where, fingerprint)
         return picked(done, f"where {self.where}")
-
-    @field_validator("where")
-    @classmethod
-    def _is_an_expression(cls, text: str) -> str:
-        return sql.parse(text).text
 
 
 def judged(work: Work, rows: Rows, condition: str, fingerprint: Fingerprint) -> Pass:

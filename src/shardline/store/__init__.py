@@ -1,6 +1,7 @@
 """Where results are kept, by content."""
 
 from shardline.store.documents import (
+    COUNTS,
     FEATURES,
     MODEL,
     REASON,
@@ -17,6 +18,7 @@ from shardline.store.store import Store
 
 __all__ = [
     "ARROW",
+    "COUNTS",
     "FEATURES",
     "MODEL",
     "REASON",

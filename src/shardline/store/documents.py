@@ -18,19 +18,27 @@ VALUE, FEATURES, MODEL = "value", "features", "model"
 REASON = "reason"
 """The name under a manifest's `facts` of why it dropped rows."""
 
-WARNINGS = "warnings"
-"""The name under a record's `facts` of what its job warned of."""
+WARNINGS, COUNTS = "warnings", "counts"
+"""The names under a record's `facts` of what its job warned of, and of what it counted."""
+
+_SINCE_FORMAT_2 = ("dropped", "matches", "matched")
+_SHARDS = ("shards", "tfrecords", "set_aside", *_SINCE_FORMAT_2)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Output:
-    """What some work left in the store."""
+    """What some work left in the store.
+
+    For each `dropped` row in turn, `matches` has the number of a row among the `matched` shards.
+    """
 
     schema: str | None = None
     shards: tuple[Shard, ...] = ()
     tfrecords: tuple[Shard, ...] = ()
     set_aside: tuple[Shard, ...] = ()
     dropped: tuple[Shard, ...] = ()
+    matches: tuple[Shard, ...] = ()
+    matched: tuple[Shard, ...] = ()
     files: Mapping[str, Blob] = field(default_factory=dict)
     facts: Mapping[str, Any] = field(default_factory=dict)
 
@@ -49,17 +57,20 @@ class Output:
     @property
     def format(self) -> int:
         """The oldest that can hold it, so that a version of format 1 keeps its bytes and its id."""
-        return 2 if any(s.columns for s in (*self.shards, *self.set_aside, *self.dropped)) else 1
+        return 2 if self.dropped or any(shard.columns for shard in self._all_shards()) else 1
+
+    def _all_shards(self) -> Iterator[Shard]:
+        for name in _SHARDS:
+            yield from getattr(self, name)
 
     def blobs(self) -> Iterator[Blob]:
-        for shard in (*self.shards, *self.tfrecords, *self.set_aside, *self.dropped):
+        for shard in self._all_shards():
             yield from shard.blobs()
         yield from self.files.values()
 
     def encode(self) -> bytes:
         fields = {"format": self.format, **_fields(self)}
-        if not self.dropped:
-            del fields["dropped"]
+        fields = {name: own for name, own in fields.items() if own or name not in _SINCE_FORMAT_2}
         return json.dumps(fields, default=_fields).encode()
 
     @classmethod
@@ -67,7 +78,7 @@ class Output:
         stored = json.loads(text)
         check_format(stored["format"])
         data = {name: stored[name] for name in cls.__dataclass_fields__ if name in stored}
-        for name in ("shards", "tfrecords", "set_aside", "dropped"):
+        for name in _SHARDS:
             data[name] = tuple(map(Shard.from_json, data.get(name, ())))
         data["files"] = {name: Blob(**blob) for name, blob in data["files"].items()}
         return cls(**data)

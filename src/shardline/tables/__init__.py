@@ -1,11 +1,11 @@
 """Shards as Arrow tables: reading their columns and selections, cutting rows, and writing."""
 
 from shardline.tables.composing import inherit, selected
-from shardline.tables.reading import REASON_COLUMN, read_dropped, read_shard, read_value
+from shardline.tables.dropped import read_dropped
+from shardline.tables.reading import read_shard, read_value
 from shardline.tables.writer import Given, ShardWriter, rewrite
 
 __all__ = [
-    "REASON_COLUMN",
     "Given",
     "ShardWriter",
     "inherit",

@@ -10,22 +10,28 @@ import pyarrow as pa
 from shardline.formats.arrays import selectable_table
 from shardline.formats.arrow import read_arrow
 from shardline.formats.values import decode_value
-from shardline.store import REASON, Blob, Output, Part, Selection, Shard, Store
-
-REASON_COLUMN = "_reason"
+from shardline.store import Blob, Part, Selection, Shard, Store
 
 RowNumbers = npt.NDArray[np.int64]
 
 
 def read_shard(store: Store, shard: Shard, names: Iterable[str] | None = None) -> pa.Table:
     """Its columns, or some of them. They are mapped, but for those under a selection."""
+    return _read(store, shard, names, None)
+
+
+def _read(
+    store: Store, shard: Shard, names: Iterable[str] | None, rows: RowNumbers | None
+) -> pa.Table:
     if not shard.columns:
-        table = read_blob(store, shard.blob)
+        table = take(read_blob(store, shard.blob), rows)
         return table if names is None else table.select(list(names))
     wanted = list(shard.columns if names is None else names)
     columns: dict[str, pa.ChunkedArray] = {}
-    for table, rows in read_parts(store, shard, wanted):
-        columns.update(zip(table.schema.names, take(table, rows).columns, strict=True))
+    for table, picks in read_parts(store, shard, wanted):
+        if rows is not None:
+            picks = rows if picks is None else picks[rows]
+        columns.update(zip(table.schema.names, take(table, picks).columns, strict=True))
     return pa.table({name: columns[name] for name in wanted})
 
 
@@ -43,12 +49,19 @@ def read_parts(
     ]
 
 
-def read_dropped(store: Store, output: Output) -> Iterator[pa.Table]:
-    """The rows that a stage dropped, each with its reason."""
-    for shard in output.dropped:
-        table = read_shard(store, shard)
-        others = table.select([name for name in table.schema.names if name != REASON_COLUMN])
-        yield others.append_column(REASON_COLUMN, pa.repeat(output.facts[REASON], len(table)))
+def read_rows(store: Store, shards: Sequence[Shard], rows: RowNumbers) -> pa.Table:
+    """At least one row, by their numbers through all of `shards`. Only those rows are copied."""
+    wanted, places = np.unique(rows, return_inverse=True)
+    starts = np.cumsum([0, *(shard.rows for shard in shards)])
+    found = (_read(store, shards[shard], None, own) for shard, own in by_shard(starts, wanted))
+    return selectable_table(pa.concat_tables(found)).take(places)
+
+
+def by_shard(starts: RowNumbers, rows: RowNumbers) -> Iterator[tuple[int, RowNumbers]]:
+    """Each shard that holds some of the ordered `rows`, with their numbers within it."""
+    bounds = np.searchsorted(rows, starts)
+    for shard in np.flatnonzero(np.diff(bounds)).tolist():
+        yield shard, rows[bounds[shard] : bounds[shard + 1]] - starts[shard]
 
 
 def read_blob(store: Store, blob: Blob) -> pa.Table:

@@ -154,6 +154,13 @@ def add_table(store: Store, table: pa.Table) -> Blob:
         return store.add(scratch, ARROW)
 
 
+def add_shard(store: Store, table: pa.Table) -> Shard:
+    """A small table as one shard."""
+    columns = {name: Column(0, digest_column(table[name])) for name in table.schema.names}
+    part = Part.holding(add_table(store, table), columns)
+    return Shard((part,), digest_of_columns(columns), len(table), columns=columns)
+
+
 def add_selection(store: Store, rows: RowNumbers, among: int) -> Selection:
     """It takes a bit for each row, unless it repeats rows or changes their order."""
     if (np.diff(rows) > 0).all():

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import pyarrow as pa
+
 from shardline.cluster.job import Site, Unit
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
 from shardline.formats.arrow import digest_column
+from shardline.formats.schema import is_text
 from shardline.stages.base.work import Rows, Work
 from shardline.store import Column, Record, Shard
 from shardline.tables import read_shard
@@ -21,6 +24,16 @@ def require_columns(rows: Rows, names: Sequence[str], key: str) -> Rows:
             f"{key} names {min(missing)!r}, and the columns here are: {', '.join(there)}."
         )
     return rows.knowing([]) if missing else rows
+
+
+def require_text(rows: Rows, name: str, key: str) -> Rows:
+    rows = require_columns(rows, [name], key)
+    kind = rows.schema.field(name).type if rows.shards else pa.null()
+    if is_text(kind) or pa.types.is_null(kind):
+        return rows
+    if rows.unknown:  # another file may make it text
+        return rows.knowing([])
+    raise ConfigError(f"{key} names {name!r}, which is {kind}. Give a column of text.")
 
 
 def with_digests(work: Work, shards: Sequence[Shard]) -> list[Shard | None]:

@@ -1,5 +1,6 @@
 """A job's pass over each shard of a step's input, and the output that comes of it."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -13,7 +14,7 @@ from shardline.lineage import Fingerprint
 from shardline.stages.base.columns import digested, require_columns, with_digests
 from shardline.stages.base.joining import Group, join, placed
 from shardline.stages.base.work import Draft, Rows, Work
-from shardline.store import Output, Record, Shard
+from shardline.store import COUNTS, Output, Record, Shard
 from shardline.tables import inherit
 
 REUSED = "rows reused"
@@ -38,14 +39,17 @@ class Pass:
         rows: Rows,
         fingerprint: Fingerprint,
         reads: Sequence[str] | None = None,
-        fitted: Sequence[str] = (),
+        also: Sequence[str] = (),
     ) -> "Pass":
-        """A pass that is yet to be run. A shard's digest covers its schema, so its key does too."""
+        """A pass that is yet to be run. A shard's digest covers its schema, so its key does too.
+
+        `also` stands for whatever else decides the results, such as fitted values.
+        """
         if reads is not None:
             rows = digested(work, require_columns(rows, reads, "reads"))
         given = [shard.only(reads) for shard in rows.shards] if reads else rows.shards
         stage = fingerprint.digest
-        units = [Unit(digest_of(stage, fitted, s.digest), s, s.size) for s in given]
+        units = [Unit(digest_of(stage, also, s.digest), s, s.size) for s in given]
         return cls(work, rows, reads, fingerprint, units, [None] * len(units))
 
     def run(self, job: Job) -> "Pass":
@@ -72,6 +76,14 @@ class Pass:
             self.rows.unknown + self.records.count(None),
             rows_run,
             self.rows.output.rows - rows_run,
+            counts=sum((Counter(made.facts.get(COUNTS)) for _, made in self.known()), Counter()),
+        )
+
+    def waiting(self) -> Draft:
+        """In a plan: the draft of a step that has more to do before any of its shards is known."""
+        unknown = max(1, self.rows.unknown + len(self.units))
+        return replace(
+            self.account(), output=Output(schema=self.rows.output.schema), unknown=unknown
         )
 
     def set_aside(self) -> tuple[Shard, ...]:

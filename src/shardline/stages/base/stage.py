@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Step:
-    """`inputs` give the step its rows, and `uses` its fitted values."""
+    """`inputs` give the step its rows, and `uses` its fitted values. It also waits for `gates`."""
 
     name: str
     split: str
@@ -24,6 +24,11 @@ class Step:
     inputs: tuple["Step", ...] = field(default=(), compare=False, repr=False)
     uses: tuple["Step", ...] = field(default=(), compare=False, repr=False)
     warnings: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    gates: tuple["Step", ...] = field(default=(), compare=False, repr=False)
+
+    @property
+    def awaited(self) -> tuple["Step", ...]:
+        return self.parents + self.gates
 
     @property
     def parents(self) -> tuple["Step", ...]:
@@ -73,13 +78,15 @@ class Stage(Section):
     """A stage's config, and all that the engine asks of its kind.
 
     `key` is the config key that marks the kind. Raise `revision` when a change to the kind's own
-    code gives other results: from 2 on it is part of the fingerprint.
+    code gives other results: from 2 on it is part of the fingerprint. What follows a gate starts
+    only once all of the gate's splits are done.
     """
 
     key: ClassVar[str]
     revision: ClassVar[int] = 1
     gives_rows: ClassVar[bool] = True
     spans_splits: ClassVar[bool] = False
+    is_gate: ClassVar[bool] = False
 
     name: Name
     input: Name | None = Field(default=None, alias="from")
@@ -105,7 +112,7 @@ class Stage(Section):
         """The project's code that it runs."""
         return [self] if isinstance(self, Call) else []
 
-    def check(self, project: Project, split: str) -> None:
+    def check_code(self, project: Project, split: str) -> None:
         """Refuse now the code that could not be called as the config says."""
 
     def reworded(self, message: str) -> str:

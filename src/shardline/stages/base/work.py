@@ -34,6 +34,7 @@ class Draft:
     rows_run: int = 0
     rows_reused: int = 0
     rows_dropped: int = 0
+    counts: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

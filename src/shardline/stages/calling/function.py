@@ -43,7 +43,7 @@ class FunctionStage(BatchedStage, SplitStage):
             settings["per_row"] = True
         return settings
 
-    def check(self, project: Project, split: str) -> None:
+    def check_code(self, project: Project, split: str) -> None:
         check_function(project.code, self, positional=1)
         if self.per_row and self.batched and asks_for_rng(project.code, self):
             raise ConfigError(f"{self.target} takes `rng`. {DRAWS}")

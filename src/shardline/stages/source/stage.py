@@ -38,7 +38,7 @@ class SourceStage(Stage):
     def calls(self, split: str) -> Sequence[Generator]:
         return self.source.generators(split) if split in self.source.splits else []
 
-    def check(self, project: Project, split: str) -> None:
+    def check_code(self, project: Project, split: str) -> None:
         for generator in self.calls(split):
             check_function(project.code, generator, positional=0)
 

@@ -92,6 +92,7 @@ def _roles(catalog: Catalog, manifest: Manifest) -> Iterator[tuple[str, tuple[st
         "shard": manifest.shards,
         "TFRecord shard": manifest.tfrecords,
         "rows set aside": manifest.set_aside,
+        "matches": manifest.matches,
     }
     for role, shards in kinds.items():
         yield from ((blob.path, (role, s.origin)) for s in shards for blob in s.blobs())

@@ -1,0 +1,110 @@
+"""Which rows repeat which: found for each partition of the buckets, then put together by shard."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shardline.cluster.job import Site
+from shardline.formats.arrow import value_bytes
+from shardline.stages.base.selecting import KEEP, say
+from shardline.store import Blob, Record, Store
+from shardline.tables.dropped import MATCHED_ROW
+from shardline.tables.exchange import Entries, Exchange
+from shardline.tables.reading import RowNumbers, by_shard, read_blob
+from shardline.tables.writer import add_shard, add_table
+
+REPEATS = "repeats"
+COMPARED_BYTES = 32 << 20  # of signatures in memory at once
+_NONE = np.iinfo(np.int64).max
+
+
+@dataclass(frozen=True)
+class DecideJob:
+    """Lists the rows that match an earlier one in a bucket, in order, each with that one."""
+
+    signatures: Sequence[Blob]
+    agreeing: int
+    exchange: Exchange
+
+    def __call__(self, partition: int, site: Site) -> Record:
+        from shardline.stages.dedup.kernels import earlier_matches  # numba is slow to import
+
+        pairs = [np.empty((2, 0), np.int64)]
+        for crowded in self._crowded(self.exchange.partition(site.store, partition)):
+            rows, places = np.unique(crowded.row, return_inverse=True)
+            signatures = self._signatures(site.store, rows)
+            matches = earlier_matches(crowded.hash, places, signatures, self.agreeing)
+            found = np.flatnonzero(matches >= 0)
+            pairs.append(crowded.row[np.stack([found, matches[found]])])
+        row, match = np.concatenate(pairs, axis=1)
+        order = np.argsort(row, kind="stable")
+        table = pa.table({"row": row[order], "match": match[order]})
+        return Record(files={REPEATS: add_table(site.store, table)})
+
+    def _crowded(self, entries: Entries) -> Iterator[Entries]:
+        """The buckets that hold more than one row, some at a time."""
+        same = entries.hash[1:] == entries.hash[:-1]
+        is_crowded = np.zeros(len(entries.hash), bool)
+        is_crowded[1:] |= same
+        is_crowded[:-1] |= same
+        left, most = entries.at(np.flatnonzero(is_crowded)), COMPARED_BYTES // self.agreeing
+        while len(left.hash):
+            stop = np.searchsorted(left.hash, left.hash[:most][-1], side="right")
+            yield left.at(slice(stop))
+            left = left.at(slice(stop, None))
+
+    def _signatures(self, store: Store, rows: RowNumbers) -> NDArray[np.uint8]:
+        def of(shard: int, own: RowNumbers) -> NDArray[np.uint8]:
+            column = read_blob(store, self.signatures[shard])["signature"].chunk(0)
+            return np.frombuffer(value_bytes(column), np.uint8).reshape(len(column), -1)[own]
+
+        return np.concatenate([of(*found) for found in by_shard(self.exchange.starts, rows)])
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The shards from `start` to `stop`, with their `rows` from `first_row` of the split on."""
+
+    start: int
+    stop: int
+    first_row: int
+    rows: int
+
+
+@dataclass(frozen=True)
+class VerdictJob:
+    """Gives a verdict for each shard that loses rows, and what each of those rows matched."""
+
+    signatures: Sequence[Blob]
+    repeats: Sequence[Blob]
+
+    def __call__(self, stretch: Stretch, site: Site) -> Record:
+        store, at = site.store, 0
+        matches = self._earliest(store, stretch)
+        said, kept = [], []
+        for blob in self.signatures[stretch.start : stretch.stop]:
+            first = read_blob(store, blob)["first"].to_numpy()
+            own = matches[at : at + len(first)]
+            copies = np.flatnonzero(first != np.arange(len(first)))
+            leaders = first[copies].astype(np.int64)
+            own[copies] = np.minimum(own[leaders], stretch.first_row + at + leaders)
+            kept.append(int((own == _NONE).sum()))
+            if kept[-1] < len(own):
+                said.append(say(store, own == _NONE))
+            at += len(first)
+        table = pa.table({MATCHED_ROW: matches[matches != _NONE]})
+        found = (add_shard(store, table),) if len(table) else ()
+        return Record(shards=tuple(said), matches=found, facts={KEEP: kept})
+
+    def _earliest(self, store: Store, stretch: Stretch) -> RowNumbers:
+        matches = np.full(stretch.rows, _NONE)
+        for blob in self.repeats:
+            row, match = (column.to_numpy() for column in read_blob(store, blob).columns)
+            own = slice(
+                *np.searchsorted(row, [stretch.first_row, stretch.first_row + stretch.rows])
+            )
+            np.minimum.at(matches, row[own] - stretch.first_row, match[own])
+        return matches

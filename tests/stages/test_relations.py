@@ -1,0 +1,161 @@
+"""`join` and `group` give what SQL gives, in a fixed order."""
+
+import random
+
+import duckdb
+import pyarrow as pa
+import pytest
+
+from shardline import ConfigError, DataError
+from shardline.tables import exchange
+from tests.projects import jsonl, ran
+
+chance = random.Random(0)
+KEYS = [None, 1, 2, 3, 4, 5]
+USERS = [{"u": u, "k": chance.choice(KEYS), "c": chance.choice("ab")} for u in range(30)]
+EVENTS = [
+    {
+        "e": e,
+        "k": chance.choice(KEYS[:4]),
+        "c": chance.choice("ab"),
+        "x": chance.choice([None, 0.1, 7]),
+    }
+    for e in range(20)
+]
+JOINED = {
+    "left": "SELECT l.*, e, x FROM l LEFT JOIN r USING (k, c) ORDER BY u, e",
+    "inner": "SELECT l.*, e, x FROM l JOIN r USING (k, c) ORDER BY u, e",
+    "semi": "SELECT * FROM l SEMI JOIN r USING (k, c) ORDER BY u",
+    "anti": "SELECT * FROM l ANTI JOIN r USING (k, c) ORDER BY u",
+}
+
+
+def in_sql(query):
+    with duckdb.connect() as database:
+        database.register("l", pa.Table.from_pylist(USERS))
+        database.register("r", pa.Table.from_pylist(EVENTS))
+        return database.sql(query).to_arrow_table().to_pylist()
+
+
+@pytest.fixture(params=[exchange.PARTITION_ENTRIES, 4], ids=["one partition", "many"])
+def partitions(request, monkeypatch):
+    monkeypatch.setattr(exchange, "PARTITION_ENTRIES", request.param)
+
+
+@pytest.fixture
+def tables(project):
+    del project.settings["source"]
+    sources = {n: {"splits": {"train": f"{n}.jsonl"}, "shard_rows": 8} for n in ("users", "events")}
+    project.write({"users.jsonl": jsonl(USERS), "events.jsonl": jsonl(EVENTS)})
+    return project.configure(sources=sources)
+
+
+def joining(project, **options):
+    join = {"with": "events", "on": ["k", "c"], **options}
+    return project.configure(stages=[{"name": "j", "join": join}])
+
+
+@pytest.mark.parametrize("how", JOINED)
+def test_a_join_is_that_of_sql(tables, partitions, how):
+    assert joining(tables, how=how).rows() == in_sql(JOINED[how])
+    lost = {"left": [], "anti": in_sql(JOINED["semi"])}.get(how, in_sql(JOINED["anti"]))
+    assert tables.open().dropped().drop_columns("_reason").to_pylist() == lost
+    counts = tables.materialize().stages[-1].counts
+    assert counts["rows unmatched"] == len(in_sql(JOINED["anti"]))
+    if how in ("left", "inner"):
+        several = "SELECT u FROM l JOIN r USING (k, c) GROUP BY u HAVING count(*) > 1"
+        assert counts["rows multiplied"] == len(in_sql(several))
+
+
+def test_an_edit_to_the_other_side_reruns_later_stages_only_where_it_shows(tables):
+    names = [{"u": u, "name": f"n{u}"} for u in range(30)]
+    tables.write({"events.jsonl": jsonl(names), "steps.py": "def f(b): return b"})
+    joining(tables, on="u").settings["stages"].append({"name": "m", "map": "steps:f"})
+    tables.configure().materialize()
+    tables.edit("events.jsonl", '"n9"', '"other"')
+    assert ran(tables.materialize())["m"] == 1
+
+
+def test_a_side_with_one_split_serves_all(tables):
+    cut = {"name": "cut", "holdout": {"where": "u >= 20"}}
+    joining(tables).configure(stages=[cut, *tables.settings["stages"]])
+    assert tables.rows() + tables.rows("validation") == in_sql(JOINED["left"])
+    assert min(row["u"] for row in tables.rows("validation")) == 20
+
+
+def test_an_empty_side_still_gives_its_columns(tables):
+    none = {"name": "none", "from": "events", "where": "false"}
+    join = {"name": "j", "from": "users", "join": {"with": "none", "on": ["k", "c"]}}
+    assert tables.configure(stages=[none, join]).rows() == [
+        u | {"e": None, "x": None} for u in USERS
+    ]
+    assert any("no row of train has a match" in text for text in tables.plan().warnings)
+
+
+def test_integer_keys_of_two_widths_match(tables):
+    tables.settings["sources"]["events"]["types"] = {"k": "int8"}
+    assert joining(tables).rows() == in_sql(JOINED["left"])
+
+
+@pytest.mark.parametrize(
+    ("on", "types", "message"),
+    [
+        ("k", {}, "both sides have the column 'c'"),
+        (["k", "c"], {"k": "string"}, "the key 'k' is int64 here and string in events"),
+        (["k", "c"], {"k": "float64"}, "the key 'k' is int64 here and double in events"),
+        ("u", {}, "for events, names 'u'"),
+    ],
+)
+def test_a_join_that_cannot_work_is_refused_by_name(tables, on, types, message):
+    tables.settings["sources"]["events"]["types"] = types
+    with pytest.raises(ConfigError, match=message):
+        joining(tables, on=on).materialize()
+
+
+def grouping(project, by=("k",), **aggregate):
+    group = {"by": by, "aggregate": aggregate}
+    return project.configure(stages=[{"name": "g", "from": "events", "group": group}])
+
+
+def test_a_group_is_that_of_sql(tables, partitions):
+    aggregate = {
+        "s": "sum(x)",
+        "n": "count(*)",
+        "xs": "count(x)",
+        "total": "sum(e)",
+        "all": "list(e)",
+    }
+    table = grouping(tables, **aggregate).table()
+    listed = ", ".join(f'{text} AS "{name}"' for name, text in aggregate.items())
+    expected = in_sql(f"SELECT k, {listed} FROM r GROUP BY k ORDER BY k")
+    is_ordered = len(EVENTS) < exchange.PARTITION_ENTRIES
+    assert (table if is_ordered else table.sort_by("k")).to_pylist() == expected
+    assert table.schema.field("total").type == pa.int64()
+    assert tables.plan().is_cached
+
+
+def test_a_group_depends_only_on_the_columns_that_it_names(tables):
+    grouping(tables, n="count(x)").materialize()
+    tables.write({"events.jsonl": jsonl(row | {"e": 0} for row in EVENTS)})
+    assert set(ran(tables.materialize())) == {"events"}
+
+
+def test_names_stay_text_in_sql(project):
+    odd = 'a"; drop table input; --'
+    project.data([{odd: "x'y"}, {odd: "x'y"}])
+    project.configure(stages=[{"name": "g", "group": {"by": odd, "aggregate": {'n"': "count(*)"}}}])
+    assert project.rows() == [{odd: "x'y", 'n"': 2}]
+
+
+@pytest.mark.parametrize(
+    ("text", "error", "message"),
+    [
+        ("x", ConfigError, "GROUP BY"),
+        ("sum(y)", ConfigError, "The columns here are: e, k, c, x"),
+        ("sum(random())", ConfigError, "another value in each run"),
+        ("sum(e + 9223372036854775000)", DataError, "'a' is too large for int64"),
+    ],
+)
+def test_a_bad_aggregate_is_refused(tables, text, error, message):
+    with pytest.raises(error, match=message):
+        grouping(tables, a=text).materialize()
