@@ -18,7 +18,8 @@ FILES = {
         def upper(b): return {"text": [text.upper() for text in b["text"]]}
         def train(session):
             print(session.data["train"].to_arrow()["text"].to_pylist())
-            return "books.jsonl"
+            open("../model.txt", "w").close()
+            return "../model.txt"
     """,
 }
 UPPER = {"name": "upper", "map": "steps:upper"}

@@ -117,4 +117,4 @@ def test_columns_and_types_apply(project):
 def test_a_mistake_is_named(project, body, entry, error, message):
     with pytest.raises(error, match=message) as caught:
         generate(project, f"def rows():\n    {body}", entry).materialize()
-    assert "shardline/execution" not in str(caught.value)
+    assert "src/shardline/" not in str(caught.value)

@@ -84,8 +84,8 @@ class CheckStage(SplitStage):
             heading = f"it failed {', '.join(breach.name for breach in failed)}:"
             raise DataError("\n".join([heading, *lines, "The last good version stays in place."]))
         rows_run = max((draft.rows_run for draft in drafts), default=0)
-        counts = {"rows_run": rows_run, "rows_reused": rows.output.rows - rows_run}
-        return replace(pending, output=replace(output, shards=rows.shards), unknown=0, **counts)
+        output = replace(output, shards=rows.shards)
+        return Draft(fingerprint, output, run, shards - run, 0, rows_run, output.rows - rows_run)
 
     def _by_row(self, work: Work, rows: Rows) -> tuple[list[Breach], list[Draft]]:
         found, drafts = [], []

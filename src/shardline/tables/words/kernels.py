@@ -1,5 +1,7 @@
 """From UTF-8 to the hashes of word n-grams, compiled."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit, uint64
 from numpy.typing import NDArray
@@ -78,7 +80,7 @@ def _words(data: Bytes, at: int, stop: int, roles: Bytes, folded: Words, out: Wo
 
 
 @njit(inline="always")
-def _decode(data: Bytes, at: int, stop: int) -> tuple[int, int]:
+def _decode(data: Bytes, at: int, stop: int) -> tuple[Any, int]:
     """A code point, and where the next begins. Bytes that are not UTF-8 count as a space."""
     lead = np.int64(data[at])
     if lead < 0x80:
