@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -146,16 +147,25 @@ class Dataset:
             source = Shards(self.schema, rows, stored.load_in_order, self.digest)
         else:
             source = Shards(self.schema, rows, stored.load, self.digest, stored.expect)
+        mix = options.get("mix")
+        if isinstance(mix, Mapping) and mix.get("by") in self.schema.names:
+            labels = [shard.only([mix["by"]]) for shard in self.manifest.shards]
+            source = replace(source, load_by=StoredShards(self.store, labels).load_in_order)
         feed = Feed(source, batch_size=batch_size, **options)
         at_once = options.get("shards_at_once")
+        remedy = (
+            "Lower `shards_at_once`" if at_once else "Set `shards_at_once` to take a few at a time"
+        )
         self._require_room(
             _largest(shards, 2 * at_once if at_once else len(shards)),
-            "Lower `shards_at_once`" if at_once else "Set `shards_at_once` to take a few at a time",
+            "A mix needs all shards at once: read fewer `columns`" if mix else remedy,
         )
         return feed
 
     def tfrecord_feed(self, batch_size: int = 128, **options: Any) -> TFRecordFeed:
         """Batches from the TFRecord files, by native tf.data. `TFRecordFeed` has the options."""
+        if options.pop("mix", None) is not None:
+            raise ConfigError("TFRecord files are read in order, so `mix` needs `feed`, of Arrow.")
         self._require_export()
         shards = self.manifest.tfrecords
         rows = [shard.rows for shard in shards]

@@ -1,5 +1,6 @@
 """The feed and the training run."""
 
+import math
 from typing import Any, Literal, Self
 
 from pydantic import (
@@ -9,13 +10,14 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
 from shardline.config.base import Call, Name, Names, Section, Target
 
 HOOKS = ("collate", "augment", "augment_tf")
-ARROW_ONLY = ("shards_at_once", "bucket_by", "prefetch", "collate", "augment")
+ARROW_ONLY = ("shards_at_once", "bucket_by", "mix", "prefetch", "collate", "augment")
 
 
 class Hook(Call):
@@ -33,6 +35,29 @@ class Hook(Call):
         return {"function": value} if isinstance(value, str) else value
 
 
+class Mix(Section):
+    """The share of the batches that the rows of each value in the column `by` get."""
+
+    by: str
+    weights: dict[str, float] | Literal["equal"]
+
+    @field_validator("weights", mode="before")
+    @classmethod
+    def _by_text(cls, weights: Any) -> Any:
+        """Keys become text, as those of an override are. The feed reads them as the column's."""
+        if weights == "equal":
+            return weights
+        if not isinstance(weights, dict):
+            raise ValueError("write `equal`, or a weight for each value, as in {web: 7, books: 3}")
+        for key, weight in weights.items():
+            if type(weight) not in (int, float) or not 0 <= weight < math.inf:
+                raise ValueError(f"the weight of {key} is {weight!r}. Give a number of 0 or more")
+        named = {str(k).lower() if isinstance(k, bool) else str(k): w for k, w in weights.items()}
+        if not any(named.values()):
+            raise ValueError("give some value a weight above 0")
+        return named
+
+
 class FeedSettings(Section):
     format: Literal["arrow", "tfrecord"] = "arrow"
     batch_size: PositiveInt = 128
@@ -42,6 +67,7 @@ class FeedSettings(Section):
     window: PositiveInt | None = None
     shards_at_once: PositiveInt | None = None
     bucket_by: str | None = None
+    mix: Mix | None = None
     pad_value: int | float | dict[str, int | float | str] = 0
     pad_to_multiple: PositiveInt = 1
     masks: bool = False
@@ -61,6 +87,8 @@ class FeedSettings(Section):
                 raise ValueError(
                     f"{name} needs format: arrow, since tfrecord runs in tf.data alone"
                 )
+        if self.mix and self.shards_at_once:
+            raise ValueError("mix draws on all shards at once. Use window, not shards_at_once")
         return self
 
 

@@ -7,7 +7,9 @@ from shardline.errors import ConfigError
 from shardline.feed.gather.columns import PadValue, measurable, select, with_added
 from shardline.feed.gather.locator import Locator
 from shardline.feed.gather.shards import Shards
+from shardline.feed.mix import mixture_of
 from shardline.feed.options import integer, integer_or_none, require_flags, require_functions
+from shardline.feed.order.mixture import Value
 from shardline.feed.order.ranks import find_rank
 from shardline.feed.order.schedule import Schedule
 from shardline.feed.order.shuffle import Order
@@ -33,6 +35,10 @@ class Feed:
 
     The shuffle is of all rows, unless `window` bounds the rows in memory or `shards_at_once` the
     shards in use. `bucket_by` puts rows of similar length in that column into the same batch.
+
+    `mix={"by": column, "weights": {value: weight}}` gives the rows of each value their share of
+    every batch, and `"weights": "equal"` the same share to all. An epoch is then as many rows as
+    the weighted parts hold. Each part goes through all its rows before any repeats, across epochs.
 
     With `drop_remainder=False` every row comes once, and batches hold a boolean column `valid`,
     which is False on the rows that fill up the last batch of several ranks.
@@ -60,6 +66,7 @@ class Feed:
         window: int | None = None,
         shards_at_once: int | None = None,
         bucket_by: str | None = None,
+        mix: Mapping[str, Any] | None = None,
         rank: int | None = None,
         world_size: int | None = None,
         columns: Sequence[str] | None = None,
@@ -80,6 +87,18 @@ class Feed:
                 "`collate` takes the place of padding, so `masks` and `pad_to_multiple` would do "
                 "nothing. Leave them out, and pad in `collate`."
             )
+        if mix is not None and not drop_remainder:
+            raise ConfigError(
+                "drop_remainder=False gives every row once, and `mix` repeats some and passes over "
+                "others. Leave one of them out."
+            )
+        if mix is not None and shards_at_once is not None:
+            raise ConfigError(
+                "`mix` draws on all of its parts at once, so it cannot keep to `shards_at_once`. "
+                "Leave that out, and bound the memory with `window`."
+            )
+        mixture = None if mix is None else mixture_of(shards, mix)
+        rows = mixture.rows if mixture else int(sum(shards.rows))
         selected = select(shards.schema, columns, pad_value, collated=collate is not None)
         measured = [] if bucket_by is None else [measurable(shards.schema, bucket_by)]
         read = {column.name: column for column in measured + selected}
@@ -87,7 +106,7 @@ class Feed:
         self._recipe = Recipe(
             shards,
             Locator(shards, list(read.values())),
-            Schedule(int(sum(shards.rows)), batch_size, drop_remainder, rank, world_size),
+            Schedule(rows, batch_size, drop_remainder, rank, world_size),
             Order(
                 shuffle,
                 integer("seed", seed, 0),
@@ -95,6 +114,7 @@ class Feed:
                 integer_or_none("shards_at_once", shards_at_once, 1),
                 bucket_by,
             ),
+            mixture,
             columns=selected,
             outputs=with_added(selected, masks=masks, valid=not drop_remainder),
             bucket_column=measured[0] if measured else None,
@@ -110,6 +130,12 @@ class Feed:
     def steps(self) -> int:
         """Batches per epoch, the same on every rank."""
         return self._recipe.schedule.steps
+
+    @property
+    def repeats(self) -> dict[Value, float]:
+        """How often an epoch goes through each part of the mix, by value. Empty without `mix`."""
+        mixture, rows = self._recipe.mixture, self.steps * self._recipe.schedule.batch_size
+        return mixture.repeats(rows) if mixture else {}
 
     @property
     def rank(self) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from shardline.feed.gather.columns import Batch, Column
 from shardline.feed.gather.locator import Locator
 from shardline.feed.gather.shards import Shards
+from shardline.feed.order.mixture import Mixture
 from shardline.feed.order.schedule import Schedule
 from shardline.feed.order.shuffle import Order
 
@@ -23,6 +24,7 @@ class Recipe:
     locator: Locator  # shared by the passes that keep all shards mapped
     schedule: Schedule
     order: Order
+    mixture: Mixture | None
     columns: Sequence[Column]
     outputs: Sequence[Column]  # `columns`, and those that the feed adds
     bucket_column: Column | None

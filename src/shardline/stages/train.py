@@ -77,7 +77,8 @@ class TrainStage(Stage):
 
     def job(self, work: Work) -> tuple[TrainJob | None, Fingerprint]:
         """The job, unless some of its data is still to be built, and its fingerprint."""
-        from shardline.feed.passes.state import VERSION  # a plan without training needs no feed
+        from shardline.feed.mix import kind_of_values  # a plan without training needs no feed
+        from shardline.feed.passes.state import VERSION
 
         step = work.step
         code, fingerprint = work.code(self.name, self.train)
@@ -85,7 +86,8 @@ class TrainStage(Stage):
         for name, hook in self.feed.hooks.items():
             hooks[name], part = work.code(f"feed.{name}", hook)
             fingerprint = _including(fingerprint, f"feed.{name}", part)
-        feed = self.feed.model_dump(exclude={"prefetch", *HOOKS}) | {"order": VERSION}
+        unset = () if self.feed.mix else ("mix",)
+        feed = self.feed.model_dump(exclude={"prefetch", *HOOKS, *unset}) | {"order": VERSION}
         course = self.revised(fingerprint).with_settings(
             self.train.model_dump(exclude=_NOT_SETTINGS | _LENGTH)
             | {f"feed.{name}": value for name, value in feed.items()}
@@ -96,6 +98,8 @@ class TrainStage(Stage):
         }
         if len(known) < len(step.parents):
             return None, fingerprint
+        if self.feed.mix:
+            kind_of_values(schema_from_text(known[step.inputs[0]].schema or ""), self.feed.mix.by)
         if not self.train.function and not hooks:  # which may add and change columns
             _check_columns(self.train, self.feed.masks, known[step.inputs[0]])
         data = {s.split: work.store.uri_of(known[s]) for s in step.inputs}

@@ -21,6 +21,8 @@ from shardline.training.tensorboard import EventFile
 
 Write = Callable[[Path], object]
 
+NAMED_PARTS = 5  # of a large mix: those that repeat most, and as many that repeat least
+
 
 @dataclass(frozen=True)
 class Resume:
@@ -57,6 +59,8 @@ class Session:
             self.resume = Resume(path, facts["next_epoch"], facts["next_step"])
             self.history, self._log = list(facts["history"]), EventFile(facts["events"])
             self._done = facts["step"]
+        if job.feed.mix:
+            self._measure_mix(job.feed.mix.model_dump())
 
     @property
     def total_steps(self) -> int:
@@ -65,11 +69,11 @@ class Session:
     def feed(self, split: str = "train", **options: Any) -> Feed:
         """This rank's feed, as the config sets it and `options` change it.
 
-        Any split but `train` comes whole, in stored order and not augmented.
+        Any split but `train` comes whole, in stored order, and neither mixed nor augmented.
         """
         settings = self.feed_settings()
         if split != "train":
-            for name in ("window", "bucket_by", "augment", "augment_tf"):
+            for name in ("window", "bucket_by", "mix", "augment", "augment_tf"):
                 settings.pop(name, None)
             settings |= {"shuffle": False, "drop_remainder": False}
         feed = self.data[split].feed(**(settings | options))
@@ -136,6 +140,26 @@ class Session:
         with self._scratch(suffix) as path:
             write(path)
             return None if self.rank else self._site.store.add(path, f"/model{suffix}")
+
+    def _measure_mix(self, mix: Mapping[str, Any]) -> None:
+        """Take an epoch's length from the mix, and say how often the run goes through each part."""
+        # No batch is made. `collate` lets the feed take a column of any type.
+        feed = self.data["train"].feed(
+            self.batch_size, mix=mix, columns=[mix["by"]], collate=dict, world_size=1
+        )
+        if not feed.steps:
+            raise ConfigError(
+                "the parts that feed.mix gives a weight have fewer rows than one batch of "
+                f"{self.batch_size}. Lower feed.batch_size."
+            )
+        self.steps_per_epoch = feed.steps
+        epochs = self.total_steps / feed.steps
+        most_first = sorted(feed.repeats.items(), key=lambda part: -part[1])
+        parts = [f"{value} ({times * epochs:,.2f} times)" for value, times in most_first]
+        if (between := len(parts) - 2 * NAMED_PARTS) > 1:
+            parts[NAMED_PARTS:-NAMED_PARTS] = [f"{between:,} others"]
+        note = f"In {self.total_steps:,} steps, the mix by {mix['by']} goes through"
+        self._say(f"{note} {', '.join(parts)}" if self.rank == 0 else "")
 
     def _report_speed(self, epoch: int, timing: Timing) -> dict[str, float]:
         rate, wait = timing.rows / timing.seconds, timing.waiting / timing.seconds

@@ -29,6 +29,8 @@ class Shards:
     `expect(indices)` announces the shards that a pass needs now and next, in that order, so that a
     cache can fetch them ahead. With `shards_at_once` the pass has let go of all others by then.
     `load` may block; `expect` should not.
+
+    `load_by(i)` is like `load`, but need give only the column that a mix divides the rows by.
     """
 
     schema: pa.Schema
@@ -36,6 +38,7 @@ class Shards:
     load: Callable[[int], pa.Table | Parts]
     digest: str
     expect: Callable[[Sequence[int]], None] | None = None
+    load_by: Callable[[int], pa.Table | Parts] | None = None
 
 
 class Picked(NamedTuple):

@@ -14,6 +14,7 @@ from shardline.feed.gather.columns import Column
 from shardline.feed.gather.locator import Locator
 from shardline.feed.gather.values import row_lengths
 from shardline.feed.gather.window import copy_rows
+from shardline.feed.order.mixture import MixedOrder
 from shardline.feed.order.schedule import Indices
 from shardline.feed.order.shuffle import EpochOrder
 from shardline.feed.passes.timing import Clock
@@ -135,5 +136,12 @@ class Reader:
     def _order_of(self, epoch: int) -> EpochOrder:
         if epoch not in self._orders:
             self._orders.pop(epoch - 2, None)
-            self._orders[epoch] = EpochOrder(self._recipe.order, self._shard_rows, epoch)
+            recipe, schedule = self._recipe, self._recipe.schedule
+            self._orders[epoch] = (
+                MixedOrder(
+                    recipe.order, recipe.mixture, epoch, schedule.steps * schedule.batch_size
+                )
+                if recipe.mixture
+                else EpochOrder(recipe.order, self._shard_rows, epoch)
+            )
         return self._orders[epoch]

@@ -47,12 +47,13 @@ def save(recipe: Recipe, left: Span) -> dict[str, Any]:
 def restore(recipe: Recipe, state: Mapping[str, Any]) -> Span:
     """The steps that `state` had left. Raises ConfigError if they would hold other rows here."""
     here = _identity(recipe)
-    if not isinstance(state, Mapping) or not {*here, "epoch", "step", "remaining"} <= state.keys():
+    needed = {*here, "epoch", "step", "remaining"} - {"mix"}
+    if not isinstance(state, Mapping) or not needed <= state.keys():
         raise ConfigError("This is not a feed's state. Pass the dict that `.state()` returned.")
     differences = [
-        f"{name} was {state[name]!r} and is {value!r}"
-        for name, value in here.items()
-        if state[name] != value
+        f"{name} was {state.get(name)!r} and is {value!r}"
+        for name, value in ({"mix": None} | here).items()
+        if state.get(name) != value
     ]
     if differences:
         raise ConfigError(
@@ -76,4 +77,5 @@ def _identity(recipe: Recipe) -> dict[str, Any]:
         "batch_size": recipe.schedule.batch_size,
         "drop_remainder": recipe.schedule.drop_remainder,
         **asdict(recipe.order),
+        **({"mix": recipe.mixture.to_json()} if recipe.mixture else {}),
     }

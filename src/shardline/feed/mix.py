@@ -1,0 +1,136 @@
+"""The option `mix`: checked, and matched with the values that its column has."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shardline.errors import ConfigError, DataError
+from shardline.feed.gather.columns import Column, require_known
+from shardline.feed.gather.shards import Shards, load_columns
+from shardline.feed.order.mixture import Members, Mixture, Part, Value
+from shardline.feed.order.schedule import Indices
+from shardline.formats.schema import is_text
+
+EQUAL = "equal"
+_NAMED = 20  # values in a message
+
+
+def mixture_of(shards: Shards, mix: Any) -> Mixture:
+    """Reads the column that `mix` names. Raises ConfigError unless the weights fit its values."""
+    if not isinstance(mix, Mapping) or set(mix) != {"by", "weights"}:
+        raise ConfigError(
+            f"mix={mix!r}: give a mapping of `by` and `weights`, such as "
+            "{'by': 'origin', 'weights': {'web': 0.7, 'books': 0.3}}."
+        )
+    by, kind = mix["by"], kind_of_values(shards.schema, mix["by"])
+    is_equal = isinstance(mix["weights"], str) and mix["weights"] == EQUAL
+    weights = {} if is_equal else _weights(mix["weights"], kind)
+    found = _rows_by_value(shards, by)
+    if is_equal:
+        weights = dict.fromkeys(found, Fraction(1))
+    _require_same_values(by, weights, found)
+    total = sum(weights.values())
+    shares = {value: float(weights[value] / total) for value in sorted(found)}
+    return Mixture(by, [Part(v, s, Members(found.pop(v))) for v, s in shares.items() if s])
+
+
+def kind_of_values(schema: pa.Schema, by: str) -> type:
+    """Raises ConfigError unless the rows can be divided by this column."""
+    require_known("mix.by", [by], schema.names)
+    stored = schema.field(by).type
+    kind = stored.value_type if pa.types.is_dictionary(stored) else stored
+    for fits, python in ((is_text, str), (pa.types.is_integer, int), (pa.types.is_boolean, bool)):
+        if fits(kind):
+            return python
+    raise ConfigError(
+        f"mix.by names {by!r}, which is {stored}. Name a column of text, integers or booleans."
+    )
+
+
+def _weights(given: Any, kind: type) -> dict[Value, Fraction]:
+    if not isinstance(given, Mapping):
+        raise ConfigError(
+            f"mix.weights={given!r}: give a mapping from each value to its weight, or {EQUAL!r}."
+        )
+    weights: dict[Value, Fraction] = {}
+    for key, weight in given.items():
+        is_number = isinstance(weight, Real) and not isinstance(weight, bool)
+        if not is_number or not 0 <= weight < math.inf:
+            raise ConfigError(f"mix.weights gives {key!r} {weight!r}. Give a number of 0 or more.")
+        if (value := _as_value(key, kind)) in weights:
+            raise ConfigError(f"mix.weights names {value!r} twice. Give it one weight.")
+        weights[value] = Fraction(str(weight))  # as written, so 0.7 to 0.3 is just 7 to 3
+    if not any(weights.values()):
+        raise ConfigError("mix.weights leaves no rows. Give some value a weight above 0.")
+    return weights
+
+
+def _as_value(key: Any, kind: type) -> Value:
+    """JSON makes text of every key, and YAML makes a number of a key that looks like one."""
+    text = str(key).lower() if isinstance(key, bool | np.bool_) else str(key)
+    if kind is bool:
+        return {"true": True, "false": False, "1": True, "0": False}.get(text.lower(), text)
+    if kind is int:
+        with suppress(ValueError):
+            return int(text)
+    return text
+
+
+def _require_same_values(by: str, weights: Mapping[Value, Any], found: Mapping[Value, Any]) -> None:
+    problems = []
+    if absent := [value for value in weights if value not in found]:
+        problems.append(
+            f"mix.weights names {_some(absent)}, which no row has in column {by!r}. "
+            f"Its values are: {_some(sorted(found)) or 'none'}."
+        )
+    if unweighted := sorted(found.keys() - weights.keys()):
+        problems.append(
+            f"mix.weights has no weight for {_some(unweighted)} of column {by!r}. "
+            "Give every value one: 0 leaves its rows out."
+        )
+    if problems:
+        raise ConfigError(" ".join(problems))
+
+
+def _some(values: Iterable[Value]) -> str:
+    names = list(map(repr, values))
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
+
+
+def _rows_by_value(shards: Shards, by: str) -> dict[Value, dict[int, range | Indices]]:
+    """For each value, the numbers of its rows by shard. One shard is mapped at a time."""
+    shards = replace(shards, load=shards.load_by or shards.load)
+    column = Column(by, shards.schema.field(by).type)
+    starts = np.cumsum([0, *shards.rows]).tolist()
+    dtype = np.uint32 if starts[-1] < 2**32 else np.int64
+    found: dict[Value, dict[int, range | Indices]] = defaultdict(dict)
+    for index in np.flatnonzero(shards.rows).tolist():
+        array, selected, _ = load_columns(shards, index, [column])[by]
+        if selected is not None:
+            array = array.take(selected)
+        if pa.types.is_dictionary(array.type):
+            array = array.dictionary_decode()
+        if array.null_count:
+            row = starts[index] + array.is_null().index(True).as_py()
+            raise DataError(
+                f"mix.by names {by!r}, which is null in row {row}, and a null belongs to no part. "
+                "Fill the nulls in a map stage, or drop their rows with `where`."
+            )
+        encoded = array.dictionary_encode()
+        # NumPy sorts narrow integers in linear time.
+        codes = encoded.indices.to_numpy().astype(np.min_scalar_type(len(encoded.dictionary)))
+        rows = np.argsort(codes, kind="stable") + starts[index]
+        groups = np.split(rows, np.cumsum(np.bincount(codes))[:-1])
+        for value, own in zip(encoded.dictionary.to_pylist(), groups, strict=True):
+            run = range(own[0], own[-1] + 1)
+            found[value][index] = run if len(run) == len(own) else own.astype(dtype)
+    return found
