@@ -34,6 +34,13 @@ def small_convnet(data: Mapping[str, Dataset], width: int = 16) -> keras.Model:
     return _classifier(image, x, _count(data, "label"), learning_rate=0.002)
 
 
+def dense(data: Mapping[str, Dataset], width: int = 32) -> keras.Model:
+    """Classifies the vectors in the column `features`, as `tabular:features` makes them."""
+    features = keras.Input(data["train"].schema.field("features").type.shape, name="features")
+    hidden = keras.layers.Dense(width, activation="relu")(features)
+    return _classifier(features, hidden, _count(data, "label"), learning_rate=0.01)
+
+
 def _classifier(
     inputs: keras.KerasTensor, features: keras.KerasTensor, classes: int, learning_rate: float
 ) -> keras.Model:

@@ -38,7 +38,10 @@ def upgrade(tmp_path, monkeypatch):
     return install
 
 
-@pytest.mark.parametrize("name", ["text:Tokenize", "text:Vocabulary", "images:decode"])
+@pytest.mark.parametrize(
+    "name",
+    ["text:Tokenize", "text:Vocabulary", "images:decode", "sequences:pack", "tabular:features"],
+)
 def test_the_fingerprint_is_the_same_wherever_the_library_lies(tmp_path, upgrade, name):
     here = ProjectCode(tmp_path).fingerprint(f"shardline.transforms.{name}")
     upgrade()

@@ -11,6 +11,7 @@ from PIL import Image
 from shardline import StageError
 from shardline.transforms.images import decode
 from shardline.transforms.sequences import pack, sliding_windows
+from shardline.warning import counting
 from tasks.sources import idx_images
 
 documents = st.lists(st.lists(st.integers(1, 9), max_size=9), min_size=1, max_size=5)
@@ -37,6 +38,19 @@ def test_packing_keeps_the_ids_in_order(rows, size):
     assert padded.ravel().tolist() == stream + [0] * (-len(stream) % size)
     dropped = pack(ids_table(rows), size, separator=-1)["input_ids"]
     assert dropped.tolist() == padded[: len(stream) // size].tolist()
+
+
+@given(st.lists(st.tuples(st.sampled_from([1, 2, None]), st.integers(0, 9))), st.integers(1, 5))
+def test_no_block_holds_two_origins_and_dropped_tokens_are_counted(rows, size):
+    origins = pa.array([origin for origin, _ in rows], pa.int8())
+    table = ids_table([[origin or 0] * length for origin, length in rows], origin=origins)
+    with counting() as counts:
+        packed = pack(table, size, keep="origin")
+    tokens = {origin: sum(n for own, n in rows if own == origin) for origin, _ in rows}
+    expected = [origin for origin, n in tokens.items() for _ in range(n // size)]
+    assert (packed["origin"].to_pylist(), packed["origin"].type) == (expected, pa.int8())
+    assert packed["input_ids"].tolist() == [[origin or 0] * size for origin in expected]
+    assert counts["tokens dropped"] == sum(n % size for n in tokens.values())
 
 
 def png(pixels, **options):

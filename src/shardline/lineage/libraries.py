@@ -40,6 +40,7 @@ def versions(used: Iterable[Dotted]) -> dict[str, str]:
     """The version of Python and of each distribution that holds one of these dotted names."""
     found = {"python": f"{sys.version_info.major}.{sys.version_info.minor}"}
     paths = {path[:2] for path in used if path[0] not in sys.stdlib_module_names}
+    paths -= {("shardline", "warning")}  # which bears on no result
     paths |= {(name,) for path in paths for name in _BACKENDS.get(path[0], [])}
     locations = {name: installed_location(name) for name in {path[0] for path in paths}}
     holders = set()

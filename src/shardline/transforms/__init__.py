@@ -1,4 +1,4 @@
-"""Map and fit stages that ship with Shardline. They are plain Python, and import none of the rest.
+"""Map and fit stages that ship with Shardline. Of the rest, they import only `shardline.warning`.
 
 They are fingerprinted and imported as a project's code is: by what a stage reaches.
 """
@@ -9,6 +9,6 @@ from types import ModuleType
 
 def __getattr__(name: str) -> ModuleType:
     """A run imports this package anew, and a script that names a module through it must go on."""
-    if name not in ("images", "numeric", "sequences", "text"):
+    if name not in ("arrays", "images", "numeric", "quality", "sequences", "tabular", "text"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return import_module(f"{__name__}.{name}")
