@@ -53,3 +53,4 @@ stages:
 
 feed:
   batch_size: 10
+  mix: {by: origin, weights: {web: 0.7, books: 0.3}}

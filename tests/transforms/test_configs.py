@@ -9,6 +9,7 @@ from datetime import date, timedelta
 import pytest
 
 import shardline
+from shardline.engine.config import load_config
 
 INLINE = {"cluster": "inline"}
 
@@ -42,6 +43,10 @@ def test_the_corpus_loses_just_its_planted_faults_and_no_token_uncounted(project
     assert sorted(blocks.column_names) == ["input_ids", "origin"]
     tokens = sum(len(ids) + 1 for ids in texts["input_ids"].to_pylist())
     assert tokens == 128 * len(blocks) + report.stages[-1].counts["tokens dropped"]
+    feed = load_config(config(project, "corpus")).feed.model_dump(exclude_unset=True)
+    batches = shardline.open_dataset(config(project, "corpus")).feed(**feed).epoch(0)
+    origins = Counter(origin for batch in batches for origin in batch["origin"].tolist())
+    assert origins["web"] * 3 == origins["books"] * 7 > 0
 
 
 def test_no_feature_sees_past_a_users_first_week_and_training_not_past_the_cut(project):

@@ -1,11 +1,11 @@
 """A batch's columns as Arrow arrays, for transforms that take any `batch_format`."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-AnyBatch = pa.Table | Mapping[str, Any]
+AnyBatch: TypeAlias = pa.Table | Mapping[str, Any]
 
 
 def array_of(batch: AnyBatch, column: str) -> pa.Array:
