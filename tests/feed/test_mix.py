@@ -9,7 +9,11 @@ import pytest
 
 import shardline
 from shardline.errors import ConfigError, DataError
+from shardline.feed import Shards
+from shardline.feed.mix import mixture_of
+from shardline.feed.order.mixture import MixedOrder
 from shardline.feed.order.shares import Turns
+from shardline.feed.order.shuffle import Order
 
 ORIGINS = np.array(["web"] * 3000 + ["books"] * 90 + ["code"] * 10)
 TABLE = {"id": np.arange(3100), "origin": ORIGINS, "x": ["." * (n % 7) for n in range(3100)]}
@@ -49,10 +53,32 @@ def test_parts_get_their_shares_and_go_through_all_rows_before_any_repeats(mixed
 def test_any_weights_hold_over_any_run_however_far_on(seed):
     random = np.random.default_rng(seed)
     shares = random.dirichlet(np.full(random.integers(2, 90), random.choice([0.3, 5])))
-    positions = seed * 10**13 + np.arange(3000)
-    for part, which, turns in Turns(shares).deal(positions):
-        assert (np.diff(turns) == 1).all()
-        assert worst_run(np.isin(np.arange(3000), which)[:, None], shares[part]) < 3
+    parts, turns = Turns(shares).deal(seed * 10**13 + np.arange(3000))
+    for part, share in enumerate(shares):
+        assert (np.diff(turns[parts == part]) == 1).all()
+        assert worst_run(parts[:, None] == part, share) < 3
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 17])
+def test_a_small_part_takes_its_orders_about_equally_often(size):
+    table, mix = {"id": np.arange(size), "y": [0] * size}, {"by": "y", "weights": "equal"}
+    mixture = mixture_of(Shards(pa.table(table).schema, [size], lambda _: pa.table(table), ""), mix)
+    order = MixedOrder(Order(True, 0, None, None, None), mixture, 0, size)
+    rounds = order.rows_at(np.arange(size**3 * 20)).reshape(-1, size)
+    assert (np.sort(rounds) == table["id"]).all()
+    openings = Counter(map(tuple, rounds[:, :2].tolist()))
+    assert len(openings) == max(1, size * (size - 1))
+    assert max(openings.values()) < 2.2 * len(rounds) / len(openings)
+
+
+def test_with_a_window_each_part_comes_in_runs_from_all_over_it(feed_of):
+    table = {"id": np.arange(60_000), "y": np.arange(60_000) >= 50_001}
+    feed = feed_of(table, mix={"by": "y", "weights": "equal"}, window=10_000, batch_size=1000)
+    rows = ids(feed.repeat(20))
+    assert len(np.unique(rows)) == 19_999
+    large = np.sort(rows[:10][rows[:10] <= 50_000])
+    assert np.count_nonzero(np.diff(large) > 1) < 600
+    assert np.diff(large).max() < 2000
 
 
 def test_many_labels_spread_over_all_shards_come_equally(feed_of):
@@ -173,3 +199,18 @@ def test_each_pass_of_a_framework_goes_on_with_the_mix(mixed, library, method):
     batches = getattr(feed, method)(0, 40)
     passes = [batch["id"].numpy() for _ in range(2) for batch in batches]
     assert (np.array(passes) == ids(feed.repeat(56, start=40))).all()
+
+
+def test_the_sources_of_a_concat_are_mixed_by_its_label(project):
+    project.data([{"id": n} for n in range(50)], [{"id": n} for n in range(50, 60)])
+    del project.settings["source"]
+    files = {"web": "in/000.jsonl", "books": "in/001.jsonl"}
+    project.configure(
+        sources={name: {"splits": {"train": path}} for name, path in files.items()},
+        stages=[{"name": "all", "concat": list(files), "label": "origin"}],
+    ).materialize()
+    feed = project.open().feed(10, mix={"by": "origin", "weights": {"web": 0.7, "books": 0.3}})
+    for batch in feed.epoch(0):
+        assert Counter(batch["origin"]) == {"web": 7, "books": 3}
+        assert ((batch["id"] < 50) == (batch["origin"] == "web")).all()
+    assert feed.repeats == pytest.approx({"web": 0.84, "books": 1.8})

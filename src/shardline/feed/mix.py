@@ -1,7 +1,6 @@
 """The option `mix`: checked, and matched with the values that its column has."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -15,8 +14,7 @@ import pyarrow as pa
 from shardline.errors import ConfigError, DataError
 from shardline.feed.gather.columns import Column, require_known
 from shardline.feed.gather.shards import Shards, load_columns
-from shardline.feed.order.mixture import Members, Mixture, Part, Value
-from shardline.feed.order.schedule import Indices
+from shardline.feed.order.mixture import Mixture, Pieces, Value
 from shardline.formats.schema import is_text
 
 EQUAL = "equal"
@@ -33,13 +31,13 @@ def mixture_of(shards: Shards, mix: Any) -> Mixture:
     by, kind = mix["by"], kind_of_values(shards.schema, mix["by"])
     is_equal = isinstance(mix["weights"], str) and mix["weights"] == EQUAL
     weights = {} if is_equal else _weights(mix["weights"], kind)
-    found = _rows_by_value(shards, by)
+    found, pieces = _divided(shards, by)
     if is_equal:
         weights = dict.fromkeys(found, Fraction(1))
     _require_same_values(by, weights, found)
     total = sum(weights.values())
     shares = {value: float(weights[value] / total) for value in sorted(found)}
-    return Mixture(by, [Part(v, s, Members(found.pop(v))) for v, s in shares.items() if s])
+    return Mixture(by, {value: share for value, share in shares.items() if share}, found, pieces)
 
 
 def kind_of_values(schema: pa.Schema, by: str) -> type:
@@ -106,31 +104,40 @@ def _some(values: Iterable[Value]) -> str:
     return ", ".join(names[:_NAMED]) + more
 
 
-def _rows_by_value(shards: Shards, by: str) -> dict[Value, dict[int, range | Indices]]:
-    """For each value, the numbers of its rows by shard. One shard is mapped at a time."""
+def _divided(shards: Shards, by: str) -> tuple[dict[Value, int], Pieces]:
+    """A number for each value, and where the rows of each are. One shard is mapped at a time."""
     shards = replace(shards, load=shards.load_by or shards.load)
-    column = Column(by, shards.schema.field(by).type)
     starts = np.cumsum([0, *shards.rows]).tolist()
     dtype = np.uint32 if starts[-1] < 2**32 else np.int64
-    found: dict[Value, dict[int, range | Indices]] = defaultdict(dict)
+    numbers: dict[Value, int] = {}
+    pieces, listed, listed_rows = [], [np.empty(0, dtype)], 0
     for index in np.flatnonzero(shards.rows).tolist():
-        array, selected, _ = load_columns(shards, index, [column])[by]
-        if selected is not None:
-            array = array.take(selected)
-        if pa.types.is_dictionary(array.type):
-            array = array.dictionary_decode()
-        if array.null_count:
-            row = starts[index] + array.is_null().index(True).as_py()
-            raise DataError(
-                f"mix.by names {by!r}, which is null in row {row}, and a null belongs to no part. "
-                "Fill the nulls in a map stage, or drop their rows with `where`."
-            )
-        encoded = array.dictionary_encode()
-        # NumPy sorts narrow integers in linear time.
-        codes = encoded.indices.to_numpy().astype(np.min_scalar_type(len(encoded.dictionary)))
-        rows = np.argsort(codes, kind="stable") + starts[index]
-        groups = np.split(rows, np.cumsum(np.bincount(codes))[:-1])
-        for value, own in zip(encoded.dictionary.to_pylist(), groups, strict=True):
-            run = range(own[0], own[-1] + 1)
-            found[value][index] = run if len(run) == len(own) else own.astype(dtype)
-    return found
+        encoded = _values(shards, index, by, starts[index]).dictionary_encode()
+        own = [numbers.setdefault(value, len(numbers)) for value in encoded.dictionary.to_pylist()]
+        # Values are coded as they appear, so the codes rise if each one's rows lie side by side.
+        codes = encoded.indices.to_numpy().astype(np.min_scalar_type(len(own)))
+        counts, is_listed = np.bincount(codes), (codes[1:] < codes[:-1]).any()
+        firsts = np.cumsum(counts) - counts + (listed_rows if is_listed else starts[index])
+        pieces.append(np.broadcast_arrays(own, index, counts, firsts, is_listed))
+        if is_listed:
+            listed.append((np.argsort(codes, kind="stable") + starts[index]).astype(dtype))
+            listed_rows += len(codes)
+    if not pieces:
+        raise DataError(f"The data has no rows to mix by {by!r}. Check its files and the stages.")
+    value, shard, count, first, in_list = map(np.concatenate, zip(*pieces, strict=True))
+    return numbers, Pieces(value, shard, count, first, in_list, np.concatenate(listed))
+
+
+def _values(shards: Shards, index: int, by: str, first_row: int) -> pa.Array:
+    array, selected, _ = load_columns(shards, index, [Column(by, shards.schema.field(by).type)])[by]
+    if selected is not None:
+        array = array.take(selected)
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if array.null_count:
+        row = first_row + array.is_null().index(True).as_py()
+        raise DataError(
+            f"mix.by names {by!r}, which is null in row {row}, and a null belongs to no part. "
+            "Fill the nulls in a map stage, or drop their rows with `where`."
+        )
+    return array

@@ -4,66 +4,71 @@ The epochs of a mix are cut from one endless line. `Turns` says which part has e
 every part goes through its own rows in one round after another, whatever the epoch.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from shardline.feed.order.rounds import derived, in_windows, permuted
 from shardline.feed.order.schedule import Indices
 from shardline.feed.order.shares import Turns
 from shardline.feed.order.shuffle import EpochOrder, Order
 
 Value = str | int | bool
 
-_FEW_ROWS = 2048  # a part of so many may go round often, and its rounds are shuffled all at once
 
+class Pieces(NamedTuple):
+    """A piece is the rows of one value in one shard. All but `listed` have an entry for each.
 
-class Members:
-    """The numbers of a part's rows. If each shard has them side by side, only the ends are kept."""
+    Its rows are `length` neighbours from `first` on: in the dataset or, if `in_list`, in `listed`.
+    """
 
-    def __init__(self, by_shard: dict[int, range | Indices]) -> None:
-        pieces = list(by_shard.values())
-        self.shards = list(by_shard)
-        self._starts = np.cumsum([0, *map(len, pieces)])
-        self._shifts = np.array([piece[0] for piece in pieces], np.int64) - self._starts[:-1]
-        self._listed = None
-        if listed := [piece for piece in pieces if not isinstance(piece, range)]:
-            self._listed = np.concatenate([_written_out(p, listed[0].dtype) for p in pieces])
-
-    def __len__(self) -> int:
-        return int(self._starts[-1])
-
-    def at(self, places: Indices) -> Indices:
-        if self._listed is not None:
-            return self._listed[places]
-        return places + self._shifts[np.searchsorted(self._starts, places, side="right") - 1]
-
-
-@dataclass(frozen=True)
-class Part:
-    """The rows that have one `value`, and their `share` of the batches."""
-
-    value: Value
-    share: float
-    members: Members
+    value: Indices  # by its number
+    shard: Indices
+    length: Indices
+    first: Indices
+    in_list: NDArray[np.bool_]
+    listed: NDArray[Any]
 
 
 class Mixture:
-    """The parts that have a weight, of a dataset that is divided by the column `by`."""
+    """The parts of a dataset that have `shares`. `numbers` are the values' own in `pieces`."""
 
-    def __init__(self, by: str, parts: Sequence[Part]) -> None:
-        self.by, self.parts = by, parts
-        self.rows = sum(len(part.members) for part in parts)
-        self.shards = sorted({shard for part in parts for shard in part.members.shards})
-        self.turns = Turns([part.share for part in parts])
+    def __init__(
+        self, by: str, shares: Mapping[Value, float], numbers: Mapping[Value, int], pieces: Pieces
+    ) -> None:
+        self._by, self._values = by, list(shares)
+        self.shares = np.array([*shares.values()])
+        self.turns = Turns([*shares.values()])
+        part_of = np.full(len(numbers), -1)
+        part_of[[numbers[value] for value in shares]] = np.arange(len(shares))
+        parts = part_of[pieces.value]
+        # The pieces that have a share, laid end to end: by part, and then in stored order.
+        kept = np.argsort(parts, kind="stable")[np.count_nonzero(parts < 0) :]
+        self._starts = np.append(0, np.cumsum(pieces.length[kept]))
+        self._shifts = pieces.first[kept] - self._starts[:-1]
+        self._in_list, self._listed = pieces.in_list[kept], pieces.listed
+        self._bounds = self._starts[np.searchsorted(parts[kept], np.arange(len(shares) + 1))]
+        self.sizes = np.diff(self._bounds)
+        self.rows = int(self._bounds[-1])
+        self.shards: list[int] = np.unique(pieces.shard[kept]).tolist()
 
-    def to_json(self) -> dict[str, Any]:
-        return {"by": self.by, "shares": {str(part.value): part.share for part in self.parts}}
+    def rows_of(self, parts: Indices, places: Indices) -> Indices:
+        """The dataset's rows that have these places among those of their parts."""
+        places = self._bounds[parts] + places
+        piece = np.searchsorted(self._starts, places, side="right") - 1
+        rows, in_list = places + self._shifts[piece], self._in_list[piece]
+        rows[in_list] = self._listed[rows[in_list]]
+        return rows
 
     def repeats(self, rows: int) -> dict[Value, float]:
         """How often each part goes round in so many rows of the mix."""
-        return {part.value: part.share * rows / len(part.members) for part in self.parts}
+        return dict(zip(self._values, (self.shares * rows / self.sizes).tolist(), strict=True))
+
+    def to_json(self) -> dict[str, Any]:
+        shares = zip(map(str, self._values), self.shares.tolist(), strict=True)
+        return {"by": self._by, "shares": dict(shares)}
 
 
 class MixedOrder(EpochOrder):
@@ -78,30 +83,14 @@ class MixedOrder(EpochOrder):
         return list(self._mixture.shards)
 
     def rows_at(self, positions: Indices) -> Indices:
-        rows = np.empty_like(positions)
-        for number, which, turns in self._mixture.turns.deal(self._first + positions):
-            members = self._mixture.parts[number].members
-            rounds, places = np.divmod(turns, len(members))
-            if self._order.shuffle:
-                places = self._shuffled(number, rounds, places)
-            rows[which] = members.at(places)
-        return rows
-
-    def _shuffled(self, number: int, rounds: Indices, places: Indices) -> Indices:
-        """Each round of a part has an order of its own."""
-        order, part = self._order, self._mixture.parts[number]
-        size, first, last = len(part.members), int(rounds.min()), int(rounds.max())
-        random = np.random.PCG64(np.random.SeedSequence(order.seed, spawn_key=[number]))
-        if size <= _FEW_ROWS:
-            noise = random.advance(first * size).random_raw((last - first + 1, size))
-            return noise.argsort(axis=1, kind="stable")[rounds - first, places]
-        window = order.window and max(1, round(order.window * part.share))
-        own = replace(order, seed=int(random.random_raw()), window=window)
-        for each in range(first, last + 1):
-            if (inside := rounds == each).any():
-                places[inside] = EpochOrder(own, np.array([size]), each).rows_at(places[inside])
-        return places
-
-
-def _written_out(piece: range | Indices, dtype: np.dtype[Any]) -> Indices:
-    return np.arange(piece.start, piece.stop, dtype=dtype) if isinstance(piece, range) else piece
+        order, mixture = self._order, self._mixture
+        parts, turns = mixture.turns.deal(self._first + positions)
+        sizes = mixture.sizes[parts]
+        rounds, places = np.divmod(turns, sizes)
+        if not order.shuffle:
+            return mixture.rows_of(parts, places)
+        keys = derived(derived(np.random.PCG64(order.seed).random_raw(1), parts), rounds)
+        if order.window is None:
+            return mixture.rows_of(parts, permuted(places, sizes, keys))
+        windows = np.ceil(min(order.window, mixture.rows) * mixture.shares).astype(np.int64)
+        return mixture.rows_of(parts, in_windows(places, sizes, keys, windows[parts]))

@@ -6,7 +6,7 @@ found without those before it, and roundings far up the tree count for little at
 """
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -21,29 +21,25 @@ class Turns:
 
     def __init__(self, shares: Sequence[float]) -> None:
         # Nodes are numbered: first the parts, then the forks, of which the last is the root.
+        # A part is a fork that keeps all its positions.
         self._parts = len(shares)
-        self._forks: list[tuple[int, int, Fraction]] = []
+        forks = [(part, part, 1, 1) for part in range(len(shares))]
         nodes = sorted((Fraction(share), part) for part, share in enumerate(shares))
         while len(nodes) > 1:
             (light, left), (heavy, right) = heapq.heappop(nodes), heapq.heappop(nodes)
-            heapq.heappush(nodes, (light + heavy, self._parts + len(self._forks)))
-            self._forks.append((left, right, (light / (light + heavy)).limit_denominator(_FINEST)))
+            heapq.heappush(nodes, (light + heavy, len(forks)))
+            share = (light / (light + heavy)).limit_denominator(_FINEST)
+            forks.append((left, right, *share.as_integer_ratio()))
+        self._forks = np.array(forks, np.int64)
 
-    def deal(self, positions: Indices) -> Iterator[tuple[int, Indices, Indices]]:
-        """Each part that has some of `positions`: which, and how many turns it had before each."""
-        waiting = [(self._parts + len(self._forks) - 1, np.arange(len(positions)), positions)]
-        while waiting:
-            node, which, turns = waiting.pop()
-            if not len(which):
-                continue
-            if node < self._parts:
-                yield node, which, turns
-                continue
-            left, right, share = self._forks[node - self._parts]
-            above, below = share.as_integer_ratio()
+    def deal(self, positions: Indices) -> tuple[Indices, Indices]:
+        """The part that has each position, and how many turns it had before."""
+        nodes, turns = np.full_like(positions, len(self._forks) - 1), positions
+        while (nodes >= self._parts).any():
+            left, right, above, below = self._forks.take(nodes, axis=0).T
             periods, rest = np.divmod(turns, below)
-            before, owed = np.divmod(rest * above + below // 2, below)
+            before, owed = np.divmod(rest * above + (below >> 1), below)
             before += periods * above
             is_left = owed + above >= below
-            waiting.append((left, which[is_left], before[is_left]))
-            waiting.append((right, which[~is_left], (turns - before)[~is_left]))
+            nodes, turns = np.where(is_left, left, right), np.where(is_left, before, turns - before)
+        return nodes, turns
