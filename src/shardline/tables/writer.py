@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.formats.arrow import digest_column, digest_table, row_sizes, write_arrow
-from shardline.formats.schema import conform, schema_to_text, unify
+from shardline.formats.schema import conform, is_bytes, is_text, schema_to_text, unify
 from shardline.store import ARROW, Blob, Column, Part, Record, Selection, Shard, Store
 from shardline.store.shards import digest_of_columns
 from shardline.tables.composing import inherit
@@ -32,6 +32,21 @@ class Given:
     @classmethod
     def read(cls, store: Store, shard: Shard) -> "Given":
         return cls(shard, read_shard(store, shard))
+
+    def view(self, name: str, column: pa.ChunkedArray, start: int) -> pa.ChunkedArray | None:
+        """The input's own column from `start`, if `column` is just that memory, in slices."""
+        own = self.table.column(name) if self.table.schema.get_field_index(name) >= 0 else None
+        is_flat = (
+            pa.types.is_primitive(column.type) or is_text(column.type) or is_bytes(column.type)
+        )
+        if own is None or own.num_chunks != 1 or own.type != column.type or not is_flat:
+            return None
+        addresses, offset = _addresses(own.chunk(0)), own.chunk(0).offset + start
+        for chunk in column.chunks:
+            if chunk.offset != offset or _addresses(chunk) != addresses:
+                return None
+            offset += len(chunk)
+        return own.slice(start, len(column))
 
     def digest(self, name: str, rows: RowNumbers | None) -> str:
         known = self.shard.place(name)[1] if rows is None else ""
@@ -96,7 +111,7 @@ class ShardWriter:
     def _measure(self, *, is_last: bool = False) -> None:
         """Write every shard that is known to be complete."""
         if self._fresh:
-            fresh = pa.concat_tables(self._fresh)
+            fresh = self._rejoined(pa.concat_tables(self._fresh))
             chunks = max((column.num_chunks for column in fresh.columns), default=0)
             self._held.append(fresh.combine_chunks() if chunks > FEW_CHUNKS else fresh)
             self._sizes.append(row_sizes(self._held[-1]))
@@ -115,6 +130,15 @@ class ShardWriter:
             table, sizes, origins = table[count:], sizes[count:], origins[count:]
         self._held, self._sizes, self._origins = [table], [sizes], [origins]
 
+    def _rejoined(self, fresh: pa.Table) -> pa.Table:
+        """A column that passed through in batches is one piece again, with no copy."""
+        start = int(self._origins[-len(self._fresh)][0])
+        if self._given is None or start == NO_ROW:
+            return fresh
+        columns = zip(fresh.schema.names, fresh.columns, strict=True)
+        views = [self._given.view(name, column, start) or column for name, column in columns]
+        return pa.table(views, schema=fresh.schema)
+
     def _most(self, sizes: RowNumbers) -> int:
         filled = np.cumsum(sizes[: self._max_rows])
         return min(len(filled), int(np.searchsorted(filled, SHARD_BYTES)) + 1)
@@ -124,8 +148,12 @@ class ShardWriter:
         return self._add(conform(read_shard(self._store, whole), self._schema), origins)
 
     def _add(self, table: pa.Table, origins: RowNumbers) -> Shard:
-        table, given = _packed(table), self._given
-        digests = dict(zip(table.schema.names, map(digest_column, table.columns), strict=True))
+        table, given, digests = table.combine_chunks(), self._given, {}
+        for name, column in zip(table.schema.names, table.columns, strict=True):
+            if given and len(column) == len(given.table) and given.view(name, column, 0):
+                digests[name] = given.digest(name, None)
+            else:
+                digests[name] = digest_column(column)
         same, taken = set(), None
         if given and (origins != NO_ROW).all():
             rows = None if np.array_equal(origins, np.arange(len(given.table))) else origins
@@ -135,7 +163,7 @@ class ShardWriter:
                 taken = add_selection(self._store, rows, len(given.table))
         own = table.select([name for name in digests if name not in same])
         names = own.schema.names
-        parts = (Part.holding(add_table(self._store, own), names),) if names else ()
+        parts = (Part.holding(add_table(self._store, _packed(own)), names),) if names else ()
         columns = {name: Column(None if name in same else 0, d) for name, d in digests.items()}
         digest = digest_of_columns(columns) if self._by_column else digest_table(table)
         return Shard(parts, digest, len(table), columns=columns, taken=taken)
@@ -168,6 +196,10 @@ def add_selection(store: Store, rows: RowNumbers, among: int) -> Selection:
         picks[rows] = True
         return Selection(add_table(store, pa.table({"rows": picks})))
     return Selection(add_table(store, pa.table({"rows": rows.astype(np.int32)})))
+
+
+def _addresses(array: pa.Array) -> list[int | None]:
+    return [buffer.address if buffer is not None else None for buffer in array.buffers()]
 
 
 def _packed(table: pa.Table) -> pa.Table:

@@ -4,14 +4,18 @@ import codecs
 import io
 import re
 import reprlib
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
+import pyarrow as pa
+
 from shardline.errors import DataError
 from shardline.sources.opening import open_span, open_stream
 from shardline.sources.pieces import Piece
+from shardline.sources.readers.line_ends import count_line_ends
 
 BLOCK_BYTES = 2**21
 MAX_ROW_CHARACTERS = 2**27
@@ -36,6 +40,7 @@ class Window:
         self._decoder = io.IncrementalNewlineDecoder(
             codecs.getincrementaldecoder(self.encoding)(), translate=False
         )
+        self._is_utf8 = codecs.lookup(self.encoding).name == "utf-8"
         self._stream = stream
         self.name = name
         self.text = ""
@@ -56,8 +61,31 @@ class Window:
                 f"the row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. "
                 "Look for a quote that is never closed, or for missing line breaks.",
             )
+        self._decode(self._read())
+
+    def take_undecoded(self, whole_rows: Callable[[bytes], int]) -> memoryview | None:
+        """Read on, and take as many bytes as `whole_rows` says, which spares decoding them.
+
+        It gives None unless they are sound UTF-8. What was read is then in `text`.
+        """
+        is_plain = self._is_utf8 and self._decoder.getstate() == (b"", 0)
+        if self.ended or not is_plain or len(self.text) > BLOCK_BYTES // 2:
+            return None
+        data = self.text.encode() + (more := self._read())
+        end = 0 if data.endswith(b"\r") else whole_rows(data)
+        if not end or not _is_sound(taken := memoryview(data)[:end]):
+            self._decode(more)
+            return None
+        self.text, self.line = "", self.line + count_line_ends(taken)
+        self._decode(data[end:])
+        return taken
+
+    def _read(self) -> bytes:
         data = self._stream.read(max(self.stride * BLOCK_BYTES, len(self.text)))
         self.ended = not self._stream.peek(1)
+        return data
+
+    def _decode(self, data: bytes) -> None:
         try:
             self.text += self._decoder.decode(data, self.ended)
         except UnicodeDecodeError as error:
@@ -66,10 +94,9 @@ class Window:
         except UnicodeError:
             raise self._encoding_error(self.line) from None
 
-    def take(self, length: int, lines: int | None = None) -> str:
-        """`lines` spares the count of the line breaks in what is taken."""
+    def take(self, length: int) -> str:
         taken, self.text = self.text[:length], self.text[length:]
-        self.line += count_lines(taken) if lines is None else lines
+        self.line += count_lines(taken)
         return taken
 
     def skip_lines(self, count: int) -> None:
@@ -101,6 +128,16 @@ def open_text(root: Path, piece: Piece, encoding: str | None) -> Iterator[Window
     span = piece.span
     with open_span(root, file, span) if span else open_stream(root, file) as stream:
         yield Window(stream, file.path, encoding, span.line if span else 0)
+
+
+def _is_sound(utf8: memoryview) -> bool:
+    offsets = pa.py_buffer(struct.pack("2q", 0, len(utf8)))
+    text = pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(utf8)])
+    try:
+        text.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def whole_lines(text: str) -> int:

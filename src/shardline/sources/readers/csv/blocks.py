@@ -15,7 +15,6 @@ from shardline.formats.arrow import one_array
 from shardline.sources.readers.csv.cells import is_blank
 from shardline.sources.readers.csv.dialect import Dialect
 from shardline.sources.readers.csv.header import SKIP_HINT, Header
-from shardline.sources.readers.line_ends import count_line_ends
 from shardline.sources.readers.text import Window, excerpt
 
 COLUMNS_PER_STRIDE = 256
@@ -24,16 +23,17 @@ MAX_STRIDE = 32
 
 @dataclass(frozen=True)
 class Block:
-    """Whole rows of a file: their text, which starts on `line`, and their cells."""
+    """Whole rows of a file: their text in UTF-8, which starts on `line`, and their cells."""
 
     window: Window
     header: Header
     line: int
-    text: str
+    data: memoryview
     cells: pa.RecordBatch
 
     def error(self, row: int, problem: str) -> DataError:
-        line, _, _ = next(islice(self.header.dialect.rows(self.text, self.line), row, None))
+        rows = self.header.dialect.rows(str(self.data, "utf-8"), self.line)
+        line, _, _ = next(islice(rows, row, None))
         return self.window.error(line, problem)
 
 
@@ -42,28 +42,30 @@ def blocks(window: Window, header: Header) -> Iterator[Block]:
     window.stride = min(1 + len(header.names) // COLUMNS_PER_STRIDE, MAX_STRIDE)
     while True:
         line = window.line
-        text, strict = _take_rows(window, header.dialect)
-        if not text:
+        data, is_strict = _take_rows(window, header.dialect)
+        if not data:
             return
         cells = None
-        if strict is not None:
+        if is_strict:
             with suppress(pa.ArrowInvalid):
-                cells = _parse(strict, header)
+                cells = _parse(data, header)
         if cells is None:
-            cells = _parse_slowly(window, header, line, text)
+            cells = _parse_slowly(window, header, line, str(data, "utf-8"))
         first, *rest = cells.columns
         if header.padded:
             rest = [pc.utf8_ltrim(column, " ") for column in rest]
-        yield Block(window, header, line, text, pa.record_batch([first, *rest], header.names))
+        yield Block(window, header, line, data, pa.record_batch([first, *rest], header.names))
 
 
-def _take_rows(window: Window, dialect: Dialect) -> tuple[str, memoryview | None]:
-    """The next whole rows, and the same in UTF-8 if Arrow can be trusted with them."""
-    length, data = dialect.next_rows(window)
-    if data is not None:
-        return window.take(length, count_line_ends(data)), data
-    text = window.take(length)
-    return text, memoryview(text.encode()) if dialect.is_strict(text) else None
+def _take_rows(window: Window, dialect: Dialect) -> tuple[memoryview, bool]:
+    """The next whole rows in UTF-8, and whether Arrow can be trusted with them."""
+    if data := window.take_undecoded(dialect.strict_rows):
+        return data, True
+    text = window.take(dialect.whole_rows(window))
+    encoded = text.encode()
+    return memoryview(encoded), dialect.strict_rows(encoded) == len(encoded) or dialect.is_strict(
+        text
+    )
 
 
 def _parse(data: memoryview, header: Header) -> pa.RecordBatch:

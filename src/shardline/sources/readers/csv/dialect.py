@@ -31,6 +31,10 @@ class Dialect:
         self._quoted = re.compile(rf"{pad}({_QUOTED}){pad}")
         self._unspaced = re.compile(rf"(?:(?:{_QUOTED}|{bare})[{stop}])*+")
 
+    def strict_rows(self, data: bytes) -> int:
+        """The length of the whole rows that a look in bulk shows to be strict, or else 0."""
+        return strict_rows(data, self.delimiter, self.quotes)
+
     def is_strict(self, rows: str) -> bool:
         """Whether no space stands between a delimiter and a quote, which Arrow would misread."""
         suspect = self.quotes and (' "' in rows or '" ' in rows)
@@ -52,22 +56,16 @@ class Dialect:
 
     def whole_rows(self, window: Window) -> int:
         """Extend the window until it starts with whole rows, and give their length (0: the end)."""
-        return self.next_rows(window)[0]
-
-    def next_rows(self, window: Window) -> tuple[int, memoryview | None]:
-        """The same, with those rows in UTF-8 if a look in bulk shows that they are strict."""
         while True:
             if window.ended and window.text and window.text[-1] not in "\r\n":
                 window.text += "\n"
             text = window.text
-            data = text.encode()
-            if end := strict_rows(data, self.delimiter, self.quotes):
-                rest = data[end:].decode()
-                return len(text) - len(rest), memoryview(data)[:end]
+            if end := self.strict_rows(data := text.encode()):
+                return len(text) - len(data[end:].decode())
             is_quoted = self.quotes and '"' in text
             length = _matched(self._rows, text) if is_quoted else whole_lines(text)
             if length or (window.ended and not text):
-                return length, None
+                return length
             self._check_quotes(window)
             window.extend()
 
