@@ -2,7 +2,7 @@
 
 import pytest
 
-from shardline import DataError, Dataset
+from shardline import DataError, Dataset, StaleError
 from tests.projects import jsonl, ran, reasons
 
 GOOD = [{"id": i, "text": "fine"} for i in range(10)]
@@ -57,6 +57,32 @@ def test_the_change_in_rows_is_measured_from_the_last_good_version(project):
             project.data(GOOD[:8]).materialize()
     project.materialize(force=["sound"])
     assert project.materialize().is_cached
+
+
+def test_rows_that_passed_once_pass_again_and_a_change_is_warned_of_when_cached(project):
+    checking(project.data(GOOD), max_change=0.1).materialize()
+    project.data(GOOD[:8]).materialize(force=["sound"])
+    assert project.data(GOOD).materialize().is_cached
+    checking(project.data(GOOD[:8]), max_change=0.1, warn="max_change")
+    for _ in range(2):
+        assert "8 rows after 10" in project.materialize().warnings[0]
+
+
+@pytest.mark.parametrize("splits", [["train", "test"], ["test"]], ids=str)
+def test_one_bad_split_holds_back_the_others(project, splits):
+    project.data(GOOD).write({"test.jsonl": jsonl(GOOD)})
+    checking(project).settings["stages"][0]["splits"] = splits
+    project.configure(source={"splits": {"train": "in/*", "test": "test.jsonl"}}).materialize()
+    versions = [
+        *project.store.glob("versions/test/sound/*"),
+        *project.store.glob("versions/test/m/*"),
+    ]
+    project.data(GOOD[:9]).write({"test.jsonl": jsonl(GOOD[:2])})
+    with pytest.raises(DataError, match="there are 2 rows"):
+        project.materialize()
+    assert {len(path.read_text().split()) for path in versions} == {1}
+    with pytest.raises(StaleError, match=r"sound \(test\)"):
+        project.open()
 
 
 def test_no_split_goes_on_while_another_fails(project, ray_address):

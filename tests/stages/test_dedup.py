@@ -121,6 +121,24 @@ def test_a_column_that_is_not_text_is_refused(project):
         staged(project, "dedup", ["a"], near="id").materialize()
 
 
+@pytest.mark.parametrize("against", ["spam", "exam"])
+def test_a_split_is_cleaned_of_some_of_its_own_rows(project, against):
+    korean = "오늘 날씨가 좋습니다"
+    del project.data([{"text": unicodedata.normalize("NFD", korean)}, {"text": "ok"}]).settings[
+        "source"
+    ]
+    project.write({"exam.jsonl": jsonl([{"text": korean}])})
+    splits = {"web": {"train": "in/*", "test": "in/*"}, "exam": {"train": "exam.jsonl"}}
+    clean = {"column": "text", "against": {"from": against, "split": "train"}}
+    stages = [
+        {"name": "all", "concat": ["web", "exam"]},
+        {"name": "spam", "where": "text != 'ok'"},
+        {"name": "clean", "from": "all", "decontaminate": clean},
+    ]
+    project.configure(sources={n: {"splits": own} for n, own in splits.items()}, stages=stages)
+    assert project.rows() == [{"text": "ok"}]
+
+
 def grams(text, size):
     words = re.findall(r"[^\W_]+", (text or "").casefold())
     return {tuple(words[at : at + size]) for at in range(max(len(words) - size + 1, 1)) if words}

@@ -67,6 +67,16 @@ def test_a_filter_that_drops_nothing_reruns_nothing_after_it(staged):
     assert ran(staged({"where": "true"}, {"map": "steps:double"}).materialize()) == {"s0": 3}
 
 
+def test_a_column_of_nulls_drops_every_row(project):
+    project.data([{"flag": None, "_reason": "own"}]).configure(
+        stages=[{"name": "s", "where": "flag"}]
+    )
+    assert project.rows() == []
+    assert project.open().dropped().to_pylist() == [
+        {"flag": None, "_reason_": "own", "_reason": "where flag"}
+    ]
+
+
 def test_a_filter_copies_no_rows(project):
     project.data([{"id": i, "text": f"{i:500}"} for i in range(400)]).materialize()
     before = set(project.store.glob("blobs/*/*"))
@@ -111,6 +121,8 @@ def test_anything_but_a_boolean_for_each_row_is_an_error(staged, result, message
         ("current_date > DATE '2024-01-01'", "current_date can give"),
         ("id > avg(id)", "failed|sums rows up"),
         ("max(id) > 1", "sums rows up"),
+        ("pg_postmaster_start_time() is null", "can give another value"),
+        ("hash(input) % 2 = 0", "input"),
         ("id + 1", "gives int64, and not true or false"),
         ("txt = ''", "txt.*The columns here are: id, Text"),
     ],

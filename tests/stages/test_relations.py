@@ -18,7 +18,7 @@ EVENTS = [
         "e": e,
         "k": chance.choice(KEYS[:4]),
         "c": chance.choice("ab"),
-        "x": chance.choice([None, 0.1, 7]),
+        "x": chance.choice([None, 0.5, 7]),
     }
     for e in range(20)
 ]
@@ -117,13 +117,16 @@ def grouping(project, by=("k",), **aggregate):
     return project.configure(stages=[{"name": "g", "from": "events", "group": group}])
 
 
-def test_a_group_is_that_of_sql(tables, partitions):
+@pytest.mark.parametrize(
+    "other", ["list(e)", "count(distinct c)", "AVG (x) filter (e > 3)", "max(c)"]
+)
+def test_a_group_is_that_of_sql(tables, partitions, other):
     aggregate = {
         "s": "sum(x)",
         "n": "count(*)",
         "xs": "count(x)",
         "total": "sum(e)",
-        "all": "list(e)",
+        "all": other,
     }
     table = grouping(tables, **aggregate).table()
     listed = ", ".join(f'{text} AS "{name}"' for name, text in aggregate.items())
@@ -132,6 +135,34 @@ def test_a_group_is_that_of_sql(tables, partitions):
     assert (table if is_ordered else table.sort_by("k")).to_pylist() == expected
     assert table.schema.field("total").type == pa.int64()
     assert tables.plan().is_cached
+
+
+@pytest.mark.parametrize(("text", "shards"), [("avg(e)", 1), ("median(e)", 3)])
+def test_an_edit_costs_one_shard_where_partial_results_can_be_merged(tables, text, shards):
+    grouping(tables, a=text).materialize()
+    tables.edit("events.jsonl", '"e": 19', '"e": 99')
+    assert ran(tables.materialize())["g"] == shards
+
+
+@pytest.mark.parametrize(
+    "stage", [{"join": {"with": "b", "on": "id"}}, {"concat": ["a", "b"]}], ids=str
+)
+def test_a_plan_does_not_judge_types_that_an_unread_file_may_change(project, stage):
+    del project.settings["source"]
+    project.write({"a1.csv": "id\n1\n", "a2.csv": "id\nx\n", "b.csv": "id\nx\n"})
+    sources = {name: {"splits": {"train": f"{name}*.csv"}} for name in "ab"}
+    project.configure(sources=sources, stages=[{"name": "s", **stage}]).materialize()
+    assert {"id": "y"} in project.write({"a2.csv": "id\ny\n"}).rows()
+
+
+def test_columns_are_kept_through_an_empty_input(tables):
+    stages = [
+        {"name": "none", "from": "events", "where": "false"},
+        {"name": "j", "join": {"with": "users", "on": ["k", "c"], "how": "inner"}},
+        {"name": "g", "group": {"by": "u", "aggregate": {"spent": "sum(x)"}}},
+        {"name": "all", "concat": ["users", "g"]},
+    ]
+    assert tables.configure(stages=stages).rows() == [user | {"spent": None} for user in USERS]
 
 
 def test_a_group_depends_only_on_the_columns_that_it_names(tables):

@@ -10,6 +10,7 @@ def graph_of(stages: Sequence[Stage], follows: Mapping[str, Sequence[str]]) -> G
     """`follows` has the stages that each one reads. ValueError for a cycle or an unknown name."""
     named = {stage.name: stage for stage in stages}
     graph = Graph()
+    gates: dict[str, tuple[Step, ...]] = {}
 
     def add(stage: Stage, path: list[str]) -> None:
         if stage.name in path:
@@ -31,19 +32,16 @@ def graph_of(stages: Sequence[Stage], follows: Mapping[str, Sequence[str]]) -> G
             steps = stage.steps(inputs, graph)
         except ValueError as error:
             raise ValueError(f"{stage.section}: {error}") from None
-        steps = [replace(step, gates=_gates(step, graph)) for step in steps]
+        above = tuple(dict.fromkeys(step for name in follows[stage.name] for step in gates[name]))
+        steps = [replace(step, gates=above) for step in steps]
+        gates[stage.name] = tuple(steps) if stage.is_gate else above
         graph.steps += steps
-        passing = inputs[0] if inputs else {}
+        passing = stage.passing(inputs)
         graph.after[stage.name] = {**passing, **{s.split: s for s in steps if s.gives_rows}}
 
     for stage in stages:
         add(stage, [])
     return graph
-
-
-def _gates(step: Step, graph: Graph) -> tuple[Step, ...]:
-    names = {parent.name for parent in step.inputs if parent.stage.is_gate}
-    return tuple(other for other in graph.steps if other.name in names)
 
 
 def needed_for(goals: Iterable[Step], steps: list[Step]) -> list[Step]:

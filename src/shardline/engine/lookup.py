@@ -35,8 +35,10 @@ def find_rows(pipeline: Pipeline, stage: str | None, split: str) -> Step:
 
 def first_stale_or(goal: Step, resolver: Resolver) -> Outcome:
     """The outcome of the first stale step on the way to `goal`, or else its own."""
-    for step in needed_for([goal], resolver.pipeline.steps):
+    steps = resolver.pipeline.steps
+    goals = [step for step in steps if step.name == goal.name] if goal.stage.is_gate else [goal]
+    for step in needed_for(goals, steps):
         outcome = resolver.outcomes.get(step) or resolver.resolve(step)
         if outcome.status == "stale":
-            break
-    return outcome
+            return outcome
+    return resolver.outcomes[goal]

@@ -73,7 +73,7 @@ class Resolver:
         else:
             status = "ran" if self._executor else "stale"
             reasons = work.reasons or reasons or ["stored output is missing or cut short"]
-        if manifest and self._executor:
+        if manifest and self._executor and not step.stage.is_gate:
             self.pipeline.store.publish(manifest)
         seconds = time.perf_counter() - began
         warnings = (*step.warnings, *map(step.stage.reworded, warned))
@@ -86,9 +86,13 @@ class Resolver:
         parents = {parent: self.outcomes[parent] for parent in step.parents}
         return Work(step, self.pipeline, self._executor, force, parents, shared, self._journaled)
 
-    def replace_forced(self, stage: str) -> None:
-        """Let what a forced stage has made, on all of its splits, take the old records' place."""
-        replacements.replace_all(self.pipeline.store, self._shared[stage].replacements)
+    def finish(self, stage: str) -> None:
+        """Once all of a stage's splits are built: commit its forced work, and publish a gate."""
+        store = self.pipeline.store
+        replacements.replace_all(store, self._shared[stage].replacements)
+        for step, outcome in list(self.outcomes.items()):
+            if step.name == stage and step.stage.is_gate and outcome.manifest:
+                store.publish(outcome.manifest)
 
     def _draft(self, work: Work) -> Draft:
         return work.step.stage.draft(work)

@@ -48,7 +48,7 @@ class Run:
                 raise StoppedError("An earlier stage is not built. Finished shards are kept.")
             outcome = self._resolver.resolve(step)
             if all(other in self.outcomes for other in self.steps if other.name == step.name):
-                self._resolver.replace_forced(step.name)
+                self._resolver.finish(step.name)
         except StoppedError:
             raise
         except Exception as error:

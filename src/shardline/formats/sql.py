@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from shardline.errors import ConfigError, DataError
 
+ROWS = '"<rows>"'  # the table that a query reads, under a name that no expression stumbles on
 MAX_CHARACTERS = 100_000
 
 _SEALED: dict[str, Any] = {
@@ -35,16 +36,20 @@ _CLOCK_WORDS = {"current_date", "current_time", "current_timestamp", "localtime"
 _CHANGING = re.compile(
     r"(get_)?current_\w+|now|today|ago|transaction_timestamp|txid_current|random|setseed"
     r"|(gen_random_)?uuid(v\d)?|(next|curr|set)val|get(env|variable)|in_search_path|stats"
-    r"|vector_type|(pg_)?sleep(_ms)?|write_log"
+    r"|vector_type|pg_\w+_time|(pg_)?sleep(_ms)?|write_log"
 )
 
 
 @dataclass(frozen=True)
 class Expression:
-    """`names` are the words in it that may be columns, in lower case."""
+    """`names` are the words in it that may be columns, in lower case.
+
+    `function` is the one that it is a plain call of, with no DISTINCT or ORDER BY, or else empty.
+    """
 
     text: str
     names: frozenset[str]
+    function: str
 
     def columns(self, names: Sequence[str]) -> list[str]:
         """Those of `names` that it reads. As everywhere in SQL, case does not count."""
@@ -55,7 +60,7 @@ class Expression:
 
     def on(self, table: pa.Table) -> pa.ChunkedArray:
         """Its value for each row."""
-        result = run(f"SELECT ({self.text}\n) FROM input", table.schema, [table], repr(self.text))
+        result = run(f"SELECT ({self.text}\n) FROM {ROWS}", table.schema, [table], repr(self.text))
         if len(result) != len(table):
             raise ConfigError(f"{self.text!r} sums rows up. Give it one value for each row.")
         return result.column(0)
@@ -81,7 +86,9 @@ def parse(text: str) -> Expression:
             raise ConfigError(f"{text!r} holds {what}. Use only the row's columns, by name.")
         names.update(map(str.lower, node.get("column_names", ())))
         _check_function(node.get("function_name", "").lower(), node)
-    return Expression(text, frozenset(names))
+    [top] = nodes
+    is_plain = top["class"] == "FUNCTION" and not (top["distinct"] or top["order_bys"]["orders"])
+    return Expression(text, frozenset(names), top["function_name"].lower() if is_plain else "")
 
 
 def checked(text: str) -> str:
@@ -89,7 +96,7 @@ def checked(text: str) -> str:
 
 
 def run(query: str, schema: pa.Schema, tables: Iterable[pa.Table], what: str) -> pa.Table:
-    """The result of a query over `input`, which streams the tables."""
+    """The result of a query over `ROWS`, which streams the tables."""
     failures: list[Exception] = []
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -99,7 +106,7 @@ def run(query: str, schema: pa.Schema, tables: Iterable[pa.Table], what: str) ->
             failures.append(error)
 
     with connection() as database, explaining(what):
-        database.register("input", pa.RecordBatchReader.from_batches(schema, batches()))
+        database.register(ROWS.strip('"'), pa.RecordBatchReader.from_batches(schema, batches()))
         result = database.sql(query).to_arrow_table()
     if failures:
         raise failures[0]

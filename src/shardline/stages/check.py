@@ -19,7 +19,7 @@ from shardline.stages.base.work import Draft, Rows, Work
 from shardline.stages.dedup.signatures import Exact
 from shardline.stages.dedup.stage import find_repeats
 from shardline.stages.where import judged
-from shardline.store import Output
+from shardline.store import Manifest, Output
 from shardline.tables import read_shard
 from shardline.warning import warn
 
@@ -74,9 +74,11 @@ class CheckStage(SplitStage):
         if rows.unknown or any(draft.unknown for draft in drafts):
             return pending
         breaches += self._by_count(work, rows.output.rows)
-        for breach in (breach for breach in breaches if breach.name in check.warn):
+        is_preview = work.project.first_files is not None
+        failed = [breach for breach in breaches if not (breach.name in check.warn or is_preview)]
+        for breach in (breach for breach in breaches if breach not in failed):
             warn(f"in {work.step.split}, {breach.problem}.")
-        if failed := [breach for breach in breaches if breach.name not in check.warn]:
+        if failed:
             if work.executor is None:
                 work.reasons += [f"it will fail: {breach.problem}" for breach in failed]
                 return pending
@@ -118,13 +120,24 @@ class CheckStage(SplitStage):
             yield Breach("max_rows", f"{there}, and max_rows is {check.max_rows:,}")
         if check.max_change is None or work.force:
             return
-        last = work.store.latest(work.project.name, self.name, work.step.split)
+        last = self._last_good(work)
         if last and abs(rows - last.rows) > check.max_change * last.rows:
             yield Breach(
                 "max_change",
                 f"{there} after {last.rows:,}, and max_change is {check.max_change:g} "
                 f"(to accept that, run with `--force {self.name}`)",
             )
+
+    def _last_good(self, work: Work) -> Manifest | None:
+        """The version to compare with. Rows that passed before need one only to warn again."""
+        ids = work.store.versions(work.project.name, self.name, work.step.split)
+        given = work.parents[work.step.inputs[0]].manifest
+        versions, latest = filter(None, map(work.store.manifest, ids)), None
+        for version in versions:
+            if given and version.digest == given.digest:
+                return (latest or next(versions, None)) if "max_change" in self.check.warn else None
+            latest = latest or version
+        return latest
 
 
 def _lines(work: Work, rows: Rows, breach: Breach) -> Iterator[str]:

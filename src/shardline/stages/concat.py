@@ -39,10 +39,17 @@ class ConcatStage(SplitStage):
             steps.append(Step(self.name, split, stage, tuple(own.values())))
         return steps
 
+    def passing(self, inputs: Sequence[Splits]) -> Splits:
+        return {
+            split: next(r[split] for r in inputs if split in r) for own in inputs for split in own
+        }
+
     def draft(self, work: Work) -> Draft:
         inputs = {name: work.rows(place) for place, name in enumerate(self.concat)}
         groups = [Group(r.output.schema or "", r.shards, name) for name, r in inputs.items()]
-        output, narrow = join(work, groups)
+        output, narrow = join(
+            work, groups, {f.name: f for r in inputs.values() for f in r.schema}.values()
+        )
         names = [group.origin for group in groups for _ in group.shards]
         settings = {"label": self.label, "concat": self.concat} if self.label else {}
         if self.label:

@@ -17,6 +17,7 @@ from shardline.stages.base.selecting import KEEP, picked, say, with_matches
 from shardline.stages.base.shardwise import Pass
 from shardline.stages.base.stage import Graph, Splits, SplitStage, Step, require_splits
 from shardline.stages.base.work import Draft, Work
+from shardline.stages.concat import ConcatStage
 from shardline.store import Record, Shard
 from shardline.tables import read_shard
 from shardline.tables.dropped import MATCHED_ROW
@@ -55,11 +56,7 @@ class DecontaminateStage(SplitStage):
             raise ValueError(f"say which `split` it is against: {', '.join(others)}")
         require_splits([split] if split else [], others)
         other = others[split or next(iter(others))]
-        splits = [
-            split
-            for split in self.chosen(rows)
-            if split != other.split or not _sources(other) <= _sources(rows[split])
-        ]
+        splits = [split for split in self.chosen(rows) if not _is_made_of(rows[split], other)]
         if not splits:
             raise ValueError("it is against its own rows. Name another source or split")
         return [Step(self.name, split, self, (rows[split], other)) for split in splits]
@@ -81,8 +78,13 @@ class DecontaminateStage(SplitStage):
         return with_matches(draft, matches, other.shards)
 
 
-def _sources(step: Step) -> set[Step]:
-    return {each for each in (step, *step.upstream) if not each.inputs}
+def _is_made_of(step: Step, other: Step) -> bool:
+    """Whether all of a step's rows come from `other`, in the same split."""
+    while step != other and step.split == other.split and step.inputs:
+        if isinstance(step.stage, ConcatStage) and len(step.inputs) > 1:
+            return False
+        step = step.inputs[0]
+    return step == other
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from shardline.cluster.job import Site
 from shardline.config.base import Name, Section, SomeNames
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
-from shardline.formats.schema import is_bytes, is_text, schema_to_text, unify
+from shardline.formats.schema import conform, is_bytes, is_text, schema_to_text, unify
 from shardline.lineage import Fingerprint
 from shardline.stages.base.columns import require_columns
 from shardline.stages.base.exchanging import digest_of_pass, index_of
@@ -64,6 +64,10 @@ class JoinStage(SplitStage):
             for split in splits
         ]
 
+    def passing(self, inputs: Sequence[Splits]) -> Splits:
+        own, other = inputs
+        return {} if len(own) == 1 < len(other) else own
+
     def draft(self, work: Work) -> Draft:
         join, on = self.join, list(dict.fromkeys(self.join.on))
         rows = require_columns(work.rows(), on, "join.on")
@@ -71,13 +75,20 @@ class JoinStage(SplitStage):
         fingerprint = self.revised(Fingerprint()).with_settings({"on": on, "how": join.how})
         if other.unknown:
             return Pass.over(work, rows.knowing([]), fingerprint).waiting()
-        keys = pa.schema({name: self._key_type(name, rows.schema, other.schema) for name in on})
         added = pa.schema(f for f in other.schema if f.name not in on and join.how in _ADDING)
+        try:
+            keys = pa.schema({name: self._key_type(name, rows.schema, other.schema) for name in on})
+        except ConfigError:
+            if not work.is_partial:
+                raise
+            return Pass.over(work, rows.knowing([]), fingerprint).waiting()
         if clashes := [name for name in added.names if name in rows.schema.names]:
             raise ConfigError(
                 f"both sides have the column {', '.join(map(repr, clashes))}. Add it to `on`, or "
                 "rename or remove it on one side in an earlier stage."
             )
+        if not other.schema.names:
+            warn(f"{work.step.inputs[1]} has no rows, so its columns are unknown and not added.")
         indexed = self.revised(Fingerprint()).with_settings({"join keys": schema_to_text(keys)})
         summaries = Pass.over(work, other, indexed, on).run(KeyJob(keys))
         if (index := index_of(summaries)) is None:
@@ -85,9 +96,9 @@ class JoinStage(SplitStage):
         shards = [shard.only(added.names) for shard in summaries.rows.shards if added.names]
         side = digest_of(digest_of_pass(summaries), [s.digest for s in shards], str(added))
         done = Pass.over(work, rows, fingerprint, on, [side])
-        return self._draft(done.run(JoinJob(join.how, keys, index, added, shards)))
+        return self._draft(done.run(JoinJob(join.how, keys, index, added, shards)), added)
 
-    def _draft(self, done: Pass) -> Draft:
+    def _draft(self, done: Pass, added: pa.Schema) -> Draft:
         how, other = self.join.how, done.work.step.inputs[1]
         verdicts = [Verdict(s, made.facts[KEEP], _said(made)) for s, made in done.known()]
         if how == "anti":
@@ -97,7 +108,7 @@ class JoinStage(SplitStage):
         reason = f"has no match in {other}"
         if how == "semi":
             return picked(done, reason, verdicts)
-        draft, names = done.reshaped(), done.rows.schema.names
+        draft, names = done.reshaped(known=[*done.rows.schema, *added]), done.rows.schema.names
         lost = (verdict.rows(names, kept=False) for verdict in verdicts if how == "inner")
         if dropped := tuple(filter(None, lost)):
             output = replace(draft.output, dropped=dropped, facts={REASON: reason})
@@ -123,7 +134,7 @@ def _said(record: Record) -> Shard | None:
 
 
 def _family(kind: pa.DataType) -> str:
-    tests = pa.types.is_integer, pa.types.is_floating, is_text, is_bytes
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, is_text, is_bytes
     zone = getattr(kind, "tz", None)
     general = f"timestamp in {zone}" if pa.types.is_timestamp(kind) else str(kind)
     return next((test.__name__ for test in tests if test(kind)), general)
@@ -133,7 +144,7 @@ def _entries(table: pa.Table, keys: pa.Schema) -> Entries:
     """In the order of the rows. As in SQL, a key with a null in it matches nothing."""
     is_whole = np.all([c.is_valid().to_numpy(zero_copy_only=False) for c in table.columns], axis=0)
     rows = np.flatnonzero(is_whole)
-    hashes = hash_keys(take(table, rows).cast(keys))
+    hashes = hash_keys(conform(take(table, rows), keys))
     return Entries(hashes[:, 0], rows, hashes[:, 1])
 
 

@@ -57,9 +57,14 @@ def _verdict(expression: sql.Expression, table: pa.Table, names: list[str]) -> p
         values = expression.on(table)
     except ConfigError as error:
         raise ConfigError(f"{error} The columns here are: {', '.join(names)}.") from None
-    if not pa.types.is_boolean(values.type):
+    if not (pa.types.is_boolean(values.type) or _is_all_null(table, values)):
         raise ConfigError(
             f"{expression.text!r} gives {values.type}, and not true or false. Compare it with "
             "something, as in length(text) >= 200."
         )
-    return values.fill_null(False)
+    return values.cast(pa.bool_()).fill_null(False)
+
+
+def _is_all_null(table: pa.Table, values: pa.ChunkedArray) -> bool:
+    """A column with no value has no type, and SQL makes one up for it."""
+    return values.null_count == len(values) and pa.null() in table.schema.types

@@ -20,7 +20,8 @@ def read_dropped(store: Store, output: Output, most: int | None = None) -> pa.Ta
         rows = pa.concat_tables(_first(store, output.matches, most))[MATCHED_ROW]
         matched = read_rows(store, output.matched, rows.to_numpy())
         added |= {MATCHED_ROW: rows, MATCHED: matched.to_struct_array()}
-    return pa.table(dict(zip(table.schema.names, table.columns, strict=True)) | added)
+    names = [f"{name}_" if name in added else name for name in table.schema.names]
+    return pa.table([*table.columns, *added.values()], [*names, *added])
 
 
 def _first(store: Store, shards: Iterable[Shard], most: int | None) -> Iterator[pa.Table]:

@@ -31,9 +31,18 @@ def placed(shards: Iterable[Shard], origin: str, first_row: int | None) -> Itera
         first_row = None if first_row is None else first_row + shard.rows
 
 
-def join(work: Work, groups: Sequence[Group]) -> tuple[Output, int]:
-    """The groups' shards in order, and how many a plan has yet to widen."""
-    schema = _one_schema([group for group in groups if group.shards] or groups[:1])
+def join(work: Work, groups: Sequence[Group], more: Iterable[pa.Field] = ()) -> tuple[Output, int]:
+    """The groups' shards in order, and how many a plan has yet to widen.
+
+    The result has `more` columns, even if no shard does.
+    """
+    try:
+        schema = _one_schema([group for group in groups if group.shards] or groups[:1])
+    except DataError:
+        if not work.is_partial:
+            raise
+        return Output(schema=schema_to_text(pa.schema([]))), sum(len(g.shards) for g in groups)
+    schema = pa.schema([*schema, *(field for field in more if field.name not in schema.names)])
     text = schema_to_text(schema)
     fits = {kind: schema_from_text(kind) == schema for kind in _schemas(groups)}
     shards = [(shard, fits[group.schema]) for group in groups for shard in group.shards]

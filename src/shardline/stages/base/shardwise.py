@@ -1,7 +1,7 @@
 """A job's pass over each shard of a step's input, and the output that comes of it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -93,10 +93,11 @@ class Pass:
 
         return tuple(whole(bad, shard) for shard, made in self.known() for bad in made.set_aside)
 
-    def reshaped(self, remove: Sequence[str] = ()) -> Draft:
+    def reshaped(self, remove: Sequence[str] = (), known: Iterable[pa.Field] = ()) -> Draft:
         """The draft of a step whose records hold its new shards.
 
-        With `reads`, the input's other columns join them, less those to `remove`.
+        With `reads`, the input's other columns join them, less those to `remove`. The `known`
+        columns are there even if no row is.
         """
 
         @cache
@@ -115,7 +116,7 @@ class Pass:
         draft, undigested = self.account(), 0
         if self.reads is not None:
             groups, undigested = self._digested(groups)
-        output, narrow = join(self.work, groups)
+        output, narrow = join(self.work, groups, known)
         return replace(
             draft,
             output=replace(output, set_aside=self.set_aside()),

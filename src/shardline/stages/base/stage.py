@@ -97,12 +97,16 @@ class Stage(Section):
         return f"stages.{self.name}"
 
     def follows(self, default: str) -> Sequence[str]:
-        """The stages whose rows it reads. Splits that it has no step for come from the first."""
+        """The stages whose rows it reads."""
         return [self.input or default]
 
     def steps(self, inputs: Sequence[Splits], graph: Graph) -> list[Step]:
         """`inputs` has an entry for each name in `follows`. A ValueError refuses the config."""
         raise NotImplementedError
+
+    def passing(self, inputs: Sequence[Splits]) -> Splits:
+        """The splits that go on as they are, unless it has a step for them."""
+        return inputs[0] if inputs else {}
 
     def draft(self, work: "Work") -> "Draft":
         """What a step gives. All work goes through `work`, so this is its plan too."""

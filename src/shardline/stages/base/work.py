@@ -102,6 +102,11 @@ class Work:
     def store(self) -> Store:
         return self.project.store
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether a plan lacks some of the input, which may then still change its types."""
+        return any(parent.draft.unknown for parent in self.parents.values())
+
     def rows(self, place: int = 0) -> Rows:
         """One of the step's inputs. Until its fitted values are known, no shard's key is."""
         draft = self.parents[self.step.inputs[place]].draft

@@ -68,6 +68,8 @@ def _learn(found: tuple[NDArray[np.int64], bool]) -> bool:
 
 def _role(letter: str) -> int:
     name = unicodedata.name(letter, "")
+    if name.startswith(("HANGUL JUNGSEONG", "HANGUL JONGSEONG")):  # they join the letter before
+        return MARK
     if unicodedata.category(letter) in ("Mn", "Mc") and "VARIATION SELECTOR" not in name:
         return MARK
     if not letter.isalnum():
