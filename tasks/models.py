@@ -36,7 +36,8 @@ def small_convnet(data: Mapping[str, Dataset], width: int = 16) -> keras.Model:
 
 def dense(data: Mapping[str, Dataset], width: int = 32) -> keras.Model:
     """Classifies the vectors in the column `features`, as `tabular:features` makes them."""
-    features = keras.Input(data["train"].schema.field("features").type.shape, name="features")
+    size = data["train"].schema.field("features").type.list_size
+    features = keras.Input((size,), name="features")
     hidden = keras.layers.Dense(width, activation="relu")(features)
     return _classifier(features, hidden, _count(data, "label"), learning_rate=0.01)
 

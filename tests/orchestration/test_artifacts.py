@@ -38,7 +38,22 @@ def test_a_card_of_many_columns_says_what_it_leaves_out(project):
     text = dataset_card(show(project.config).card, []).data
     assert "And 30 more columns" in text
     assert "And 210 more columns" in text
+    assert "Histograms, of the first 40 of 230 columns" in text
     assert "c200" not in text
+
+
+def test_a_cards_funnel_and_histograms_hold_users_text_as_code(project):
+    markup = "<b>|[a](b)`\n# *x*"
+    project.data([{markup: markup}, {markup: None}])
+    project.configure(
+        stages=[{"name": "some", "where": f"\"{markup}\" = '{markup}'"}]
+    ).materialize()
+    text = dataset_card(show(project.config).card, []).data
+    tokens = MarkdownIt().enable("table").parse(text)
+    spans = [span for token in tokens for span in token.children or ()]
+    assert {span.type for span in spans} == {"text", "code_inline"}
+    # The reason, the schema, and the name and the value in the histogram and in the sample.
+    assert [span.type for span in spans if "<b>" in span.content] == ["code_inline"] * 6
 
 
 def test_curves_share_a_panel_with_their_validation():

@@ -12,6 +12,7 @@ import pytest
 
 from tests.processes import is_running
 from tests.projects import jsonl
+from tests.store.damage import flip
 from tests.waiting import wait_until
 
 STEPS = """
@@ -242,3 +243,37 @@ def test_a_run_with_the_embedded_server_is_whole_in_another(project, prefect_url
     assert "ZeroDivisionError" in artifacts.pop("earlier-dataset-train").split("Set aside by")[1]
     assert artifacts == {"earlier-progress-source-train": 100}
     assert run.log().count("Its lineage is unchanged.") == 16
+
+
+def test_a_failed_check_shows_its_counts_and_rows(project, prefect_url):
+    check = {"rules": {"positive": "v > 0"}, "min_rows": 9}
+    stages = [{"name": "sound", "check": check}, {"name": "later", "where": "v > 0"}]
+    project.init().data([{"v": 1, "note": "fine"}, {"v": -7, "note": "odd"}])
+    project.configure(name="checked", stages=stages)
+    ended = project.cli(
+        "preprocess", project.config, env={"PREFECT_API_URL": prefect_url}, status=1
+    )
+
+    run = Seen(prefect_url, "checked")
+    wait_until(lambda: "last good version" in run.log())
+    for text in (run.log(), run.state()["message"], ended.stderr):
+        assert "1 of 2 rows break the rule positive (v > 0)" in text
+        assert 'in/000.jsonl: {"v": -7, "note": "odd"}' in text
+        assert "there are 2 rows, and min_rows is 9" in text
+    assert run.state()["type"] == "FAILED"
+    assert statuses(run.artifacts()["checked-steps"])[1:] == [
+        ("sound", "failed"),
+        ("later", "not started"),
+    ]
+
+
+def test_a_cached_run_posts_its_card_again_and_reads_no_shard(project, prefect_url):
+    project.init().data([{"v": 1}]).configure(name="again")
+    env = {"PREFECT_API_URL": prefect_url}
+    project.cli("preprocess", project.config, env=env)
+    run = Seen(prefect_url, "again")
+    flip(project.store / project.open().manifest.shards[0].blob.path)
+    project.cli("preprocess", project.config, env=env)
+    cards = run.post("artifacts/filter", artifacts={"key": {"any_": ["again-dataset-train"]}})
+    first, second = (card["data"] for card in cards)
+    assert "### Histograms" in first == second

@@ -69,8 +69,8 @@ def test_no_feature_sees_past_a_users_first_week_and_training_not_past_the_cut(p
 
 
 @pytest.mark.slow
-def test_the_events_model_beats_guessing_the_commoner_label(project, ray_address):
+def test_the_events_model_beats_guessing_the_commoner_label(project):
     events = config(project.init(), "events")
-    report = shardline.materialize(events, {"cluster": ray_address}, train=True)
+    report = shardline.materialize(events, INLINE, train=True)
     labels = Counter(built(project, "events", "validation")["label"].to_pylist())
     assert report.train.metrics["validation_accuracy"] > max(labels.values()) / labels.total() + 0.1

@@ -6,10 +6,11 @@ from rich.filesize import decimal
 
 from shardline.cli.options import Json, Set, Split, Stage
 from shardline.cli.terminal import results_only
-from shardline.cli.text import counted, literal, print_json, say, say_rows
+from shardline.cli.text import counted, literal, print_json, say, say_rows, say_table
 from shardline.config import parse_overrides
 from shardline.inspection import show as logic
 from shardline.inspection.card import Ancestor, Card
+from shardline.inspection.funnel import HEAD, funnel_lines
 
 FILES_NAMED = 10
 
@@ -25,7 +26,7 @@ def show(
     overrides: Set = (),
     json: Json = False,
 ) -> None:
-    """Describe a built stage: schema, sizes, sample rows and lineage."""
+    """Describe a built stage: schema, sizes, sample rows, histograms, funnel and lineage."""
     with results_only():
         shown = logic.show(config, parse_overrides(overrides), stage, split)
     card = shown.card
@@ -38,6 +39,10 @@ def show(
     say(_sizes(card))
     say(card.manifest)
     _print_content(card)
+    _print_histograms(card)
+    if card.funnel:
+        _heading("Funnel")
+        say_table([HEAD, *funnel_lines(card.funnel, card.split)], "<<>>>><", indent=2)
     _heading("Lineage")
     for ancestor in card.lineage:
         _print_ancestor(ancestor)
@@ -68,6 +73,15 @@ def _print_content(card: Card) -> None:
         if value is not None:
             _heading(title)
             say(f"  {literal(value)}")
+
+
+def _print_histograms(card: Card) -> None:
+    if card.histograms.columns:
+        _heading(f"Histograms{card.coverage}")
+    for name, histogram in card.histograms.columns.items():
+        say(f"  {name}, by length" if histogram.by == "length" else f"  {name}")
+        lines = [(label, f"{rows:,}", bar) for label, rows, bar in histogram.lines(literal)]
+        say_table(lines, "<><", indent=4)
 
 
 def _print_ancestor(ancestor: Ancestor) -> None:

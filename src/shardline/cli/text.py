@@ -23,6 +23,14 @@ def say_rows(rows: Sequence[dict[str, Any]]) -> None:
             say(f"{'' if index else number:>4}  {name:{width}}  {literal(value)}")
 
 
+def say_table(lines: Sequence[Sequence[str]], alignments: str, indent: int) -> None:
+    """`alignments` has a `<` or a `>` for each column."""
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for cells in lines:
+        padded = (f"{c:{a}{w}}" for c, a, w in zip(cells, alignments, widths, strict=True))
+        say((" " * indent + "  ".join(padded)).rstrip())
+
+
 def print_json(result: Any) -> None:
     """Print JSON values, among which a dataclass is an object."""
     print(json.dumps(result, indent=2, default=asdict))

@@ -1,12 +1,14 @@
 """What there is to say about one version of a stage, as plain data for any kind of display."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from shardline.formats.samples import column_types, in_brief, sample_rows
 from shardline.formats.schema import schema_from_text
 from shardline.formats.values import decode_value
+from shardline.inspection.funnel import Passage, funnel_of
+from shardline.inspection.histograms import Histograms, histograms_of
 from shardline.lineage import Fingerprint
 from shardline.store import VALUE, Manifest, Shard, Store
 from shardline.tables import read_dropped, read_shard
@@ -49,11 +51,36 @@ class Card:
     samples_dropped: list[dict[str, Any]]
     value: Any
     metrics: dict[str, float]
-    lineage: list[Ancestor]
+    lineage: list[Ancestor] = field(default_factory=list)
+    funnel: list[Passage] = field(default_factory=list)
+    histograms: Histograms = field(default_factory=lambda: Histograms(0, 0, {}))
+
+    @property
+    def coverage(self) -> str:
+        """What the histograms leave out, for the end of their title."""
+        seen, parts = self.histograms, []
+        if seen.rows < self.rows:
+            parts.append(
+                f"a sample of {seen.rows:,} rows from {seen.shards} of {self.shards:,} shards"
+            )
+        if len(seen.columns) < len(self.schema):
+            parts.append(f"the first {len(seen.columns)} of {len(self.schema):,} columns")
+        return f", of {', and '.join(parts)}" if parts else ""
 
 
-def card_of(store: Store, manifest: Manifest, rows: int = SAMPLE_ROWS) -> Card:
-    """Reads only the shards that hold the first `rows` rows."""
+def card_of(store: Store, manifest: Manifest) -> Card:
+    """Reads the manifests on the way, and a bounded number of shards."""
+    card, known = brief_card_of(store, manifest), _ancestry(store, manifest)
+    return replace(
+        card,
+        lineage=list(map(_ancestor, known.values())),
+        funnel=funnel_of(manifest, known),
+        histograms=histograms_of(store, manifest.shards, list(card.schema)),
+    )
+
+
+def brief_card_of(store: Store, manifest: Manifest, rows: int = SAMPLE_ROWS) -> Card:
+    """With no lineage, funnel or histograms. Reads only the shards of the first `rows` rows."""
     sizes = {
         "arrow": sum(blob.size for blob in {b for shard in manifest.shards for b in shard.blobs()}),
         "tfrecord": sum(shard.blob.size for shard in manifest.tfrecords),
@@ -78,7 +105,6 @@ def card_of(store: Store, manifest: Manifest, rows: int = SAMPLE_ROWS) -> Card:
         else [],
         value=in_brief(decode_value(store.checked(value).read_bytes())) if value else None,
         metrics=manifest.facts.get("metrics", {}),
-        lineage=_lineage(store, manifest),
     )
 
 
@@ -91,20 +117,23 @@ def _first_rows(store: Store, shards: Sequence[Shard], count: int) -> list[dict[
     return rows
 
 
-def _lineage(store: Store, last: Manifest) -> list[Ancestor]:
-    found: dict[str, Ancestor] = {}
+def _ancestry(store: Store, last: Manifest) -> dict[str, Manifest]:
+    """By id, each after its parents."""
+    found: dict[str, Manifest] = {}
 
     def visit(manifest: Manifest) -> None:
         for id_ in manifest.parents:
             if id_ not in found and (parent := store.manifest(id_)):
                 visit(parent)
-        made = Fingerprint.from_json(manifest.fingerprint)
-        settings = {name: in_brief(value) for name, value in made.settings.items()}
-        place = manifest.stage, manifest.split, manifest.id
-        dropped = 0 if manifest.tfrecords else manifest.rows_dropped  # an export drops none itself
-        found[manifest.id] = Ancestor(
-            *place, manifest.rows_seen, settings, dict(made.files), dropped
-        )
+        found[manifest.id] = manifest
 
     visit(last)
-    return list(found.values())
+    return found
+
+
+def _ancestor(manifest: Manifest) -> Ancestor:
+    made = Fingerprint.from_json(manifest.fingerprint)
+    settings = {name: in_brief(value) for name, value in made.settings.items()}
+    place = manifest.stage, manifest.split, manifest.id
+    dropped = 0 if manifest.tfrecords else manifest.rows_dropped  # an export drops none itself
+    return Ancestor(*place, manifest.rows_seen, settings, dict(made.files), dropped)

@@ -16,7 +16,7 @@ from shardline.engine.lookup import find_step, first_stale_or
 from shardline.engine.pipeline import ConfigPath, Overrides, Pipeline
 from shardline.engine.resolver import Outcome, Resolver
 from shardline.errors import ConfigError, ShardlineError, StageError
-from shardline.inspection.card import Card, card_of
+from shardline.inspection.card import Card, brief_card_of
 from shardline.stages.base.stage import Step
 from shardline.stages.base.work import Draft, Work
 from shardline.store import VALUE, Output, Shard, Store
@@ -91,7 +91,7 @@ class _Trial(Resolver):
             fitted_on = "the preview's rows"
         manifest = self.outcomes[step].manifest
         assert manifest is not None
-        yield _previewed(card_of(store, manifest, self._count), fitted_on if is_fit else None)
+        yield _previewed(brief_card_of(store, manifest, self._count), fitted_on if is_fit else None)
 
     def _run(self, step: Step) -> None:
         try:

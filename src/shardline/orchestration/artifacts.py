@@ -13,11 +13,13 @@ from rich.filesize import decimal
 from shardline.digests import digest_of
 from shardline.engine import Outcome, Step
 from shardline.inspection.card import Card
+from shardline.inspection.funnel import HEAD, funnel_lines
 from shardline.orchestration.curves import draw_curves
 from shardline.orchestration.markdown import literal, name, table
 
 SCHEMA_COLUMNS = 200
 SAMPLE_COLUMNS = 20
+FUNNEL = "### Funnel"
 
 
 @dataclass(frozen=True)
@@ -78,9 +80,12 @@ def dataset_card(card: Card, losing: Sequence[Card]) -> Artifact:
     schema = [map(name, column) for column in islice(card.schema.items(), SCHEMA_COLUMNS)]
     parts = [
         table(["split", name(card.split)], facts),
+        FUNNEL,
+        table(HEAD, map(_funnel_cells, funnel_lines(card.funnel, card.split))),
         "### Schema",
         table(["column", "type"], schema),
         *_more_columns(len(card.schema) - SCHEMA_COLUMNS),
+        *_histograms(card),
         *_samples("First rows", card.samples),
     ]
     for stage in losing:
@@ -90,6 +95,11 @@ def dataset_card(card: Card, losing: Sequence[Card]) -> Artifact:
         parts += _samples(title, stage.samples_set_aside)
     description = f"Dataset {name(card.split)}: {card.rows:,} rows, {lost:,} set aside"
     return Artifact("markdown", description, "\n\n".join(parts))
+
+
+def is_card_of(manifest_uri: str, data: object) -> bool:
+    """Whether an earlier artifact is the card of this version. Older cards have no funnel."""
+    return isinstance(data, str) and f"| manifest | {name(manifest_uri)} |\n\n{FUNNEL}" in data
 
 
 def training_curves(history: Sequence[Mapping[str, float]]) -> Artifact:
@@ -133,6 +143,22 @@ def _account(outcome: Outcome) -> dict[str, str]:
         "seconds": f"{outcome.seconds:.1f}",
         "why": "; ".join(outcome.reasons),
     }
+
+
+def _funnel_cells(cells: Sequence[str]) -> list[str]:
+    stage, source, *numbers, why = cells
+    return [stage and name(stage), source and name(source), *numbers, why and name(why)]
+
+
+def _histograms(card: Card) -> Iterator[str]:
+    lines = []
+    for column, histogram in card.histograms.columns.items():
+        title = name(column) + (", by length" if histogram.by == "length" else "")
+        for place, (label, rows, bar) in enumerate(histogram.lines(literal)):
+            lines.append(["" if place else title, label, f"{rows:,}", bar])
+    if lines:
+        yield f"### Histograms{card.coverage}"
+        yield table(["column", "values", "rows", ""], lines)
 
 
 def _samples(title: str, rows: Sequence[Mapping[str, Any]]) -> Iterator[str]:

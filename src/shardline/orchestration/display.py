@@ -7,13 +7,14 @@ from typing import Any
 from uuid import UUID
 
 from prefect import State, get_run_logger
+from prefect.artifacts import Artifact as Posted
 from prefect.context import TaskRunContext
 from prefect.runtime import flow_run
 
 from shardline.config import EXPORT, TRAIN
 from shardline.engine import Progress, Run, Step, watching
 from shardline.engine.run import warnings_of
-from shardline.inspection.card import card_of
+from shardline.inspection.card import brief_card_of, card_of
 from shardline.orchestration import artifacts
 from shardline.orchestration.artifacts import Artifact, artifact_key
 from shardline.orchestration.poster import Make, Poster, posting
@@ -82,13 +83,22 @@ class Display:
             self._post(("waiting",), partial(artifacts.input_waiting, workers), task_run_id)
 
     def _card(self, last: Step) -> Artifact:
-        card, outcomes = partial(card_of, self._run.pipeline.store), self._run.outcomes
+        """A version that is cached gets its last card again, so that no shard is read."""
+        store, outcomes, manifest = (
+            self._run.pipeline.store,
+            self._run.outcomes,
+            self._manifest(last),
+        )
+        if outcomes[last].status == "cached":
+            posted: Any = Posted.get(self._key("dataset", last.split), _sync=True)  # type: ignore[call-arg]
+            if posted and artifacts.is_card_of(store.uri_of(manifest), posted.data):
+                return Artifact("markdown", posted.description, posted.data)
         way = [step for step in (*last.upstream[::-1], last) if step.name != EXPORT]
         losing = [
             s for s in way if outcomes[s].draft.output.set_aside or outcomes[s].draft.rows_dropped
         ]
         return artifacts.dataset_card(
-            card(self._manifest(last)), [card(self._manifest(s)) for s in losing]
+            card_of(store, manifest), [brief_card_of(store, self._manifest(s)) for s in losing]
         )
 
     def _manifest(self, step: Step) -> Manifest:
@@ -97,7 +107,10 @@ class Display:
         return manifest
 
     def _post(self, names: tuple[str, ...], make: Make, task_run_id: UUID | None) -> None:
-        self._poster.post(artifact_key(self._run.pipeline.config.name, *names), make, task_run_id)
+        self._poster.post(self._key(*names), make, task_run_id)
+
+    def _key(self, *names: str) -> str:
+        return artifact_key(self._run.pipeline.config.name, *names)
 
 
 @contextmanager

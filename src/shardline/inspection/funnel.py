@@ -1,0 +1,77 @@
+"""The rows that went into and out of each stage on the way to a version, from manifests alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from shardline.formats.samples import in_brief
+from shardline.store import FEATURES, REASON, Manifest
+
+HEAD = ("stage", "from", "rows in", "rows out", "dropped", "set aside", "why")
+
+
+@dataclass(frozen=True)
+class Inflow:
+    stage: str
+    split: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class Passage:
+    """One stage on one split. `reason` says why it dropped rows, or where else they went.
+
+    A source has no `inputs`. The second of a join or a decontamination is the other side.
+    """
+
+    stage: str
+    split: str
+    inputs: list[Inflow]
+    rows: int
+    rows_dropped: int
+    rows_set_aside: int
+    reason: str | None
+
+
+def funnel_of(last: Manifest, known: Mapping[str, Manifest]) -> list[Passage]:
+    """Each after its inputs. Fits and exports are left out, since no row is won or lost there."""
+    found: dict[str, Passage | None] = {}
+
+    def visit(manifest: Manifest) -> None:
+        parents = (known[id_] for id_ in manifest.parents if id_ in known)
+        inputs = [parent for parent in parents if parent.schema is not None]
+        for parent in inputs:
+            if parent.id not in found:
+                visit(parent)
+        has_own_rows = manifest.schema is not None and FEATURES not in manifest.files
+        found[manifest.id] = _passage(manifest, inputs) if has_own_rows else None
+
+    visit(last)
+    return list(filter(None, found.values()))
+
+
+def funnel_lines(funnel: Sequence[Passage], split: str) -> Iterator[list[str]]:
+    """The cells under `HEAD`, with a line for each input. Only other splits are named."""
+
+    def title(each: Passage | Inflow) -> str:
+        return each.stage if each.split == split else f"{each.stage} ({each.split})"
+
+    for own in funnel:
+        first, *others = [[title(each), f"{each.rows:,}"] for each in own.inputs] or [["", ""]]
+        lost = (f"{rows:,}" if rows else "" for rows in (own.rows_dropped, own.rows_set_aside))
+        yield [title(own), *first, f"{own.rows:,}", *lost, in_brief(own.reason or "")]
+        yield from (["", *other, "", "", "", ""] for other in others)
+
+
+def _passage(manifest: Manifest, inputs: Sequence[Manifest]) -> Passage:
+    reason = manifest.facts.get(REASON) if manifest.dropped else None
+    if "held out" in manifest.fingerprint["settings"]:
+        reason = "the other rows are in another split"
+    return Passage(
+        manifest.stage,
+        manifest.split,
+        [Inflow(each.stage, each.split, each.rows) for each in inputs],
+        manifest.rows,
+        manifest.rows_dropped,
+        manifest.rows_set_aside,
+        reason and " ".join(reason.split()),
+    )
