@@ -14,7 +14,7 @@ from benchmarks.report import draw, markdown
 from benchmarks.results import Result, in_new_process, results_of
 
 NAMES = (
-    *("tfrecord", "preprocess", "columns", "reruns", "commands"),
+    *("tfrecord", "preprocess", "columns", "changes", "reruns", "commands"),
     *("feed", "feed_tf", "ladder", "scale"),
 )
 OUTPUT = Path(".bench")
