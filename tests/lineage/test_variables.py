@@ -207,3 +207,8 @@ def test_a_job_refuses_another_value_than_the_submitters(project, monkeypatch):
     monkeypatch.setenv("EOS_TOKEN", "other")
     with pytest.raises(ConfigError, match="another value of EOS_TOKEN"):
         plan_steps(pipeline, pipeline.steps)
+
+
+def test_what_a_compiled_library_reads_for_itself_is_no_warning(project):
+    code = "import pyarrow as pa\ndef f(b): return {'w': pa.array(b['v'])}"
+    assert project.data([{"v": 1}]).map(code).materialize().warnings == []

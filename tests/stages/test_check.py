@@ -3,6 +3,7 @@
 import pytest
 
 from shardline import DataError, Dataset, StaleError
+from shardline.inspection.preview import preview
 from tests.projects import jsonl, ran, reasons
 
 GOOD = [{"id": i, "text": "fine"} for i in range(10)]
@@ -91,3 +92,9 @@ def test_no_split_goes_on_while_another_fails(project, ray_address):
     with pytest.raises(DataError, match=r"sound \(validation\)"):
         checking(project).configure(source=source, cluster=ray_address).materialize()
     assert not (project.store / "versions/test/m").exists()
+
+
+def test_a_preview_only_warns(project):
+    checking(project.data([{"id": 0, "text": ""}]))
+    [warning] = [text for stage in preview(project.config) for text in stage.warnings]
+    assert "1 of 1 rows break the rule has_text" in warning

@@ -61,6 +61,8 @@ def _print(stage: logic.Previewed) -> None:
     if stage.dropped:
         say("  Dropped:", "yellow")
         say_rows(stage.dropped)
+    for text in stage.warnings:
+        say(f"  Warning: {text}", "yellow")
     say()
 
 

@@ -42,6 +42,7 @@ class Previewed:
     value: Any
     fitted_on: str | None
     dropped: list[dict[str, Any]]
+    warnings: list[str]
 
 
 def preview(
@@ -91,7 +92,10 @@ class _Trial(Resolver):
             fitted_on = "the preview's rows"
         manifest = self.outcomes[step].manifest
         assert manifest is not None
-        yield _previewed(brief_card_of(store, manifest, self._count), fitted_on if is_fit else None)
+        card, warnings = brief_card_of(store, manifest, self._count), self.outcomes[step].warnings
+        if len(step.inputs) > 1:
+            warnings += (f"it sees only the first {self._count} rows of each source.",)
+        yield _previewed(card, fitted_on if is_fit else None, list(warnings))
 
     def _run(self, step: Step) -> None:
         try:
@@ -137,7 +141,7 @@ def _head(output: Output, holder: Store, target: Store, rows: int) -> Iterator[S
         rows -= len(table)
 
 
-def _previewed(card: Card, fitted_on: str | None) -> Previewed:
+def _previewed(card: Card, fitted_on: str | None, warnings: list[str]) -> Previewed:
     return Previewed(
         name=card.stage,
         split=card.split,
@@ -148,4 +152,5 @@ def _previewed(card: Card, fitted_on: str | None) -> Previewed:
         value=card.value,
         fitted_on=fitted_on,
         dropped=card.samples_dropped,
+        warnings=warnings,
     )

@@ -26,6 +26,8 @@ PLACEMENT = re.compile(r"\w+_NUM_THREADS|CUDA_VISIBLE_DEVICES|(LOCAL_)?RANK|WORL
 _OF_THE_CLUSTER = re.compile(
     r"(RAY|PREFECT|SHARDLINE|SLURM|OMPI|XDG|AWS)_\w+|MASTER_(ADDR|PORT)|TOKENIZERS_PARALLELISM"
 )
+# Compiled code has no frame of its own, so what it reads looks like a read by its caller.
+_OF_COMPILED_LIBRARIES = re.compile(r"((PY)?ARROW|NPY|NUMPY|PANDAS|POLARS|SCIPY|SKLEARN)_\w+")
 _SPECIAL_TOKEN = re.compile(
     r"(\w+_)?(BOS|CLS|END|EO[DST]|MASK|PAD|SEP|START|STOP|UNK)_TOKEN", re.IGNORECASE
 )
@@ -55,6 +57,8 @@ def is_special_token(name: str) -> bool:
 def may_bear_on_results(name: str) -> bool:
     """False for a credential, and for a variable that says where work runs."""
     if name in OF_THE_MACHINE or PLACEMENT.fullmatch(name) or _OF_THE_CLUSTER.fullmatch(name):
+        return False
+    if _OF_COMPILED_LIBRARIES.fullmatch(name):
         return False
     if is_special_token(name):
         return True
