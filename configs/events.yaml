@@ -3,8 +3,8 @@
 name: events
 
 sources:
-  users: {splits: {train: data/events/users.csv}, types: {signed_up: date32}}
-  log: {splits: {train: data/events/log/*.csv}, types: {day: date32}}
+  users: {splits: {train: data/events/users.csv}, types: {signed_up: date32}, cuts: content}
+  log: {splits: {train: data/events/log/*.csv}, types: {day: date32}, cuts: content}
 
 stages:
   - name: history

@@ -1,7 +1,6 @@
 """Takes steps one by one to their manifests: for real, or as a plan."""
 
 import time
-from collections import defaultdict
 from dataclasses import dataclass
 
 from shardline.cluster.fanout import Executor
@@ -49,7 +48,7 @@ class Resolver:
         self._executor = executor
         self._renew = renew
         self._journaled = {} if executor else replacements.unfinished(pipeline.store)
-        self._shared: dict[str, Shared] = defaultdict(Shared)
+        self._shared = {step.name: Shared() for step in pipeline.steps}
 
     def resolve(self, step: Step) -> Outcome:
         """The step's outcome. Its parents must have been resolved."""
