@@ -3,6 +3,7 @@
 import random
 import re
 import unicodedata
+from pathlib import Path
 
 import pytest
 
@@ -54,6 +55,19 @@ def test_a_new_file_is_the_only_one_hashed_and_later_stages_keep_their_shards(pr
     assert ran(project.plan())["s"] == 1
     assert ran(project.materialize()) == {"source": 1, "s": 1, "m": 1}
     assert project.plan().is_cached
+
+
+@pytest.mark.parametrize("options", [{"key": "text"}, {"near": "text", "ngram": 1}], ids=str)
+def test_files_added_at_the_end_give_what_one_build_does(project, monkeypatch, options):
+    monkeypatch.setattr(exchange, "PARTITION_ENTRIES", 700 if "near" in options else 60)
+    draw = random.Random(0).sample
+    files = [[" ".join(sorted(draw("abcdefghijk", 9))) for _ in range(9)] for _ in range(12)]
+    for count in (9, 10, 12):
+        staged(project, "dedup", *files[:count], **options)
+        grown = project.materialize().stages[-1]
+    assert 0 < grown.rows_dropped < 108
+    fresh = project.materialize({"store": "fresh"}).stages[-1]
+    assert Path(grown.manifest).name == Path(fresh.manifest).name
 
 
 def jaccard(one, other, size):

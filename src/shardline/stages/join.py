@@ -31,7 +31,7 @@ from shardline.tables.keys import hash_keys
 from shardline.tables.reading import RowNumbers, read_rows, take
 from shardline.warning import count, warn
 
-ROWS_AT_ONCE = 16_384
+BYTES_AT_ONCE = 32 << 20
 _NONE = -1
 
 
@@ -182,13 +182,19 @@ class JoinJob:
             places = np.searchsorted(rows, unmatched)
             rows, matches = np.insert(rows, places, unmatched), np.insert(matches, places, _NONE)
         writer = ShardWriter(store, given=given)
-        for start in range(0, max(len(rows), 1), ROWS_AT_ONCE):
-            own = rows[start : start + ROWS_AT_ONCE]
+        at_once = self._rows_at_once(given.table)
+        for start in range(0, max(len(rows), 1), at_once):
+            own = rows[start : start + at_once]
             table = take(given.table, own)
-            for field, column in self._columns(store, matches[start : start + ROWS_AT_ONCE]):
+            for field, column in self._columns(store, matches[start : start + at_once]):
                 table = table.append_column(field, column)
             writer.write(table, own)
         return replace(writer.finish(), matches=record.matches, facts=record.facts)
+
+    def _rows_at_once(self, keys: pa.Table) -> int:
+        """As many as fit, since each lot may open every shard of the other side."""
+        theirs = sum(s.size for s in self.others) / max(1, sum(s.rows for s in self.others))
+        return max(1, int(BYTES_AT_ONCE / (64 + theirs + keys.nbytes / len(keys))))
 
     def _pairs(self, store: Store, own: Entries) -> tuple[RowNumbers, RowNumbers]:
         """Each row with each of its matches, in order. A semi or anti join needs only the first."""

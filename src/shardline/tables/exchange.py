@@ -19,6 +19,7 @@ from shardline.tables.writer import add_table
 
 PARTITION_ENTRIES = 1 << 20
 ENTRIES = "entries"
+_SIEVE = 1 << 20
 
 
 class Entries(NamedTuple):
@@ -59,8 +60,7 @@ class Exchange:
 
     @property
     def partitions(self) -> int:
-        """A power of two, so that it seldom changes as data is added."""
-        return 1 << (max(self.entries - 1, 0) // PARTITION_ENTRIES).bit_length()
+        return partitions_for(self.entries)
 
     @cached_property
     def starts(self) -> RowNumbers:
@@ -68,19 +68,41 @@ class Exchange:
 
     def slices(self, store: Store, partition: int) -> Iterator[Entries]:
         """Each shard's entries in a partition, with rows numbered within the shard."""
-        for blob in self.summaries:
-            entries = Entries.read(store, blob)
-            start, stop = bounds(entries.hash, self.partitions, partition, partition + 1)
-            yield entries.at(np.arange(start, stop))  # a copy, which lets go of the mapping
+        return (self._slice(store, blob, partition) for blob in self.summaries)
 
-    def partition(self, store: Store, partition: int) -> Entries:
-        slices = list(self.slices(store, partition))
+    def partition(self, store: Store, partition: int, since: int = 0) -> Entries:
+        """It may leave out a hash, with all its entries, if only shards before `since` have it."""
+        slices = [self._slice(store, blob, partition) for blob in self.summaries[since:]]
+        if since:
+            sieve = np.zeros(_SIEVE, bool)
+            for own in slices:
+                sieve[_meshes(own.hash)] = True
+            slices[:0] = (self._slice(store, b, partition, sieve) for b in self.summaries[:since])
         rows = [own.row + start for own, start in zip(slices, self.starts, strict=False)]
         checks = [own.check for own in slices if own.check is not None]
         hashes = np.concatenate([own.hash for own in slices])
         return Entries(
             hashes, np.concatenate(rows), np.concatenate(checks) if checks else None
         ).sorted()
+
+    def _slice(
+        self, store: Store, blob: Blob, partition: int, sieve: NDArray[np.bool_] | None = None
+    ) -> Entries:
+        """A copy, which lets go of the mapping."""
+        entries = Entries.read(store, blob)
+        start, stop = bounds(entries.hash, self.partitions, partition, partition + 1)
+        if sieve is None:
+            return entries.at(np.arange(start, stop))
+        return entries.at(start + np.flatnonzero(sieve.take(_meshes(entries.hash[start:stop]))))
+
+
+def _meshes(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
+    return hashes.view(np.int64) & (_SIEVE - 1)
+
+
+def partitions_for(entries: int) -> int:
+    """A power of two, so that it seldom changes as data is added."""
+    return 1 << (max(entries - 1, 0) // PARTITION_ENTRIES).bit_length()
 
 
 @dataclass(frozen=True)

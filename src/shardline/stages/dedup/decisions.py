@@ -23,25 +23,34 @@ _NONE = np.iinfo(np.int64).max
 
 @dataclass(frozen=True)
 class DecideJob:
-    """Lists the rows that match an earlier one in a bucket, in order, each with that one."""
+    """Lists the rows that match an earlier one in a bucket, in order, each with that one.
+
+    Later rows change nothing for earlier ones. So the lists for the shards before `since` are taken
+    from `before`, and only the buckets of the other shards are looked at.
+    """
 
     signatures: Sequence[Blob]
     agreeing: int
+    since: int
+    before: Sequence[Blob]
     exchange: Exchange
 
     def __call__(self, partition: int, site: Site) -> Record:
         from shardline.stages.dedup.kernels import earlier_matches  # numba is slow to import
 
         pairs = [np.empty((2, 0), np.int64)]
-        for crowded in self._crowded(self.exchange.partition(site.store, partition)):
+        for crowded in self._crowded(self.exchange.partition(site.store, partition, self.since)):
             rows, places = np.unique(crowded.row, return_inverse=True)
             signatures = self._signatures(site.store, rows)
             matches = earlier_matches(crowded.hash, places, signatures, self.agreeing)
             found = np.flatnonzero(matches >= 0)
             pairs.append(crowded.row[np.stack([found, matches[found]])])
         row, match = np.concatenate(pairs, axis=1)
-        order = np.argsort(row, kind="stable")
+        new = np.flatnonzero(row >= self.exchange.starts[self.since])
+        order = new[np.argsort(row[new], kind="stable")]
         table = pa.table({"row": row[order], "match": match[order]})
+        if self.since:
+            table = pa.concat_tables([read_blob(site.store, self.before[partition]), table])
         return Record(files={REPEATS: add_table(site.store, table)})
 
     def _crowded(self, entries: Entries) -> Iterator[Entries]:
@@ -59,7 +68,8 @@ class DecideJob:
     def _signatures(self, store: Store, rows: RowNumbers) -> NDArray[np.uint8]:
         def of(shard: int, own: RowNumbers) -> NDArray[np.uint8]:
             column = read_blob(store, self.signatures[shard])["signature"].chunk(0)
-            return np.frombuffer(value_bytes(column), np.uint8).reshape(len(column), -1)[own]
+            values = np.frombuffer(value_bytes(column), np.uint8)
+            return values.reshape(len(column), -1).take(own, axis=0)
 
         return np.concatenate([of(*found) for found in by_shard(self.exchange.starts, rows)])
 

@@ -13,7 +13,7 @@ from shardline.config.base import Section, SomeNames
 from shardline.digests import digest_of
 from shardline.lineage import Fingerprint
 from shardline.stages.base.columns import require_columns, require_text
-from shardline.stages.base.exchanging import digest_of_pass, per_partition
+from shardline.stages.base.exchanging import digests_so_far, done_before, per_partition
 from shardline.stages.base.selecting import KEEP, Verdict, picked, with_matches
 from shardline.stages.base.shardwise import Pass
 from shardline.stages.base.stage import SplitStage
@@ -22,6 +22,8 @@ from shardline.stages.dedup.decisions import REPEATS, DecideJob, Stretch, Verdic
 from shardline.stages.dedup.signatures import SIGNATURES, Exact, Near, SignJob
 from shardline.store import Shard
 from shardline.tables import exchange
+
+STRETCH_SHARDS = 8
 
 
 class Dedup(Section):
@@ -74,12 +76,15 @@ def find_repeats(work: Work, rows: Rows, method: Exact | Near, fingerprint: Fing
     fingerprint = fingerprint.with_settings(method.settings)
     signed = Pass.over(work, rows, fingerprint, method.reads).run(SignJob(method))
     signatures = [record.files[SIGNATURES] for _, record in signed.known()]
-    decided = per_partition(signed, partial(DecideJob, signatures, method.agreeing), "decide")
+    since, before = done_before(signed, "decide")
+    repeats = [record.files[REPEATS] for record in before]
+    decide = partial(DecideJob, signatures, method.agreeing, since, repeats)
+    decided = per_partition(signed, decide, "decide")
     if decided is None:
         return Repeats(signed)
-    shards, whole = signed.rows.shards, digest_of_pass(signed)
+    shards, so_far = signed.rows.shards, digests_so_far(signed)
     units = [
-        Unit(digest_of(whole, "verdicts", own.start, own.stop), own, TASK_BYTES)
+        Unit(digest_of(so_far[own.stop], "verdicts", own.start), own, TASK_BYTES)
         for own in _stretches([shard.rows for shard in shards])
     ]
     job = VerdictJob(signatures, [record.files[REPEATS] for record in decided])
@@ -97,10 +102,10 @@ def find_repeats(work: Work, rows: Rows, method: Exact | Near, fingerprint: Fing
 
 
 def _stretches(rows: list[int]) -> Iterator[Stretch]:
-    """Runs of shards with about as many rows as a partition has entries."""
+    """Runs of a few shards, with at most about as many rows as a partition has entries."""
     start = first_row = held = 0
     for stop, count in enumerate(rows, 1):
         held += count
-        if held >= exchange.PARTITION_ENTRIES or stop == len(rows):
+        if held >= exchange.PARTITION_ENTRIES or stop in (start + STRETCH_SHARDS, len(rows)):
             yield Stretch(start, stop, first_row, held)
             start, first_row, held = stop, first_row + held, 0

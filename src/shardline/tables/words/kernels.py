@@ -62,14 +62,18 @@ def mixed(word: np.uint64) -> np.uint64:
 def _words(data: Bytes, at: int, stop: int, roles: Bytes, folded: Words, out: Words) -> int:
     count, word, is_open, is_alone = 0, uint64(0), False, False
     while at < stop:
-        point, at = _decode(data, at, stop)
-        role = roles[point]
+        point = np.int64(data[uint64(at)])
+        if point < 0x80:
+            at += 1
+        else:
+            point, at = _decode(data, at, stop)
+        role = roles[uint64(point)]
         if is_open and role != MARK and (is_alone or role in (SEPARATOR, ALONE)):
             out[count] = mixed(word)
             count, word, is_open = count + 1, uint64(0), False
         if role == SEPARATOR or (role == MARK and not is_open):
             continue
-        letters = folded[point]
+        letters = folded[uint64(point)]
         while letters:
             word = (word ^ word >> uint64(29) ^ letters & uint64(0x1FFFFF)) * _ODD
             letters >>= uint64(21)
@@ -81,10 +85,8 @@ def _words(data: Bytes, at: int, stop: int, roles: Bytes, folded: Words, out: Wo
 
 @njit(inline="always")
 def _decode(data: Bytes, at: int, stop: int) -> tuple[Any, int]:
-    """A code point, and where the next begins. Bytes that are not UTF-8 count as a space."""
+    """A code point beyond ASCII, and where the next begins. What is not UTF-8 is a space."""
     lead = np.int64(data[at])
-    if lead < 0x80:
-        return lead, at + 1
     length = 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
     if lead < 0xC0 or at + length > stop:
         return 0x20, at + 1
