@@ -33,11 +33,13 @@ $(INSTALLED): requirements.txt pyproject.toml
 	$(BIN)/python -m compileall -q src
 	touch $@
 
-.bench/installed: $(INSTALLED) benchmarks/tfx-bsl.txt
+.bench/installed: $(INSTALLED) benchmarks/tfx-bsl.txt benchmarks/datatrove.txt
 	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode \
 		--constraint requirements.txt -r pyproject.toml --extra bench
 	$(BIN)/uv venv --quiet --clear --python .venv .bench/tfx-bsl
 	$(BIN)/uv pip install --quiet --python .bench/tfx-bsl --no-deps -r benchmarks/tfx-bsl.txt
+	$(BIN)/uv venv --quiet --clear --python .venv .bench/datatrove
+	$(BIN)/uv pip install --quiet --python .bench/datatrove -r benchmarks/datatrove.txt
 	$(BIN)/python -c 'from benchmarks import corpus; corpus.tokenizer_file()'
 	touch $@
 
