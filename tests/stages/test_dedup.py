@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from shardline import ConfigError
+from shardline.stages.dedup import decisions
 from shardline.tables import exchange
 from tests.projects import jsonl, ran
 
@@ -68,6 +69,16 @@ def test_files_added_at_the_end_give_what_one_build_does(project, monkeypatch, o
     assert 0 < grown.rows_dropped < 108
     fresh = project.materialize({"store": "fresh"}).stages[-1]
     assert Path(grown.manifest).name == Path(fresh.manifest).name
+
+
+def test_a_large_bucket_is_compared_in_pieces_with_the_same_result(project, monkeypatch):
+    draw, common = random.Random(0).sample, [f"w{n}" for n in range(60)]
+    texts = [" ".join([*common, *map(str, draw(range(99), 11))]) for _ in range(900)]
+    staged(project, "dedup", texts, near="text", ngram=1, threshold=0.84)
+    whole = matches(project)
+    assert 0 < len(whole) < 890
+    monkeypatch.setattr(decisions, "COMPARED_BYTES", 50_000)
+    assert matches(project.configure(store="pieces")) == whole
 
 
 def jaccard(one, other, size):

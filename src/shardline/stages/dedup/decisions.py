@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from shardline.cluster.job import Site
 from shardline.formats.arrow import value_bytes
 from shardline.stages.base.selecting import KEEP, say
+from shardline.stages.dedup.signatures import COMPARED
 from shardline.store import Blob, Record, Store
 from shardline.tables.dropped import MATCHED_ROW
 from shardline.tables.exchange import Entries, Exchange
@@ -39,11 +40,12 @@ class DecideJob:
         from shardline.stages.dedup.kernels import earlier_matches  # numba is slow to import
 
         pairs = [np.empty((2, 0), np.int64)]
-        for crowded in self._crowded(self.exchange.partition(site.store, partition, self.since)):
+        entries = self.exchange.partition(site.store, partition, self.since)
+        for crowded, carried in self._crowded(entries):
             rows, places = np.unique(crowded.row, return_inverse=True)
             signatures = self._signatures(site.store, rows)
             matches = earlier_matches(crowded.hash, places, signatures, self.agreeing)
-            found = np.flatnonzero(matches >= 0)
+            found = carried + np.flatnonzero(matches[carried:] >= 0)
             pairs.append(crowded.row[np.stack([found, matches[found]])])
         row, match = np.concatenate(pairs, axis=1)
         new = np.flatnonzero(row >= self.exchange.starts[self.since])
@@ -53,17 +55,22 @@ class DecideJob:
             table = pa.concat_tables([read_blob(site.store, self.before[partition]), table])
         return Record(files={REPEATS: add_table(site.store, table)})
 
-    def _crowded(self, entries: Entries) -> Iterator[Entries]:
-        """The buckets that hold more than one row, some at a time."""
+    def _crowded(self, entries: Entries) -> Iterator[tuple[Entries, int]]:
+        """The buckets that hold more than one row, some entries at a time.
+
+        Where a bucket is cut, the earlier entries that the rest is compared with are carried over.
+        They come first, and their number is given too.
+        """
         same = entries.hash[1:] == entries.hash[:-1]
         is_crowded = np.zeros(len(entries.hash), bool)
         is_crowded[1:] |= same
         is_crowded[:-1] |= same
-        left, most = entries.at(np.flatnonzero(is_crowded)), COMPARED_BYTES // self.agreeing
-        while len(left.hash):
-            stop = np.searchsorted(left.hash, left.hash[:most][-1], side="right")
-            yield left.at(slice(stop))
-            left = left.at(slice(stop, None))
+        crowded, most = entries.at(np.flatnonzero(is_crowded)), COMPARED_BYTES // self.agreeing
+        for start in range(0, len(crowded.hash), most):
+            earlier = np.arange(np.searchsorted(crowded.hash, crowded.hash[start]), start)
+            carried = np.union1d(earlier[:COMPARED], earlier[-COMPARED:])
+            own = np.arange(start, min(start + most, len(crowded.hash)))
+            yield crowded.at(np.concatenate([carried, own])), len(carried)
 
     def _signatures(self, store: Store, rows: RowNumbers) -> NDArray[np.uint8]:
         def of(shard: int, own: RowNumbers) -> NDArray[np.uint8]:

@@ -6,11 +6,8 @@ import numpy as np
 from numba import njit, uint32, uint64
 from numpy.typing import NDArray
 
-from shardline.stages.dedup.signatures import HASHES
+from shardline.stages.dedup.signatures import COMPARED, HASHES
 from shardline.tables.words.kernels import mixed
-
-COMPARED = 128
-"""A row is compared with this many of the first rows in its bucket, and of those just before it."""
 
 _FACTORS = (
     np.frombuffer(hashlib.shake_128(b"minhash").digest(12 * HASHES), "<u4").reshape(3, -1) | 1

@@ -23,6 +23,8 @@ from shardline.tables.writer import add_table
 SIGNATURES = "signatures"
 HASHES = 256  # the estimate of a similarity then has a deviation of 0.03 at most
 MISSED = 0.001  # of the pairs that are 0.1 above the threshold, those that share no bucket
+COMPARED = 128
+"""A row is compared with this many of the first rows in its bucket, and of those just before it."""
 
 
 class Signed(NamedTuple):
