@@ -19,10 +19,14 @@ MARKED = {
         "tests/store/test_checked.py::test_an_export_is_checked_before_tensorflow",
         "tests/feed/test_order.py::test_every_kind_of_order_is_the_same",
         "tests/store/test_damage.py::test_racing_runs",
-        "tests/feed/test_prefetch.py::test_the_interpreter_exits_cleanly_in_mid_epoch[iter",
+        "tests/feed/test_prefetch.py::test_the_interpreter_exits_cleanly_in_mid_epoch",
         "tests/feed/test_ranks.py::test_real_launchers",
         "tests/sources/test_huggingface.py::test_a_dataset_by_name_follows_its_branch",
         "tests/engine/test_any_history.py",
+        "tests/engine/test_promises.py::test_an_edit_that_matters_reruns",
+        "tests/stages/test_per_row_histories.py",
+        "tests/stages/test_per_row.py::test_shards_that_a_killed_run_finished",
+        "tests/stages/test_dedup.py::test_near_pairs_are_found",
     ),
 }
 
