@@ -132,3 +132,8 @@ def test_a_finish_that_returns_nothing_is_named(project):
     project.configure(stages=[{"name": "fit", "fit": "steps:Fit"}])
     with pytest.raises(shardline.StageError, match="in finish: it returned None"):
         project.materialize()
+
+
+def test_other_cuts_are_not_blamed_on_the_files(project):
+    project.data([{"v": 1}]).materialize()
+    assert reasons(project.plan({"source.cuts": "content"}), "source") == ["cuts added"]

@@ -13,6 +13,8 @@ NAMED_AT_MOST = 3
 def source_changes(old: Fingerprint, new: Fingerprint) -> tuple[list[str], list[str]]:
     """The reasons to read a source again, and the files that differ."""
     was, now = old.files, new.files
+    if old.settings.get("cuts") != new.settings.get("cuts"):  # files are then hashed another way
+        was = {name: now.get(name, digest) for name, digest in was.items()}
     kinds = {
         "added": [name for name in now if name not in was],
         "changed": [name for name in now if was.get(name, now[name]) != now[name]],
