@@ -8,12 +8,12 @@ from typing import Any
 from rich.filesize import decimal
 
 from shardline.cli.terminal import results
+from shardline.formats.samples import visible
 
 
 def say(line: str = "", style: str | None = None) -> None:
     """Print one line, with control characters as their escapes."""
-    visible = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
-    results.print(visible, style=style, soft_wrap=True)
+    results.print(visible(line), style=style, soft_wrap=True)
 
 
 def say_rows(rows: Sequence[dict[str, Any]]) -> None:

@@ -19,6 +19,11 @@ def sample_rows(table: pa.Table, count: int) -> list[dict[str, Any]]:
     ]
 
 
+def visible(text: str) -> str:
+    """With control characters as their escapes, so that a terminal does not obey them."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
 def column_types(schema: pa.Schema) -> dict[str, str]:
     return {field.name: _type_name(field.type) for field in schema}
 

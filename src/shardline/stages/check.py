@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, mo
 from shardline.config.base import Name, Names, Section, SomeNames
 from shardline.errors import DataError
 from shardline.formats import sql
-from shardline.formats.samples import sample_rows
+from shardline.formats.samples import sample_rows, visible
 from shardline.lineage import Fingerprint
 from shardline.stages.base.columns import require_columns
 from shardline.stages.base.selecting import Verdict, verdicts_of
@@ -150,6 +150,5 @@ def _lines(work: Work, rows: Rows, breach: Breach) -> Iterator[str]:
     for verdict in breach.verdicts:
         if left > 0 and (bad := verdict.rows(rows.schema.names, kept=False)):
             for row in sample_rows(read_shard(work.store, bad, names), left):
-                text = f"{bad.origin}: {json.dumps(row, ensure_ascii=False)}"
-                yield "    " + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+                yield visible(f"    {bad.origin}: {json.dumps(row, ensure_ascii=False)}")
             left -= bad.rows

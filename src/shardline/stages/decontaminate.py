@@ -14,7 +14,7 @@ from shardline.lineage import Fingerprint
 from shardline.stages.base.columns import require_text
 from shardline.stages.base.exchanging import digest_of_pass, index_of
 from shardline.stages.base.selecting import KEEP, picked, say, with_matches
-from shardline.stages.base.shardwise import Pass
+from shardline.stages.base.shardwise import Pass, not_begun
 from shardline.stages.base.stage import Graph, Splits, SplitStage, Step, require_splits
 from shardline.stages.base.work import Draft, Work
 from shardline.stages.concat import ConcatStage
@@ -70,7 +70,7 @@ class DecontaminateStage(SplitStage):
         fingerprint = self.revised(Fingerprint()).with_settings(settings)
         summaries = Pass.over(work, other, fingerprint, [theirs], ["n-grams"]).run(NgramJob(size))
         if (index := index_of(summaries)) is None:
-            return Pass.over(work, rows.knowing([]), fingerprint).waiting()
+            return not_begun(work, rows, fingerprint)
         done = Pass.over(work, rows, fingerprint, [column], [digest_of_pass(summaries)])
         done.run(ProbeJob(index, size))
         draft = picked(done, f"shares a run of words with {work.step.inputs[1]}")

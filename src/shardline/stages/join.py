@@ -17,11 +17,12 @@ from shardline.config.base import Name, Section, SomeNames
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
 from shardline.formats.schema import conform, is_bytes, is_text, schema_to_text, unify
+from shardline.formats.shapes import with_nulls
 from shardline.lineage import Fingerprint
 from shardline.stages.base.columns import require_columns
 from shardline.stages.base.exchanging import digest_of_pass, index_of
 from shardline.stages.base.selecting import KEEP, Verdict, picked, say
-from shardline.stages.base.shardwise import Pass
+from shardline.stages.base.shardwise import Pass, not_begun
 from shardline.stages.base.stage import Graph, Splits, SplitStage, Step, require_splits
 from shardline.stages.base.work import Draft, Work
 from shardline.store import REASON, Record, Shard, Store
@@ -74,14 +75,14 @@ class JoinStage(SplitStage):
         other = require_columns(work.rows(1), on, f"join.on, for {join.other},")
         fingerprint = self.revised(Fingerprint()).with_settings({"on": on, "how": join.how})
         if other.unknown:
-            return Pass.over(work, rows.knowing([]), fingerprint).waiting()
+            return not_begun(work, rows, fingerprint)
         added = pa.schema(f for f in other.schema if f.name not in on and join.how in _ADDING)
         try:
             keys = pa.schema({name: self._key_type(name, rows.schema, other.schema) for name in on})
         except ConfigError:
             if not work.is_partial:
                 raise
-            return Pass.over(work, rows.knowing([]), fingerprint).waiting()
+            return not_begun(work, rows, fingerprint)
         if clashes := [name for name in added.names if name in rows.schema.names]:
             raise ConfigError(
                 f"both sides have the column {', '.join(map(repr, clashes))}. Add it to `on`, or "
@@ -92,7 +93,7 @@ class JoinStage(SplitStage):
         indexed = self.revised(Fingerprint()).with_settings({"join keys": schema_to_text(keys)})
         summaries = Pass.over(work, other, indexed, on).run(KeyJob(keys))
         if (index := index_of(summaries)) is None:
-            return Pass.over(work, rows.knowing([]), fingerprint).waiting()
+            return not_begun(work, rows, fingerprint)
         shards = [shard.only(added.names) for shard in summaries.rows.shards if added.names]
         side = digest_of(digest_of_pass(summaries), [s.digest for s in shards], str(added))
         done = Pass.over(work, rows, fingerprint, on, [side])
@@ -217,5 +218,4 @@ class JoinJob:
         if is_none.all() or not self.added.names:
             return ((field, pa.nulls(len(matches), field.type)) for field in self.added)
         table = read_rows(store, self.others, matches[~is_none])
-        places = pa.array(np.cumsum(~is_none) - 1, mask=is_none)
-        return zip(self.added, table.take(places).columns, strict=True)
+        return zip(self.added, (with_nulls(own, is_none) for own in table.columns), strict=True)

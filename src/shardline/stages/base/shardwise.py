@@ -133,6 +133,11 @@ class Pass:
         return known, found.count(None)
 
 
+def not_begun(work: Work, rows: Rows, fingerprint: Fingerprint) -> Draft:
+    """In a plan: the draft of a step that cannot tell any shard's key yet."""
+    return Pass.over(work, rows.knowing([]), fingerprint).waiting()
+
+
 def _beside(
     given: pa.Schema, made: pa.Schema, reads: Sequence[str], remove: Sequence[str]
 ) -> pa.Schema:
