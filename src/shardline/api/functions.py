@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 from shardline.config import EXPORT
 from shardline.engine.command import how_to_build
+from shardline.engine.given import ConfigLike
 from shardline.engine.lookup import find_rows, first_stale_or
-from shardline.engine.pipeline import ConfigPath, Overrides, Pipeline, forcing
+from shardline.engine.pipeline import Overrides, Pipeline, forcing
 from shardline.engine.report import Report
 from shardline.engine.resolver import Resolver
 from shardline.engine.run import build, plan_steps
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def plan(
-    config: ConfigPath,
+    config: ConfigLike,
     overrides: Overrides = None,
     force: Iterable[str] = (),
     *,
@@ -29,7 +30,7 @@ def plan(
 
 
 def materialize(
-    config: ConfigPath,
+    config: ConfigLike,
     overrides: Overrides = None,
     force: Iterable[str] = (),
     *,
@@ -45,7 +46,7 @@ def materialize(
 
 
 def open_dataset(
-    config: ConfigPath, split: str = "train", stage: str | None = None, overrides: Overrides = None
+    config: ConfigLike, split: str = "train", stage: str | None = None, overrides: Overrides = None
 ) -> "Dataset":
     """A split as `stage` leaves it, by default the last. StaleError unless it is up to date."""
     from shardline.dataset import Dataset  # it brings the feed, which a plan does not need

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from shardline.api.wanted import Wanted, sharing_the_store
-from shardline.engine.pipeline import ConfigPath, Overrides, Pipeline
+from shardline.engine.given import ConfigLike
+from shardline.engine.pipeline import Overrides, Pipeline
 from shardline.errors import ConfigError
 from shardline.store.upkeep.garbage import Collection, collect
 
@@ -13,7 +14,7 @@ _DAY_SECONDS = 24 * 60 * 60
 
 
 def gc(
-    config: ConfigPath,
+    config: ConfigLike,
     overrides: Overrides = None,
     *,
     keep: int = KEEP,
@@ -30,7 +31,7 @@ def gc(
         raise ConfigError(f"--unfinished-days is {unfinished_days}. Give 0 or more.")
     given = Pipeline(config, overrides)
     given.store.check_exists()
-    wanted = list(map(Wanted, sharing_the_store(given, config, overrides)))
+    wanted = list(map(Wanted, sharing_the_store(given, overrides)))
     collection = collect(
         given.store,
         keep=keep,

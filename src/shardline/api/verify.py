@@ -4,7 +4,8 @@ from dataclasses import dataclass, field, replace
 
 from shardline.api.functions import materialize
 from shardline.config import TRAIN
-from shardline.engine.pipeline import ConfigPath, Overrides, Pipeline
+from shardline.engine.given import ConfigLike
+from shardline.engine.pipeline import Overrides, Pipeline
 from shardline.engine.report import Report
 from shardline.store import in_use
 from shardline.store.upkeep.faults import Fault, Inspection, inspect
@@ -26,13 +27,13 @@ class Verdict:
     rebuilt: Report | None = None
 
 
-def verify(config: ConfigPath, overrides: Overrides = None) -> Verdict:
+def verify(config: ConfigLike, overrides: Overrides = None) -> Verdict:
     """Check every file in the store that `config` names. It writes nothing."""
     pipeline = Pipeline(config, overrides)
     return _verdict(pipeline, inspect(pipeline.store))
 
 
-def repair(config: ConfigPath, overrides: Overrides = None) -> Verdict:
+def repair(config: ConfigLike, overrides: Overrides = None) -> Verdict:
     """Remove the store's damaged files, and run the pipeline if it is short of any."""
     pipeline = Pipeline(config, overrides)
     store, name = pipeline.store, pipeline.config.name

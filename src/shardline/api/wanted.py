@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 import pyarrow as pa
 
 from shardline.digests import digest_of
-from shardline.engine.pipeline import ConfigPath, Overrides, Pipeline
+from shardline.engine.pipeline import Overrides, Pipeline
 from shardline.engine.resolver import Outcome, Resolver
 from shardline.errors import ConfigError
 from shardline.formats.schema import schema_to_text
@@ -21,14 +20,14 @@ from shardline.store.layout import VERSIONS
 _UNKNOWN = Draft(Fingerprint(), Output(schema=schema_to_text(pa.schema([]))), 0, 0, unknown=1)
 
 
-def sharing_the_store(given: Pipeline, config: ConfigPath, overrides: Overrides) -> list[Pipeline]:
+def sharing_the_store(given: Pipeline, overrides: Overrides) -> list[Pipeline]:
     """`given`, and as they are written, its config and the project's others that were run there."""
-    own = Path(config).resolve()
-    near = {*own.parent.glob("*"), *(given.root / "configs").rglob("*")}
-    others = sorted(path for path in near - {own} if path.suffix in (".yaml", ".yml"))
+    own = given.path and given.path.resolve()
+    near = {*(own.parent if own else given.root).glob("*"), *(given.root / "configs").rglob("*")}
+    others = sorted(path for path in near if path != own and path.suffix in (".yaml", ".yml"))
     names = {VERSIONS.part(path).partition("/")[0] for path in given.store.ours(VERSIONS)}
     pipelines = [given]
-    for path in [Path(config), *others] if overrides else others:
+    for path in [given.path, *others] if given.path and overrides else others:
         with suppress(ConfigError):  # not every YAML file is a config
             pipeline = Pipeline(path, {"store": given.store.uri})
             if pipeline.config.name in names:

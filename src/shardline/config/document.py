@@ -37,7 +37,7 @@ def read_document(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path}{line} is not valid YAML: {problem}.{advice}") from None
     if not isinstance(document, dict):
         raise ConfigError(f"{path} must be a YAML mapping with at least `name` and `source`.")
-    return _expand(document, str(path))
+    return copy_of(document, str(path))
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
@@ -48,7 +48,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         if not (key and equals):
             raise ConfigError(f"--set takes key=value, as in train.epochs=3. Got {assignment!r}.")
         try:
-            value = _expand(YAML(typ="safe", pure=True).load(text), key)
+            value = copy_of(YAML(typ="safe", pure=True).load(text), key)
         except ConfigError:
             raise
         except _BAD_YAML:
@@ -73,7 +73,7 @@ def apply_overrides(document: dict[str, Any], overrides: Mapping[str, Any]) -> N
             node = _child(node, part, key)
         if not isinstance(node, dict):
             raise ConfigError(f"Cannot set {key}: {'.'.join(parents)} has no keys.")
-        node[last] = _expand(value, key)
+        node[last] = copy_of(value, key)
 
 
 def _keys_in(value: Any) -> Iterator[str]:
@@ -97,7 +97,7 @@ def _child(node: Any, part: str, key: str) -> Any:
     return named[part]
 
 
-def _expand(root: Any, where: str) -> Any:
+def copy_of(root: Any, where: str) -> Any:
     """A copy that shares no part with itself, so that an override changes one place."""
     count = 0
 

@@ -1,7 +1,6 @@
-"""From a config file to a checked object, or to one message about what is wrong with it."""
+"""From a config to a checked object, or to one message about what is wrong with it."""
 
 import difflib
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,7 +8,6 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from shardline.config.base import NAME_PATTERN, TARGET_PATTERN, Section
-from shardline.config.document import apply_overrides, read_document
 from shardline.errors import ConfigError
 
 Model = TypeVar("Model", bound=Section)
@@ -31,14 +29,12 @@ def root_around(folder: Path) -> Path:
     return next((each for each in (folder, *folder.parents) if (each / "flows").is_dir()), folder)
 
 
-def load(model: type[Model], path: Path, overrides: Mapping[str, Any] | None) -> Model:
-    document = read_document(path)
-    apply_overrides(document, overrides or {})
+def checked(model: type[Model], document: dict[str, Any], where: str) -> Model:
     try:
         return model.model_validate(document)
     except ValidationError as error:
         problems = dict.fromkeys(_explain(details, document) for details in error.errors())
-        raise ConfigError("\n".join(f"{path}: {problem}." for problem in problems)) from None
+        raise ConfigError("\n".join(f"{where}: {problem}." for problem in problems)) from None
 
 
 def _explain(details: ErrorDetails, document: dict[str, Any]) -> str:

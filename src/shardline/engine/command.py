@@ -7,12 +7,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from shardline.config import parse_overrides
-from shardline.engine.pipeline import ConfigPath, Overrides
+from shardline.engine.given import ConfigLike
+from shardline.engine.pipeline import Overrides
 from shardline.errors import ConfigError
 
 
-def how_to_build(verb: str, config: ConfigPath, overrides: Overrides) -> str:
+def how_to_build(verb: str, config: ConfigLike, overrides: Overrides) -> str:
     """Advice without its full stop. It repeats no secret, which `--set` would refuse anyway."""
+    if not isinstance(config, str | os.PathLike):
+        same = "config and overrides" if overrides else "config"
+        model = " (and `train=True` for a model)" if verb == "run" else ""
+        return f"Call `shardline.materialize` with the same {same}{model}"
     words = ["shardline", verb, os.fspath(config)]
     for key, value in (overrides or {}).items():
         try:

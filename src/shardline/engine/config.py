@@ -10,7 +10,8 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from shardline.config import EXPORT, SOURCE, TRAIN, FeedSettings, Source, Timetable, Train
 from shardline.config.base import Name, OneOrMany, Section
-from shardline.config.loading import load
+from shardline.config.document import apply_overrides, read_document
+from shardline.config.loading import checked
 from shardline.engine.graph import graph_of
 from shardline.errors import ConfigError
 from shardline.secrets import holds_secret
@@ -99,14 +100,20 @@ class Config(Section):
 
 
 def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:
-    config = load(Config, path, overrides)
+    document = read_document(path)
+    apply_overrides(document, overrides or {})
+    return config_of(document, str(path))
+
+
+def config_of(document: dict[str, Any], where: str) -> Config:
+    config = checked(Config, document, where)
     sources = (stage.source for stage in config.source_stages)
     patterns = (
         each for source in sources for split in source.splits for each in source.paths(split)
     )
     if any(map(holds_secret, (config.store, config.cluster, *patterns))):
         raise ConfigError(
-            f"{path}: an address holds a password or signature, which would end up in logs. "
+            f"{where}: an address holds a password or signature, which would end up in logs. "
             "Give credentials through the environment."
         )
     return config

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from shardline.config import TRAIN, find_root
-from shardline.engine.config import load_config
+from shardline.config import TRAIN
+from shardline.config.document import apply_overrides
+from shardline.engine.config import config_of
+from shardline.engine.given import IN_PYTHON, ConfigLike, document_and_root, path_of, with_targets
 from shardline.engine.graph import needed_for
 from shardline.errors import ConfigError
 from shardline.stages.base.stage import Splits, Step
@@ -25,12 +27,22 @@ def forcing(force: Iterable[str], retry_set_aside: bool) -> tuple[str, ...]:
     return (*([force] if isinstance(force, str) else force), *[SET_ASIDE] * retry_set_aside)
 
 
+def _target_of(code: Any, root: Path) -> str:
+    return f"{code.__module__}:{code.__qualname__}"
+
+
 class Pipeline(Project):
+    """`path` is the config's file, if it has one. `document` is what a file of it would hold."""
+
     def __init__(
-        self, config: ConfigPath, overrides: Overrides = None, force: Iterable[str] = ()
+        self, config: ConfigLike, overrides: Overrides = None, force: Iterable[str] = ()
     ) -> None:
-        self.config = load_config(Path(config), overrides)
-        super().__init__(self.config.name, find_root(Path(config)), self.config.store)
+        self.path = path_of(config)
+        document, root = document_and_root(config)
+        apply_overrides(document, overrides or {})
+        self.document = with_targets(document, lambda code: _target_of(code, root))
+        self.config = config_of(self.document, str(self.path or IN_PYTHON))
+        super().__init__(self.config.name, root, self.config.store)
         self.steps = self.config.graph.steps
         asked = frozenset(forcing(force, retry_set_aside=False))
         self.forced, self.retries_set_aside = asked - {SET_ASIDE}, SET_ASIDE in asked

@@ -12,8 +12,9 @@ from shardline.cluster.connection import INLINE, open_cluster
 from shardline.cluster.fanout import Executor
 from shardline.cluster.job import Site
 from shardline.config import TRAIN
+from shardline.engine.given import ConfigLike
 from shardline.engine.lookup import find_step, first_stale_or
-from shardline.engine.pipeline import ConfigPath, Overrides, Pipeline
+from shardline.engine.pipeline import Overrides, Pipeline
 from shardline.engine.resolver import Outcome, Resolver
 from shardline.errors import ConfigError, ShardlineError, StageError
 from shardline.inspection.card import Card, brief_card_of
@@ -46,7 +47,7 @@ class Previewed:
 
 
 def preview(
-    config: ConfigPath,
+    config: ConfigLike,
     overrides: Overrides = None,
     stage: str | None = None,
     split: str | None = None,

@@ -3,7 +3,8 @@
 import uuid
 
 from shardline.cluster.job import Site
-from shardline.engine.pipeline import ConfigPath, Overrides, Pipeline
+from shardline.engine.given import ConfigLike
+from shardline.engine.pipeline import Overrides, Pipeline
 from shardline.engine.resolver import Resolver
 from shardline.engine.run import build
 from shardline.errors import ShardlineError
@@ -11,7 +12,7 @@ from shardline.stages.train import TrainStage
 from shardline.training.profile import Profile, measure
 
 
-def profile(config: ConfigPath, overrides: Overrides, steps: int) -> Profile:
+def profile(config: ConfigLike, overrides: Overrides, steps: int) -> Profile:
     pipeline = Pipeline(config, overrides)
     *stages, training = pipeline.steps_for("train")
     build(pipeline, stages)

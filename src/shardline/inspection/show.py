@@ -1,12 +1,12 @@
 """Finds the version that a config or a manifest's URI stands for, and describes it."""
 
-import os
 import re
 from dataclasses import dataclass
 
 from shardline.engine.command import how_to_build
+from shardline.engine.given import ConfigLike, path_of
 from shardline.engine.lookup import find_step, first_stale_or
-from shardline.engine.pipeline import ConfigPath, Overrides, Pipeline
+from shardline.engine.pipeline import Overrides, Pipeline
 from shardline.engine.resolver import Resolver
 from shardline.errors import ConfigError, ShardlineError, StaleError, StoreError
 from shardline.inspection.card import Card, card_of
@@ -26,13 +26,13 @@ class Shown:
 
 
 def show(
-    target: ConfigPath,
+    target: ConfigLike,
     overrides: Overrides = None,
     stage: str | None = None,
     split: str | None = None,
 ) -> Shown:
     """The version that is up to date, or else the last that was built. It writes nothing."""
-    if uri := _MANIFEST_URI.fullmatch(os.fspath(target)):
+    if uri := _MANIFEST_URI.fullmatch(str(target) if path_of(target) else ""):
         if overrides or stage or split:
             raise ConfigError("A manifest is one version. Drop --set, --stage and --split.")
         store = Store(uri["store"])
@@ -45,10 +45,9 @@ def show(
     current, stale = _current(pipeline, step)
     manifest = current or pipeline.store.latest(pipeline.config.name, step.name, step.split)
     if manifest is None:
-        raise StaleError(
-            f"Stage {step} is not built. {how_to_build('run', target, overrides)}, or try it on a "
-            "few rows with `shardline preview`."
-        )
+        trial = ", or try it on a few rows with `shardline preview`" if pipeline.path else ""
+        advice = how_to_build("run", target, overrides)
+        raise StaleError(f"Stage {step} is not built. {advice}{trial}.")
     return Shown(card_of(pipeline.store, manifest), stale)
 
 
