@@ -2,11 +2,12 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+import numpy as np
 import pyarrow as pa
 
 from shardline.errors import ConfigError, StoreError
@@ -14,15 +15,24 @@ from shardline.feed import Feed, Shards
 from shardline.feed.gather.columns import names_read
 from shardline.feed.gather.stored import StoredShards
 from shardline.feed.tf.tfrecord import TFRecordFeed, TFRecords
+from shardline.formats.html import html_table
 from shardline.formats.huggingface import mapped_table, tensors_as_lists
+from shardline.formats.python import to_python
 from shardline.formats.schema import empty_table, schema_from_text
+from shardline.formats.shapes import holds_arrays
 from shardline.store import FEATURES, Blob, Manifest, Shard, Store, manifest_path
 from shardline.store.backends.cache import LIMIT_VARIABLE
 from shardline.tables import read_dropped, read_shard
 from shardline.tables.compaction import whole_blobs
+from shardline.tables.indexing import numbers_of
+from shardline.tables.reading import RowNumbers, read_rows
 
 if TYPE_CHECKING:
     import datasets
+    import pandas as pd
+
+ROWS_SHOWN = 10
+_ROWS_AT_ONCE = 256
 
 
 class Dataset:
@@ -91,6 +101,31 @@ class Dataset:
         name = f"{self.manifest.pipeline}/{self.manifest.stage}/{self.manifest.split}"
         return f"<Dataset {name}: {len(self):,} rows of {', '.join(self.schema.names)}>"
 
+    def _repr_html_(self) -> str:
+        first = self._rows(numbers_of(slice(ROWS_SHOWN), len(self)))
+        name = f"{self.manifest.pipeline}/{self.manifest.stage}/{self.manifest.split}"
+        return html_table(first, f"{name}: {len(self):,} rows")
+
+    def __getitem__(self, index: Any) -> Any:
+        """A row as a dict, several as a dict of lists, or a column as a list. No more is read."""
+        if isinstance(index, str):
+            if index not in self.schema.names:
+                raise KeyError(f"{index} (the columns are: {', '.join(self.schema.names)})")
+            pieces = (read_shard(self.store, shard, [index]) for shard in self.manifest.shards)
+            return [value for piece in pieces for value in to_python(piece[index])]
+        columns = _as_lists(self._rows(numbers_of(index, len(self))))
+        if isinstance(index, slice) or np.ndim(index):
+            return columns
+        return {name: values[0] for name, values in columns.items()}
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """Each row as a dict, from one shard at a time."""
+        for table in map(self._read, self.manifest.shards):
+            for start in range(0, len(table), _ROWS_AT_ONCE):
+                columns = _as_lists(table.slice(start, _ROWS_AT_ONCE))
+                for row in zip(*columns.values(), strict=True):
+                    yield dict(zip(columns, row, strict=True))
+
     def files(self, format: Literal["arrow", "tfrecord"] = "arrow") -> list[str]:
         """The shards' paths or URIs, in the order of the rows. Each is checked for its size.
 
@@ -109,6 +144,20 @@ class Dataset:
         return pa.concat_tables(
             [*map(self._read, self.manifest.shards)] or [empty_table(self.schema)]
         )
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """All rows, copied. Tensors keep their shapes, and integers beside a null stay exact."""
+        import pandas as pd
+
+        def series(column: pa.ChunkedArray) -> pd.Series:
+            if column.type.num_fields or holds_arrays(column.type):
+                return pd.Series(to_python(column), dtype=object)
+            if column.null_count and pa.types.is_integer(column.type):
+                return column.to_pandas(types_mapper=pd.ArrowDtype)
+            return column.to_pandas()
+
+        table = self.to_arrow()
+        return pd.DataFrame({name: series(table[name]) for name in table.schema.names})
 
     def to_huggingface(self) -> "datasets.Dataset":
         """All rows as a `datasets.Dataset` that maps `files()`. Tensors are nested lists."""
@@ -195,12 +244,21 @@ class Dataset:
     def _read(self, shard: Shard) -> pa.Table:
         return read_shard(self.store, shard)
 
+    def _rows(self, numbers: RowNumbers) -> pa.Table:
+        if not len(numbers):
+            return empty_table(self.schema)
+        return read_rows(self.store, self.manifest.shards, numbers)
+
     def _require_export(self) -> None:
         if FEATURES not in self.manifest.files:
             raise ConfigError(
                 f"{self!r} has no TFRecord files. Add `export: [tfrecord]` to the config, run it, "
                 "and open its last stage."
             )
+
+
+def _as_lists(table: pa.Table) -> dict[str, list[Any]]:
+    return {name: to_python(table[name]) for name in table.schema.names}
 
 
 def _largest(shards: Sequence[Shard], count: int) -> list[Blob]:

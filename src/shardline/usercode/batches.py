@@ -1,16 +1,14 @@
 """Rows as user code sees them."""
 
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from shardline.config import BatchFormat
-from shardline.formats.arrays import selectable, selectable_table
-from shardline.formats.schema import is_list
-from shardline.formats.shapes import axes_of, holds_arrays, is_array
+from shardline.formats.arrays import selectable_table
+from shardline.formats.python import is_nested, to_numpy, to_python
 
 
 class Batch(dict[str, Any]):
@@ -47,7 +45,7 @@ class Batch(dict[str, Any]):
             return values
         column = self._arrow[name]
         # A list or dict may have been changed in place, so it is compared with a new copy.
-        before = Batch(self._arrow, self._read) if _is_nested(column.type) else self
+        before = Batch(self._arrow, self._read) if is_nested(column.type) else self
         pairs = list(zip(values, origins, strict=True))
         if not all(value is column or is_same(value, before[name][at]) for value, at in pairs):
             return [self[name][at] if value is column else value for value, at in pairs]
@@ -93,42 +91,6 @@ def reader(batch_format: BatchFormat) -> Callable[[pa.ChunkedArray], Any]:
     return to_numpy if batch_format == "numpy" else to_python
 
 
-def to_python(column: pa.ChunkedArray) -> list[Any]:
-    """Python values, but for arrays, which stay arrays of their shape."""
-    if not holds_arrays(column.type):
-        return column.to_pylist()
-    if is_array(column.type):
-        return [None if row is None else row.copy() for row in to_numpy(column)]
-    return [row for chunk in column.chunks for row in _rows(chunk, to_python)]
-
-
-def to_numpy(column: pa.ChunkedArray) -> np.ndarray:
-    """A read-only view where NumPy has the layout. Other columns, and nulls, come as objects.
-
-    That holds at every depth: Arrow itself would make floats of the integers beside a null.
-    """
-    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    kind = array.type
-    if array.null_count or pa.types.is_struct(kind) or pa.types.is_map(kind):
-        return _objects(_rows(array, to_numpy))
-    if isinstance(kind, pa.FixedShapeTensorType):
-        flat = to_numpy(pa.chunked_array([array.storage.flatten()]))
-        axes = kind.permutation or range(len(kind.shape))
-        return flat.reshape(len(array), *kind.shape).transpose(0, *(a + 1 for a in axes))
-    if pa.types.is_fixed_size_list(kind) and not (is_array(kind) and _varies(kind.value_type)):
-        inner = to_numpy(pa.chunked_array([array.flatten()]))
-        return inner.reshape(len(array), kind.list_size, *inner.shape[1:])
-    if pa.types.is_fixed_size_list(kind) or is_list(kind):
-        is_plain = pa.types.is_integer(kind.value_type) or pa.types.is_floating(kind.value_type)
-        if is_plain and not array.flatten().null_count:
-            return array.to_numpy(zero_copy_only=False)
-        rows = _rows(array, to_numpy)
-        return _objects(list(map(_stacked, rows)) if is_array(kind) else rows)
-    if pa.types.is_time(kind):  # `to_numpy` raises on nanoseconds
-        return _objects(array.to_pylist())
-    return array.to_numpy(zero_copy_only=False)
-
-
 def is_same(value: Any, other: Any) -> bool:
     """Equal, and of one type at every depth: 1.0 is not 1."""
     if value is other or type(value) is not type(other):
@@ -151,41 +113,3 @@ def is_same(value: Any, other: Any) -> bool:
             return np.array(value).tobytes() == np.array(other).tobytes()
         return len(value) == len(other) and all(map(is_same, value, other))
     return value == other if isinstance(value, str | bytes) else repr(value) == repr(other)
-
-
-def _rows(array: pa.Array, read: Callable[[pa.ChunkedArray], Any]) -> list[Any]:
-    """The rows of an array that nests or has nulls, with what they hold converted by `read`."""
-    if array.null_count:
-        present = selectable(array).drop_null()
-        rows = iter(read(pa.chunked_array([present])) if len(present) else ())
-        return [next(rows) if valid else None for valid in array.is_valid().to_pylist()]
-    if pa.types.is_struct(array.type) and array.type.num_fields:
-        members = [
-            read(pa.chunked_array([member])) if _is_nested(member.type) else member.to_pylist()
-            for member in array.flatten()
-        ]
-        return [dict(zip(array.type.names, row, strict=True)) for row in zip(*members, strict=True)]
-    if pa.types.is_struct(array.type) or pa.types.is_map(array.type):
-        return array.to_pylist()
-    items = read(pa.chunked_array([array.flatten()]))
-    ends = np.cumsum(array.value_lengths().to_numpy()).tolist()
-    return [items[start:end] for start, end in pairwise([0, *ends])]
-
-
-def _stacked(slices: np.ndarray) -> np.ndarray:
-    """One array of an array's slices, which come apart where a later axis varies by row."""
-    is_apart = slices.dtype == object and slices.ndim == 1
-    shapes = {getattr(each, "shape", ()) for each in slices} if is_apart else set()
-    return np.stack(list(slices)) if len(shapes) == 1 and () not in shapes else slices
-
-
-def _objects(rows: list[Any]) -> np.ndarray:
-    return np.fromiter(rows, object, len(rows))
-
-
-def _varies(kind: pa.DataType) -> bool:
-    return None in axes_of(kind)[0]
-
-
-def _is_nested(kind: pa.DataType) -> bool:
-    return bool(getattr(kind, "storage_type", kind).num_fields)

@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.formats.arrays import from_numpy
+from shardline.formats.python import to_numpy
 from shardline.formats.shapes import nested, with_nulls
-from shardline.usercode.batches import to_numpy
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 

@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from shardline.errors import DataError
 from shardline.formats.arrays import from_numpy
+from shardline.formats.python import to_python
 from shardline.formats.schema import is_list
 from shardline.formats.shapes import cast, holds_arrays, is_any_list
-from shardline.usercode.batches import is_same, to_python
+from shardline.usercode.batches import is_same
 from shardline.usercode.objects import Column, as_array, from_objects
 from shardline.usercode.snapshots import owned
 
