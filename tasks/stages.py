@@ -21,8 +21,8 @@ def build_stage(run: Run, step: Step) -> State[Any]:
 
 
 @task(
-    task_run_name="{run.pipeline.config.name}: train", cache_policy=NO_CACHE, persist_result=False
+    task_run_name="{run.pipeline.config.name}: {step}", cache_policy=NO_CACHE, persist_result=False
 )
 def train_model(run: Run, step: Step) -> State[Any]:
-    """Train on Ray workers, unless this model was already trained on this data."""
+    """Train the model, or score it on a split, on Ray workers, unless that was already done."""
     return build_step(run, step)

@@ -9,6 +9,7 @@ MARKED = {
     "server": ("tests/orchestration/", "tests/cli/test_embedded.py"),
     "slow": (
         "tests/training/test_training.py",
+        "tests/training/test_evaluation.py",
         "tests/formats/test_tfrecord_tensorflow.py",
         "tests/feed/test_tf_adapter.py",
         "tests/feed/test_tf_steps.py",

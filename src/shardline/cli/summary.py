@@ -9,10 +9,12 @@ from rich.text import Text
 from shardline.cli.terminal import results
 from shardline.cli.text import counted, print_json, say
 from shardline.engine import Report
-from shardline.engine.report import StageReport, TrainReport
+from shardline.engine.report import EvaluationReport, StageReport, TrainReport
 
 _STYLES = {"ran": "green", "cached": "dim", "stale": "yellow"}
 PIPED_WIDTH = 200
+
+Part = StageReport | TrainReport | EvaluationReport
 
 
 def print_report(report: Report, as_json: bool) -> None:
@@ -28,6 +30,8 @@ def print_report(report: Report, as_json: bool) -> None:
         table.add_row(stage.name, stage.split, _status(stage), shards, rows, *_time_and_why(stage))
     if train := report.train:
         table.add_row("train", "", _status(train), "", "", *_time_and_why(train))
+        for each in train.evaluations:
+            table.add_row("evaluation", each.split, _status(each), "", "", *_time_and_why(each))
     if not results.is_terminal:
         results.width = PIPED_WIDTH
     results.print(table)
@@ -37,11 +41,11 @@ def print_report(report: Report, as_json: bool) -> None:
         say(f"Warning from {text}", "yellow")
 
 
-def _status(part: StageReport | TrainReport) -> Text:
+def _status(part: Part) -> Text:
     return Text(part.status, _STYLES[part.status])
 
 
-def _time_and_why(part: StageReport | TrainReport) -> tuple[str, Text]:
+def _time_and_why(part: Part) -> tuple[str, Text]:
     return f"{part.seconds:.1f} s" if part.status == "ran" else "", Text("\n".join(part.reasons))
 
 

@@ -140,6 +140,7 @@ class Train(Call, Placement):
     learning_rate: PositiveFloat | Schedule | None = None
     early_stopping: EarlyStopping | None = None
     precision: Literal["float32", "mixed_bfloat16", "mixed_float16"] = "float32"
+    evaluate: Names | None = None
 
     @property
     def target(self) -> str:
@@ -152,6 +153,8 @@ class Train(Call, Placement):
         for name in ("label", "inputs", "steps", "learning_rate", "early_stopping", "precision"):
             if self.function and getattr(self, name) != Train.model_fields[name].default:
                 raise ValueError(f"{name} is for `model`. Pass it to your function under `args`")
+        if self.function and self.evaluate:
+            raise ValueError("evaluate is for `model`. Open the split with `open_dataset` instead")
         if self.precision == "mixed_float16" and self.workers > 1:
             raise ValueError(
                 "with mixed_float16, one worker could skip a step and hang the others. "

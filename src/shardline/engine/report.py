@@ -28,8 +28,18 @@ class StageReport:
 
 
 @dataclass(frozen=True)
+class EvaluationReport:
+    """The scoring of the model on one split."""
+
+    split: str
+    status: Status
+    reasons: list[str]
+    seconds: float
+
+
+@dataclass(frozen=True)
 class TrainReport:
-    """`metrics` are of the last epoch, `history` has every epoch's, and `workers` each worker."""
+    """`metrics` are the final model's, `history` has every epoch's, and `workers` each worker."""
 
     lineage: str | None
     status: Status
@@ -39,6 +49,12 @@ class TrainReport:
     metrics: dict[str, float]
     history: list[dict[str, Any]]
     workers: list[dict[str, Any]]
+    evaluations: list[EvaluationReport] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "TrainReport":
+        evaluations = [EvaluationReport(**each) for each in fields.get("evaluations", ())]
+        return cls(**fields | {"evaluations": evaluations})
 
 
 @dataclass(frozen=True)
@@ -49,7 +65,8 @@ class Report:
 
     @property
     def is_cached(self) -> bool:
-        return all(part.status == "cached" for part in (*self.stages, self.train) if part)
+        training = (self.train, *self.train.evaluations) if self.train else ()
+        return all(part.status == "cached" for part in (*self.stages, *training))
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -57,5 +74,5 @@ class Report:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Report":
         stages = [StageReport(**stage) for stage in fields["stages"]]
-        train = fields["train"] and TrainReport(**fields["train"])
+        train = fields["train"] and TrainReport.from_json(fields["train"])
         return cls(stages, train, fields.get("warnings", []))

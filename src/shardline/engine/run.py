@@ -12,7 +12,7 @@ from shardline.cluster.fanout import Executor
 from shardline.cluster.job import Site
 from shardline.config import TRAIN
 from shardline.engine.pipeline import Pipeline
-from shardline.engine.report import Report, StageReport, TrainReport
+from shardline.engine.report import EvaluationReport, Report, StageReport, TrainReport
 from shardline.engine.resolver import Outcome, Resolver
 from shardline.errors import StoppedError
 from shardline.stages.base.stage import Step
@@ -130,9 +130,9 @@ def _build_side_by_side(run: Run, threads: ThreadPoolExecutor) -> None:
 
 
 def _report(store: Store, outcomes: list[Outcome]) -> Report:
-    trained = [o for o in outcomes if o.step.name == TRAIN]
+    training = [o for o in outcomes if o.step.name == TRAIN]
     stages = [_stage_report(store, o) for o in outcomes if o.step.name != TRAIN]
-    train = _train_report(store, trained[0]) if trained else None
+    train = _train_report(store, *training) if training else None
     return Report(stages, train, warnings_of(outcomes))
 
 
@@ -162,16 +162,21 @@ def _stage_report(store: Store, outcome: Outcome) -> StageReport:
     )
 
 
-def _train_report(store: Store, outcome: Outcome) -> TrainReport:
+def _train_report(store: Store, outcome: Outcome, *scored: Outcome) -> TrainReport:
     manifest = outcome.manifest
     facts = manifest.facts if manifest else {}
+    metrics = [each.draft.output.facts.get("metrics", {}) for each in (outcome, *scored)]
     return TrainReport(
         lineage=manifest.lineage if manifest else None,
         status=outcome.status,
         reasons=outcome.reasons,
         seconds=round(outcome.seconds, 3),
         model=store.files.uri(manifest.files[MODEL].path) if manifest else None,
-        metrics=facts.get("metrics", {}),
+        metrics={name: value for each in metrics for name, value in each.items()},
         history=facts.get("history", []),
         workers=facts.get("workers", []),
+        evaluations=[
+            EvaluationReport(each.step.split, each.status, each.reasons, round(each.seconds, 3))
+            for each in scored
+        ],
     )

@@ -65,6 +65,11 @@ def warnings_table(warnings: Sequence[str]) -> Artifact:
     return Artifact("table", f"Warnings: {len(rows)}", json.dumps(rows))
 
 
+def scores(metrics: Mapping[str, float]) -> Artifact:
+    rows = [{"metric": metric, "value": f"{value:.4g}"} for metric, value in metrics.items()]
+    return Artifact("table", "The final model's scores", json.dumps(rows))
+
+
 def dataset_card(card: Card, losing: Sequence[Card]) -> Artifact:
     """`losing` has the cards of the stages that dropped rows or set some aside on the way here."""
     sizes = [(kind, decimal(size)) for kind, size in card.bytes.items()]

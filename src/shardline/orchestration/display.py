@@ -11,7 +11,7 @@ from prefect.artifacts import Artifact as Posted
 from prefect.context import TaskRunContext
 from prefect.runtime import flow_run
 
-from shardline.config import EXPORT, TRAIN
+from shardline.config import EXPORT
 from shardline.engine import Progress, Run, Step, watching
 from shardline.engine.run import warnings_of
 from shardline.inspection.card import brief_card_of, card_of
@@ -54,8 +54,10 @@ class Display:
             self._show_percent(step, 100, task_run_id)
         if step == self._final.get(step.split):
             self._post(("dataset", step.split), partial(self._card, step), task_run_id)
-        if step.name == TRAIN:
+        if step.is_training:
             self._show_training(self._manifest(step).facts, task_run_id)
+        elif metrics := self._manifest(step).facts.get("metrics"):
+            self._post(("scores", step.split), partial(artifacts.scores, metrics), task_run_id)
 
     def show_steps(self) -> None:
         table = partial(
@@ -70,7 +72,7 @@ class Display:
     def _show_percent(self, step: Step, percent: int, task_run_id: UUID | None) -> None:
         if self._percents.get(step) != percent:
             self._percents[step] = percent
-            names = (step.name,) if step.name == TRAIN else (step.name, step.split)
+            names = (step.name,) if step.is_training else (step.name, step.split)
             bar = partial(artifacts.progress_bar, step, percent)
             self._post(("progress", *names), bar, task_run_id)
 

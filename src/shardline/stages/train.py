@@ -11,6 +11,7 @@ from shardline.lineage import Fingerprint
 from shardline.stages.base.progress import Progress, announce
 from shardline.stages.base.stage import Graph, Splits, Stage, Step, require_splits
 from shardline.stages.base.work import Draft, Work
+from shardline.stages.evaluate import EvaluateStage
 from shardline.store import Manifest, Output
 from shardline.training.gang import train
 from shardline.training.job import TrainJob
@@ -18,13 +19,19 @@ from shardline.usercode.calls import check_training
 from shardline.usercode.project import Project
 
 _LENGTH = {"epochs", "steps"}
-_NOT_SETTINGS = {"model", "function", "input", *Call.model_fields, *Placement.model_fields}
+_NOT_SETTINGS = {
+    "model",
+    "function",
+    "input",
+    "evaluate",
+    *Call.model_fields,
+    *Placement.model_fields,
+}
 
 
 class TrainStage(Stage):
     key = "train"
     gives_rows = False
-    spans_splits = True
 
     train: Train
     feed: FeedSettings
@@ -32,6 +39,9 @@ class TrainStage(Stage):
     @property
     def section(self) -> str:
         return self.key
+
+    def title(self, split: str) -> str:
+        return self.name
 
     def follows(self, default: str) -> Sequence[str]:
         return [self.train.input or default]
@@ -55,14 +65,18 @@ class TrainStage(Stage):
             if exported.inputs != (rows["train"],):
                 raise ValueError("with feed.format: tfrecord, give it and the export one `from`")
             rows["train"] = exported
-        data = tuple(rows[split] for split in ("train", "validation") if split in rows)
-        return [Step(self.name, "train", self, data, graph.values(self.calls("train")))]
+        data = tuple(rows.pop(split) for split in ("train", "validation") if split in rows)
+        training = Step(self.name, "train", self, data, graph.values(self.calls("train")))
+        require_splits(self.train.evaluate or (), inputs[0])
+        scored = rows if self.train.evaluate is None else self.train.evaluate
+        held_out = [step for split, step in rows.items() if split in scored and self.train.model]
+        return [training, *(EvaluateStage.after(training, step) for step in held_out)]
 
     def check_code(self, project: Project, split: str) -> None:
         check_training(project.code, self.train, self.feed.hooks)
 
     def draft(self, work: Work) -> Draft:
-        known, fingerprint = self.job(work)
+        known, fingerprint = self.job(work, work.step)
         if known is None:
             return Draft(fingerprint, Output(), 1, 0, unknown=1)
 
@@ -75,12 +89,11 @@ class TrainStage(Stage):
         output = Output(files=record.files, facts=record.facts) if record else Output()
         return Draft(fingerprint, output, len(work.missed), 1 - len(work.missed), int(not record))
 
-    def job(self, work: Work) -> tuple[TrainJob | None, Fingerprint]:
+    def job(self, work: Work, step: Step) -> tuple[TrainJob | None, Fingerprint]:
         """The job, unless some of its data is still to be built, and its fingerprint."""
         from shardline.feed.mix import kind_of_values  # a plan without training needs no feed
         from shardline.feed.passes.state import VERSION
 
-        step = work.step
         code, fingerprint = work.code(self.name, self.train)
         hooks = {}
         for name, hook in self.feed.hooks.items():
@@ -100,12 +113,15 @@ class TrainStage(Stage):
             return None, fingerprint
         if self.feed.mix:
             kind_of_values(schema_from_text(known[step.inputs[0]].schema or ""), self.feed.mix.by)
-        if not self.train.function and not hooks:  # which may add and change columns
-            _check_columns(self.train, self.feed.masks, known[step.inputs[0]])
+        self.check_columns(known[step.inputs[0]])
         data = {s.split: work.store.uri_of(known[s]) for s in step.inputs}
         digest = digest_of(course.digest, [manifest.digest for manifest in known.values()])
         job = TrainJob(work.project.name, digest, self.train, self.feed, code, hooks, data)
         return job, fingerprint
+
+    def check_columns(self, rows: Manifest) -> None:
+        if not self.train.function and not self.feed.hooks:  # which may add and change columns
+            _check_columns(self.train, self.feed.masks, rows)
 
 
 def _check_columns(train: Train, has_masks: bool, rows: Manifest) -> None:

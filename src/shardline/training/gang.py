@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from shardline.cluster.connection import INLINE, POLL_SECONDS, result_of
@@ -19,8 +20,7 @@ def train(job: TrainJob, executor: Executor, tell: Tell, *, afresh: bool) -> Rec
     """Train to the end, from the last checkpoint unless `afresh`. Gives the model and metrics."""
     if afresh:
         Checkpoints(executor.site.store, job.course).clear()
-    inline = executor.cluster.address == INLINE
-    results = [_train_inline(job, executor, tell)] if inline else _train_on_ray(job, executor, tell)
+    results = _run(job, executor, tell)
     first = results[0]
     if any(result.weights != first.weights for result in results):
         raise StageError(
@@ -43,7 +43,22 @@ def train(job: TrainJob, executor: Executor, tell: Tell, *, afresh: bool) -> Rec
     return Record(files={MODEL: first.model}, facts=facts)
 
 
+def score(job: TrainJob, executor: Executor) -> Record:
+    """The metrics of `job.scoring`, from one worker that takes one worker's share of a batch."""
+    feed = job.feed.model_copy(update={"batch_size": job.feed.batch_size // job.train.workers})
+    alone = replace(job, feed=feed, train=job.train.model_copy(update={"workers": 1}))
+    [result] = _run(alone, executor, lambda done, total, note: None)
+    return Record(facts={"metrics": result.metrics})
+
+
+def _run(job: TrainJob, executor: Executor, tell: Tell) -> list[Trained]:
+    inline = executor.cluster.address == INLINE
+    return [_train_inline(job, executor, tell)] if inline else _train_on_ray(job, executor, tell)
+
+
 def _last_checkpoint(job: TrainJob, executor: Executor) -> Record | None:
+    if job.scoring:
+        return None
     return Checkpoints(executor.site.store, job.course).latest(job.train.epochs, job.train.steps)
 
 

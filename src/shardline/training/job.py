@@ -10,11 +10,21 @@ from shardline.usercode.code import UserCode
 
 
 @dataclass(frozen=True)
+class Scoring:
+    """A split with its manifest's URI, and the model to score on it."""
+
+    split: str
+    rows: str
+    model: Blob
+
+
+@dataclass(frozen=True)
 class TrainJob:
     """`data` maps `train`, and `validation` if there is one, to a manifest's URI.
 
     `course` is the hash of all that decides the weights after a given step. How many steps there
-    are is not part of it, so a longer run finds the checkpoints of a shorter one.
+    are is not part of it, so a longer run finds the checkpoints of a shorter one. With `scoring`,
+    the model is built as for training, and then scored.
     """
 
     pipeline: str
@@ -24,6 +34,7 @@ class TrainJob:
     code: UserCode
     hooks: Mapping[str, UserCode]
     data: Mapping[str, str]
+    scoring: Scoring | None = None
 
     @property
     def all_code(self) -> UserCode:

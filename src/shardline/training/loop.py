@@ -35,10 +35,13 @@ class Loop:
             if self._rule and self._best:
                 kept = best_epoch(session.history, self._rule)
                 model.set_weights(self._best)
+            metrics = session.history[kept]
+            if model.optimizer.use_ema:  # the weights are no longer those that were validated
+                metrics = metrics | self._replica.validate()
             blob = session.store_model(model.save, ".keras")
         weights = digest_of([digest_bytes(w.numpy().tobytes()) for w in model.trainable_weights])
         history, device = session.history, self._replica.device
-        return Trained(blob, history[kept], history, session.speeds, device, weights)
+        return Trained(blob, metrics, history, session.speeds, device, weights)
 
     def _steps_in(self, epoch: int) -> int:
         each = self._session.steps_per_epoch

@@ -12,9 +12,12 @@ import numpy as np
 import tensorflow as tf
 
 from shardline.cluster.job import Site
+from shardline.dataset import Dataset
+from shardline.errors import DataError
+from shardline.feed import Feed
 from shardline.feed.tf.steps import Stepper
 from shardline.training.columns import columns_to_read, input_columns
-from shardline.training.job import Place, TrainJob
+from shardline.training.job import Place, Scoring, TrainJob
 from shardline.training.model import build_model, optimizers, prepare_optimizer
 from shardline.training.session import Session
 from shardline.training.strategy import claim_device, join_peers
@@ -68,14 +71,18 @@ class Replica:
             weight.assign(mean)
 
     def validate(self) -> dict[str, float]:
-        """Metrics over every row exactly once: rows that only fill up a batch are left out."""
-        if self._validation is None:
-            return {}
-        self.model.reset_metrics()
-        for features, labels, valid in self._validation.to_tf(**self._roles):
-            if rows := int(np.count_nonzero(valid)):
-                self._evaluate(*tf.nest.map_structure(lambda x, n=rows: x[:n], (features, labels)))
-        return {f"validation_{name}": value for name, value in self.metrics().items()}
+        return {} if self._validation is None else self._measure("validation", self._validation)
+
+    def score(self, scoring: Scoring, site: Site) -> dict[str, float]:
+        """The metrics of a stored model's weights on a split."""
+        self._session.data[scoring.split] = Dataset.open(scoring.rows)
+        feed = self._session.feed(scoring.split, columns=self.columns)
+        with blame("while scoring"):
+            self.model.load_weights(site.store.checked(scoring.model))
+            metrics = self._measure(scoring.split, feed)
+        if not np.isfinite(loss := metrics.get(f"{scoring.split}_loss", 0)):
+            raise DataError(f"the loss is {loss}. Check the split's labels, and its data for NaN.")
+        return metrics
 
     def metrics(self) -> dict[str, float]:
         results = self.model.get_metrics_result()
@@ -86,6 +93,14 @@ class Replica:
         model = self.model
         optimizing = (variable for each in optimizers(model) for variable in each.variables)
         return [*model.variables, *optimizing, *model.metrics_variables]
+
+    def _measure(self, split: str, feed: Feed) -> dict[str, float]:
+        """Metrics over every row exactly once: rows that only fill up a batch are left out."""
+        self.model.reset_metrics()
+        for features, labels, valid in feed.to_tf(**self._roles):
+            if rows := int(np.count_nonzero(valid)):
+                self._evaluate(*tf.nest.map_structure(lambda x, n=rows: x[:n], (features, labels)))
+        return {f"{split}_{name}": value for name, value in self.metrics().items()}
 
     def _training_feed(self, format: str) -> Any:
         session = self._session

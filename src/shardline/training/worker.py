@@ -48,7 +48,10 @@ def _train(job: TrainJob, site: Site, place: Place, tell: Tell) -> Trained:
         from shardline.training.replica import Replica
 
         with precision(job.train.precision):
-            return Loop(job.train, session, Replica(job, site, place, session)).run()
+            replica = Replica(job, site, place, session)
+            if job.scoring:
+                return Trained(None, replica.score(job.scoring, site), [], [], replica.device)
+            return Loop(job.train, session, replica).run()
 
 
 class Worker:

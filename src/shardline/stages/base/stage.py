@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
-from shardline.config.base import Call, Name, Section, SomeNames
+from shardline.config.base import TRAIN, Call, Name, Section, SomeNames
 from shardline.lineage import Fingerprint
 from shardline.usercode.project import Project
 
@@ -46,8 +46,12 @@ class Step:
     def gives_rows(self) -> bool:
         return self.stage.gives_rows
 
+    @property
+    def is_training(self) -> bool:
+        return (self.name, self.split) == (TRAIN, "train")
+
     def __str__(self) -> str:
-        return self.name if self.stage.spans_splits else f"{self.name} ({self.split})"
+        return self.stage.title(self.split)
 
 
 Splits = Mapping[str, Step]
@@ -85,7 +89,6 @@ class Stage(Section):
     key: ClassVar[str]
     revision: ClassVar[int] = 1
     gives_rows: ClassVar[bool] = True
-    spans_splits: ClassVar[bool] = False
     is_gate: ClassVar[bool] = False
 
     name: Name
@@ -95,6 +98,10 @@ class Stage(Section):
     def section(self) -> str:
         """Where the config has it."""
         return f"stages.{self.name}"
+
+    def title(self, split: str) -> str:
+        """What messages call its step on a split."""
+        return f"{self.name} ({split})"
 
     def follows(self, default: str) -> Sequence[str]:
         """The stages whose rows it reads."""
