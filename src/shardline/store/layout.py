@@ -10,6 +10,7 @@ from shardline.digests import DIGEST_LENGTH, Hash, new_fast_hash, new_hash
 MARKER = "shardline.json"
 ARROW = ".b3.arrow"
 HASH = f"[0-9a-f]{{{DIGEST_LENGTH}}}"
+TAG_NAME = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 _FANNED_OUT = f"(?P<fan>[0-9a-f]{{2}})/(?=(?P=fan))(?P<name>{HASH})"
 
 
@@ -36,6 +37,8 @@ BLOBS = Area(
 RECORDS = Area("records", rf"{_FANNED_OUT}\.json")
 MANIFESTS = Area("manifests", rf"(?P<name>{HASH})\.json")
 VERSIONS = Area("versions", r"(?P<name>[\w-]+/[\w-]+/[\w-]+)\.txt")
+HISTORY = Area("history", rf"(?P<pipeline>[\w-]+)/(?P<number>\d+)-(?P<name>{HASH})\.json")
+TAGS = Area("tags", rf"(?P<pipeline>[\w-]+)/(?P<name>{TAG_NAME})\.json")
 CHECKPOINTS = Area("checkpoints", rf"(?P<name>{HASH})/\d+\.json")
 JOURNALS = Area("journals", rf"(?P<name>{HASH})\.json")
 SHELVES = Area("shelves", rf"[0-9a-f]{{2}}/(?P<shelf>{HASH})/(?P<name>{HASH})")
@@ -67,6 +70,18 @@ def manifest_path(manifest_id: str) -> str:
 
 def versions_path(pipeline: str, stage: str, split: str) -> str:
     return f"{VERSIONS.folder}/{pipeline}/{stage}/{split}.txt"
+
+
+def history_path(pipeline: str, number: int, version_id: str) -> str:
+    return f"{HISTORY.folder}/{pipeline}/{number}-{version_id}.json"
+
+
+def history_start_path(pipeline: str) -> str:
+    return f"{HISTORY.folder}/{pipeline}/started"
+
+
+def tag_path(pipeline: str, name: str) -> str:
+    return f"{TAGS.folder}/{pipeline}/{name}.json"
 
 
 def journal_path(name: str) -> str:

@@ -1,0 +1,43 @@
+"""Why a version differs from the one before, in the words that `plan` uses."""
+
+from collections.abc import Set
+
+from shardline.config import TRAIN
+from shardline.engine.reasons import source_changes
+from shardline.engine.versions.version import Manifests
+from shardline.lineage import Fingerprint
+from shardline.store import Manifest
+from shardline.store.history import Entry
+
+
+def reasons_for(new: Manifests, before: Entry | None, old: Manifests) -> list[str]:
+    """`old` has what is left of the manifests of `before`. Only causes are named, not effects."""
+    if before is None:
+        return ["first version"]
+    was = {(member.stage, member.split): member.manifest for member in before.members}
+    stages_before, stages_now = ({stage for stage, _ in each} for each in (was, new))
+    unchanged = set(was.values())
+    reasons = []
+    for (stage, split), manifest in new.items():
+        if (stage, split) in was:
+            own = _changes(old.get((stage, split)), manifest, unchanged)
+        elif stage == TRAIN:
+            own = ["trained" if split == "train" else f"scored on {split}"]
+        else:
+            own = [f"split {split} added" if stage in stages_before else "added"]
+        reasons += [f"{stage}: {reason}" for reason in own]
+    for stage, split in was:
+        if (stage, split) not in new and stage != TRAIN:
+            reasons.append(f"{stage}: {f'split {split} ' * (stage in stages_now)}removed")
+    return list(dict.fromkeys(reasons)) or ["the stages are connected in another way"]
+
+
+def _changes(old: Manifest | None, new: Manifest, unchanged: Set[str]) -> list[str]:
+    if new.id in unchanged:
+        return []
+    is_cause = unchanged.issuperset(new.parents)
+    if old is None:
+        return ["changed"] * is_cause
+    before, after = (Fingerprint.from_json(manifest.fingerprint) for manifest in (old, new))
+    own = after.changes_since(before) if new.parents else source_changes(before, after)[0]
+    return own or ["built again"] * (is_cause and old.parents == new.parents)
