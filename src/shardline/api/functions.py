@@ -11,6 +11,7 @@ from shardline.engine.pipeline import Overrides, Pipeline, forcing
 from shardline.engine.report import Report
 from shardline.engine.resolver import Resolver
 from shardline.engine.run import build, plan_steps
+from shardline.engine.versions import VersionName, find_version
 from shardline.errors import StaleError
 
 if TYPE_CHECKING:
@@ -46,12 +47,23 @@ def materialize(
 
 
 def open_dataset(
-    config: ConfigLike, split: str = "train", stage: str | None = None, overrides: Overrides = None
+    config: ConfigLike,
+    split: str = "train",
+    stage: str | None = None,
+    overrides: Overrides = None,
+    *,
+    version: VersionName | None = None,
 ) -> "Dataset":
-    """A split as `stage` leaves it, by default the last. StaleError unless it is up to date."""
+    """A split as `stage` leaves it, by default the last. StaleError unless it is up to date.
+
+    A `version` is a tag, an id or a date. It needs neither the sources nor the code.
+    """
     from shardline.dataset import Dataset  # it brings the feed, which a plan does not need
 
     pipeline = Pipeline(config, overrides)
+    if version is not None:
+        found = find_version(pipeline, version)
+        return Dataset(pipeline.store, found.exported(found.rows(split, stage)))
     goal = find_rows(pipeline, stage, split)
     exports = [step for step in pipeline.steps if step.name == EXPORT and goal in step.inputs]
 

@@ -14,6 +14,7 @@ from shardline.config import TRAIN
 from shardline.engine.pipeline import Pipeline
 from shardline.engine.report import EvaluationReport, Report, StageReport, TrainReport
 from shardline.engine.resolver import Outcome, Resolver
+from shardline.engine.versions.recording import record, start_history
 from shardline.errors import StoppedError
 from shardline.stages.base.stage import Step
 from shardline.store import MODEL, Store, in_use, replacements
@@ -89,6 +90,7 @@ def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
         open_cluster(pipeline.config.cluster, pipeline.root) as cluster,
     ):
         replacements.finish(pipeline.store)
+        start_history(pipeline)
         site = Site(
             uuid.uuid4().hex,
             pipeline.root,
@@ -98,10 +100,19 @@ def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
             is_copied=pipeline.origin is not None,
         )
         executor = Executor(cluster, site, tuple(pipeline.declared.values()))
+        run = Run(pipeline, steps, executor)
         try:
-            yield Run(pipeline, steps, executor)
+            yield run
         finally:
             executor.stop.set()
+            _record_version(run)
+
+
+def _record_version(run: Run) -> None:
+    """A run that has built all its data leaves a version, also if its training then failed."""
+    built = {step: o.manifest for step, o in list(run.outcomes.items()) if o.manifest}
+    if built and all(step in built or step.name == TRAIN for step in run.steps):
+        record(run.pipeline, built, is_whole=len(built) == len(run.pipeline.steps))
 
 
 def build(pipeline: Pipeline, steps: list[Step]) -> Report:
