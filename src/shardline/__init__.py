@@ -9,22 +9,26 @@ from typing import TYPE_CHECKING, Any
 from shardline.errors import ConfigError, DataError, ShardlineError, StageError, StaleError
 
 if TYPE_CHECKING:
+    from shardline.api.chain import Chain, read
     from shardline.api.functions import materialize, open_dataset, plan
     from shardline.dataset import Dataset
     from shardline.feed import Feed
     from shardline.formats.tfrecord import read_tfrecord, write_tfrecord
 
 _HOMES = {
+    "Chain": "api.chain",
     "Dataset": "dataset",
     "Feed": "feed",
     "materialize": "api.functions",
     "open_dataset": "api.functions",
     "plan": "api.functions",
+    "read": "api.chain",
     "read_tfrecord": "formats.tfrecord",
     "write_tfrecord": "formats.tfrecord",
 }
 
 __all__ = [
+    "Chain",
     "ConfigError",
     "DataError",
     "Dataset",
@@ -35,6 +39,7 @@ __all__ = [
     "materialize",
     "open_dataset",
     "plan",
+    "read",
     "read_tfrecord",
     "write_tfrecord",
 ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from shardline.api.progress import notebook_progress
 from shardline.config import EXPORT
 from shardline.engine.command import how_to_build
 from shardline.engine.given import ConfigLike
@@ -43,7 +44,8 @@ def materialize(
     materialize("configs/quickstart.yaml", {"cluster": "inline", "feed.seed": 1})
     """
     pipeline = Pipeline(config, overrides, forcing(force, retry_set_aside))
-    return build(pipeline, pipeline.steps_for("pipeline" if train else "preprocess"))
+    with notebook_progress():
+        return build(pipeline, pipeline.steps_for("pipeline" if train else "preprocess"))
 
 
 def open_dataset(

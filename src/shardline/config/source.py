@@ -37,18 +37,27 @@ class HubDataset(Section):
     revision: str = Field(default="main", min_length=1)
 
 
+class Memory(Section):
+    """Rows that `shardline.read` was given in memory, by the digest of each shard."""
+
+    memory: SomeNames
+
+
 def _entry(value: Any) -> Any:
     """Picks the kind of an entry, so that a mistake in it is not reported for every kind."""
     if isinstance(value, dict):
-        return (HubDataset if "huggingface" in value else Generator).model_validate(value)
+        kind = HubDataset if "huggingface" in value else Memory if "memory" in value else Generator
+        return kind.model_validate(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if not value or not isinstance(value, str | Section):
+    if hasattr(value, "shape"):
+        raise ValueError(f"a config cannot hold a {type(value).__name__}. Use `shardline.read`.")
+    if not isinstance(value, str | Section) or not value:
         raise ValueError(f"{value!r} is not a path. Give a file, glob or folder.")
     return value
 
 
-Entry = Annotated[str | Generator | HubDataset, BeforeValidator(_entry)]
+Entry = Annotated[str | Generator | HubDataset | Memory, BeforeValidator(_entry)]
 Entries = Annotated[tuple[Entry, ...], Field(min_length=1)]
 Format = Literal[
     "csv", "tsv", "json", "jsonl", "text", "parquet", "arrow", "tfrecord", "numpy", "images"
@@ -81,6 +90,9 @@ class Source(Section):
 
     def hub_datasets(self, split: str) -> list[HubDataset]:
         return [entry for entry in self.splits[split] if isinstance(entry, HubDataset)]
+
+    def memories(self, split: str) -> list[Memory]:
+        return [entry for entry in self.splits[split] if isinstance(entry, Memory)]
 
     def selects(self, column: str) -> bool:
         return self.columns is None or column in self._selected

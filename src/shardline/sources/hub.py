@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from shardline.config.source import HubDataset
 from shardline.errors import ConfigError
+
+if TYPE_CHECKING:
+    import datasets
 
 BATCH_ROWS = 256
 TIMEOUT_SECONDS = 30
@@ -21,10 +25,9 @@ def pinned(dataset: HubDataset, split: str) -> HubDataset:
 
 
 def read_hub(dataset: HubDataset) -> Iterator[pa.Table]:
-    """The rows of a pinned dataset. Images and audio hold their bytes, not a path to a cache."""
+    """The rows of a pinned dataset."""
     import datasets
     from datasets.packaged_modules.cache.cache import Cache
-    from datasets.table import embed_table_storage
 
     try:
         builder = datasets.load_dataset_builder(
@@ -35,10 +38,16 @@ def read_hub(dataset: HubDataset) -> Iterator[pa.Table]:
         if dataset.split not in (splits := builder.config.data_files):
             raise ValueError(f"its splits are {', '.join(map(str, splits))}.")
         builder.download_and_prepare()
-        rows = builder.as_dataset(dataset.split).with_format("arrow")
-        yield from map(embed_table_storage, rows.iter(BATCH_ROWS))
+        yield from embedded_rows(builder.as_dataset(dataset.split))
     except Exception as error:  # Each of the Hub's formats fails in a way of its own.
         raise _refusal(dataset, error.__cause__ or error) from None
+
+
+def embedded_rows(rows: "datasets.Dataset") -> Iterator[pa.Table]:
+    """In the order of any shuffle. Images and audio hold their bytes, not a path to a cache."""
+    from datasets.table import embed_table_storage
+
+    return map(embed_table_storage, rows.with_format("arrow").iter(BATCH_ROWS))
 
 
 def _commit(dataset: HubDataset) -> str:

@@ -119,11 +119,11 @@ class ShardWriter:
         if not self._held:
             return
         sizes = np.concatenate(self._sizes)
-        if not is_last and self._most(sizes) == len(sizes):
+        if not is_last and most_rows(sizes, self._max_rows) == len(sizes):
             return
         table = pa.concat_tables(conform(table, self._schema) for table in self._held)
         origins = np.concatenate(self._origins)
-        while len(sizes) and ((most := self._most(sizes)) < len(sizes) or is_last):
+        while len(sizes) and ((most := most_rows(sizes, self._max_rows)) < len(sizes) or is_last):
             count = most if most == len(sizes) else self._cut(table[:most])
             shard = self._add(table[:count], origins[:count])
             self._written.append((shard, self._schema, origins[: count if self._given else 0]))
@@ -138,10 +138,6 @@ class ShardWriter:
         columns = zip(fresh.schema.names, fresh.columns, strict=True)
         views = [self._given.view(name, column, start) or column for name, column in columns]
         return pa.table(views, schema=fresh.schema)
-
-    def _most(self, sizes: RowNumbers) -> int:
-        filled = np.cumsum(sizes[: self._max_rows])
-        return min(len(filled), int(np.searchsorted(filled, SHARD_BYTES)) + 1)
 
     def _widened(self, shard: Shard, origins: RowNumbers) -> Shard:
         whole = inherit(shard, self._given.shard) if self._given else shard
@@ -163,10 +159,16 @@ class ShardWriter:
                 taken = add_selection(self._store, rows, len(given.table))
         own = table.select([name for name in digests if name not in same])
         names = own.schema.names
-        parts = (Part.holding(add_table(self._store, _packed(own)), names),) if names else ()
+        parts = (Part.holding(add_table(self._store, packed(own)), names),) if names else ()
         columns = {name: Column(None if name in same else 0, d) for name, d in digests.items()}
         digest = digest_of_columns(columns) if self._by_column else digest_table(table)
         return Shard(parts, digest, len(table), columns=columns, taken=taken)
+
+
+def most_rows(sizes: RowNumbers, max_rows: int) -> int:
+    """How many of the first rows, which have these sizes, one shard can hold."""
+    filled = np.cumsum(sizes[:max_rows])
+    return min(len(filled), int(np.searchsorted(filled, SHARD_BYTES)) + 1)
 
 
 def rewrite(store: Store, shard: Shard, schema: pa.Schema) -> Shard:
@@ -202,7 +204,7 @@ def _addresses(array: pa.Array) -> list[int | None]:
     return [buffer.address if buffer is not None else None for buffer in array.buffers()]
 
 
-def _packed(table: pa.Table) -> pa.Table:
+def packed(table: pa.Table) -> pa.Table:
     """One chunk that starts its own buffers, so that equal rows mostly give equal files."""
     columns = [
         pa.concat_arrays(column.chunks) if column.num_chunks == 1 else column

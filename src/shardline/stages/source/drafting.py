@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from shardline.cluster.job import Unit
 from shardline.config import Source
 from shardline.lineage import Fingerprint
-from shardline.sources import Piece, reader_settings
+from shardline.sources import reader_settings
 from shardline.stages.base.joining import Group, join, placed
 from shardline.stages.base.work import Draft, Work
-from shardline.store import Record
+from shardline.store import Record, Shard
 
 
 def source_draft(
@@ -22,8 +22,8 @@ def source_draft(
     """`read` stands for what was read. A plan counts an unread unit as one shard."""
     groups, first_row = [], 0
     for place, (unit, origin, record) in enumerate(zip(units, origins, records, strict=True)):
-        is_span = isinstance(unit.input, Piece) and unit.input.span
-        if not (is_span and origins[place - 1] == origin):
+        is_part = isinstance(unit.input, Shard) or getattr(unit.input, "span", None)
+        if not (is_part and origins[place - 1] == origin):
             first_row = 0
         if record:
             own = placed(record.shards, origin, first_row)

@@ -1,4 +1,4 @@
-"""A source's work on one piece: files, a generator or a dataset on the Hub."""
+"""A source's work on one piece: files, a generator, a dataset on the Hub or rows from memory."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,7 +13,8 @@ from shardline.config import Source
 from shardline.config.source import HubDataset
 from shardline.digests import digest_of
 from shardline.formats.schema import empty_table, schema_to_text
-from shardline.store import Record
+from shardline.store import Record, Shard
+from shardline.tables import read_shard
 from shardline.tables.cuts import cut_by_content
 from shardline.tables.writer import ShardWriter
 from shardline.usercode.code import UserCode, blame
@@ -92,6 +93,15 @@ class HubJob:
 
     def __call__(self, dataset: HubDataset, site: Site) -> Record:
         tables = sources.as_declared(dataset.huggingface, sources.read_hub(dataset), self.source)
+        return _write(tables, self.source, site)
+
+
+@dataclass(frozen=True)
+class MemoryJob:
+    source: Source
+
+    def __call__(self, shard: Shard, site: Site) -> Record:
+        tables = sources.as_declared("the data", [read_shard(site.store, shard)], self.source)
         return _write(tables, self.source, site)
 
 

@@ -16,6 +16,7 @@ from shardline.stages.base.work import Draft, Work
 from shardline.stages.source.drafting import source_draft
 from shardline.stages.source.files import Files
 from shardline.stages.source.jobs import GenerateJob, HubJob
+from shardline.stages.source.memory import memory_draft
 from shardline.usercode.calls import check_function
 from shardline.usercode.project import Project
 
@@ -66,6 +67,8 @@ class SourceStage(Stage):
         if entries := self.source.hub_datasets(split):
             datasets = work.project.once(work.step, lambda: [pinned(e, split) for e in entries])
             return self._from_hub(work, datasets)
+        if self.source.memories(split):
+            return memory_draft(work, self.source)
         return work.shared.state.setdefault("files", Files(self.source, pieces)).draft(work)
 
     def _generated(self, work: Work, generators: list[Generator]) -> Draft:

@@ -1,0 +1,226 @@
+"""The chained builder. It only writes a config, so the engine is the one that YAML files get."""
+
+import io
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from ruamel.yaml import YAML
+
+from shardline.api import functions
+from shardline.api.chain import links
+from shardline.api.chain.links import Link
+from shardline.config import EXPORT, TRAIN
+from shardline.config.document import copy_of
+from shardline.engine.config import Config, config_of
+from shardline.engine.given import IN_PYTHON, with_targets
+from shardline.engine.lookup import find_rows
+from shardline.engine.pipeline import Overrides, Pipeline
+from shardline.engine.report import Report
+from shardline.errors import ConfigError
+
+if TYPE_CHECKING:
+    from shardline.dataset import Dataset
+
+Code = Callable[..., Any] | str
+"""A function or a class, or its `module:name`."""
+Columns = str | Sequence[str]
+
+_OF_ANY_STAGE = ("name", "splits", "serve")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Chain:
+    """A pipeline. Each method checks its settings and returns a new chain, and reads no rows.
+
+    A method takes the keys that its stage or section has in a config. Another side is a chain, or
+    the name of a stage in this one. Whatever takes a config's path takes a chain too.
+    """
+
+    _links: tuple[Link, ...]
+    _sections: Mapping[str, Any]
+    root: Path
+
+    def __post_init__(self) -> None:
+        self.checked()
+
+    # Stages
+
+    def map(self, function: Code, **settings: Any) -> Self:
+        """Add, change or remove columns, with a function of a batch."""
+        return self._calling("map", function, settings)
+
+    def filter(self, function: Code, **settings: Any) -> Self:
+        """Keep the rows for which a function of a batch gives True."""
+        return self._calling("filter", function, settings)
+
+    def where(self, expression: str, **settings: Any) -> Self:
+        """Keep the rows for which a SQL expression is true."""
+        return self._then("where", expression, settings)
+
+    def fit(self, estimator: Code, **settings: Any) -> Self:
+        """Learn a value from a split. Later stages get it by this stage's name, under `uses`."""
+        name = links.free_name(links.name_for(estimator, "fit"), self._taken)
+        return self._calling("fit", estimator, {"name": name, **settings})
+
+    def holdout(self, key: Columns | None = None, **settings: Any) -> Self:
+        """Move a `fraction` of the keys, or the rows `where` SQL is true, to a new split."""
+        return self._nesting("holdout", {"key": key, **settings})
+
+    def dedup(self, key: Columns | None = None, **settings: Any) -> Self:
+        """Keep the first of the rows that have the same `key`, or a `near` text."""
+        return self._nesting("dedup", {"key": key, **settings})
+
+    def group(
+        self, by: Columns, aggregate: Mapping[str, str] | None = None, **settings: Any
+    ) -> Self:
+        """One row for each value of `by`, with a SQL aggregate for each new column."""
+        return self._nesting("group", {"by": by, "aggregate": aggregate, **settings})
+
+    def check(self, rules: Mapping[str, str] | None = None, **settings: Any) -> Self:
+        """Stop the run if the rows break a rule."""
+        return self._nesting("check", {"rules": rules, **settings})
+
+    def concat(self, *others: "Chain | str | Sequence[Chain | str]", **settings: Any) -> Self:
+        """These rows and then the others'. The column `label` holds each one's last name."""
+        listed = [each for o in others for each in (o if isinstance(o, list | tuple) else [o])]
+        chain = self._then("concat", [self, *map(self._side, listed)], settings)
+        links.merged_class_names([o.class_names for o in (self, *listed) if isinstance(o, Chain)])
+        return chain
+
+    def join(self, other: "Chain | str", on: Columns, **settings: Any) -> Self:
+        """Match each row with the other side's rows that have the same values in `on`."""
+        return self._nesting("join", {"with": self._side(other), "on": on, **settings})
+
+    def decontaminate(
+        self, column: str, against: "Chain | str | Mapping[str, Any]", **settings: Any
+    ) -> Self:
+        """Drop rows that share a run of words with another side, or {"from": …, "split": …}."""
+        given = against if isinstance(against, Mapping) else {"from": against}
+        side = {key: self._side(own) if key == "from" else own for key, own in given.items()}
+        return self._nesting("decontaminate", {"column": column, "against": side, **settings})
+
+    # Sections. A second call adds to the first.
+
+    def feed(self, **settings: Any) -> Self:
+        """How training gets its batches."""
+        return self._with("feed", settings)
+
+    def train(self, model: Code | None = None, **settings: Any) -> Self:
+        """The Keras builder, or else a `function` with your own loop, that `run` trains with."""
+        return self._with("train", {"model": model, **settings} if model else settings)
+
+    def export(self, format: str = "tfrecord", **settings: Any) -> Self:
+        """Store the result as TFRecord files too."""
+        if format != "tfrecord":
+            raise ConfigError(
+                f"A pipeline's `export` is tfrecord, and not {format!r}. "
+                "For Parquet files, call `shardline.export(pipeline, folder)`."
+            )
+        return self._with("export", {"format": format, **settings})
+
+    def schedule(self, **settings: Any) -> Self:
+        """When the pipeline runs, once it is saved and deployed."""
+        return self._with("schedule", settings)
+
+    # Results
+
+    def plan(self, overrides: Overrides = None, force: Iterable[str] = ()) -> Report:
+        """What `run` would do and why."""
+        return functions.plan(self, overrides, force)
+
+    def run(
+        self, overrides: Overrides = None, force: Iterable[str] = (), **options: bool
+    ) -> Report:
+        """Bring every stage up to date, and the model too unless `train=False`."""
+        return functions.materialize(self, overrides, force, **{"train": True, **options})
+
+    def dataset(self, split: str | None = None, stage: str | None = None) -> "Dataset":
+        """Bring the stages up to date, and open a split: by default `train`, or the only one."""
+        pipeline = Pipeline(self)
+        split = split or (next(iter(pipeline.ends)) if len(pipeline.ends) == 1 else "train")
+        find_rows(pipeline, stage, split)
+        for warning in self.run(train=False).warnings:
+            logging.getLogger(__name__).warning("%s", warning)
+        return functions.open_dataset(self, split, stage)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """What a YAML file would hold, with functions in place of their names."""
+        head = {key: own for key, own in self._sections.items() if isinstance(own, str)}
+        return copy_of(head | links.sections_of(self._links) | dict(self._sections), IN_PYTHON)
+
+    @property
+    def class_names(self) -> dict[str, list[str]]:
+        """The names of each `ClassLabel` column that was read from a `datasets.Dataset`."""
+        return {c: [*names] for link in self._links[::-1] for c, names in link.class_names.items()}
+
+    def checked(self) -> Config:
+        """The config, with no code looked at: what a function calls may be defined later."""
+        return config_of(with_targets(self.config, lambda code: "code:unseen"), IN_PYTHON)
+
+    def __repr__(self) -> str:
+        yaml, text = YAML(), io.StringIO()
+        yaml.dump(with_targets(self.config, links.code_name), text)
+        return text.getvalue().rstrip()
+
+    @property
+    def _taken(self) -> set[str]:
+        return {EXPORT, TRAIN, *links.names_of(self._links).values()}
+
+    def _side(self, other: "Chain | str") -> "Chain | Link":
+        named = {name: link for link, name in links.names_of(self._links).items()}
+        if isinstance(other, Chain):
+            return other
+        if isinstance(other, str) and other in named:
+            return named[other]
+        given = repr(other) if isinstance(other, str) else f"a {type(other).__name__}"
+        raise ConfigError(
+            f"The other side is {given}. Give what `shardline.read` returns, or the name of an "
+            f"earlier stage: {', '.join(named)}."
+        )
+
+    def _with(self, section: str, settings: Mapping[str, Any]) -> Self:
+        own = copy_of({**self._sections.get(section, {}), **settings}, section)
+        return replace(self, _sections={**self._sections, section: own})
+
+    def _calling(self, kind: str, code: Code, settings: Mapping[str, Any]) -> Self:
+        if not (callable(code) or isinstance(code, str)):
+            raise ConfigError(f"`{kind}` takes a function or a class. Got {type(code).__name__}.")
+        return self._then(kind, code, settings, links.name_for(code, kind))
+
+    def _nesting(self, kind: str, settings: Mapping[str, Any]) -> Self:
+        """A stage whose own settings lie under its kind's key."""
+        given = {key: own for key, own in settings.items() if own is not None}
+        outer = {key: given.pop(key) for key in _OF_ANY_STAGE if key in given}
+        return self._then(kind, given, outer)
+
+    def _then(self, kind: str, value: Any, settings: Mapping[str, Any], default: str = "") -> Self:
+        sides: list[Chain] = []
+
+        def linked(node: Any) -> Any:
+            if isinstance(node, Chain):
+                sides.append(node)
+                return node._links[-1]
+            if isinstance(node, dict):
+                return {key: linked(item) for key, item in node.items()}
+            return [linked(item) for item in node] if isinstance(node, list) else node
+
+        keys = linked(copy_of({kind: value, **settings}, kind))
+        if "from" in keys:
+            raise ConfigError(
+                "A chain's stage reads the one before it. To branch, call it on that."
+            )
+        name = keys.pop("name", None)
+        link = Link(str(name or default or kind), keys, self._links[-1], is_fixed=bool(name))
+        whole = (*dict.fromkeys(each for side in (self, *sides) for each in side._links), link)
+        for side in (self, *sides):
+            if side.root != self.root:
+                raise ConfigError(
+                    f"One side was read in {self.root} and the other in {side.root}, where "
+                    "their paths start. Call `read` for both in one folder."
+                )
+            links.check_labels_stay(side._links, whole)
+        return replace(self, _links=whole)
