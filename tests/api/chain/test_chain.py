@@ -68,16 +68,7 @@ def test_stages_are_named_after_their_code_or_else_their_kind(read):
     chain = read("a.csv").map(double).map(partial(double, by=3)).map(lambda batch: batch)
     chain = chain.map(Tokenize).fit(Total).fit(Total).where("n > 1").where("n > 2", name="big")
 
-    assert names(chain) == [
-        "double",
-        "double_2",
-        "map",
-        "tokenize",
-        "total",
-        "total_2",
-        "where",
-        "big",
-    ]
+    assert " ".join(names(chain)) == "double double_2 map tokenize total total_2 where big"
 
 
 @pytest.mark.parametrize(
