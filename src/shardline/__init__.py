@@ -10,7 +10,7 @@ from shardline.errors import ConfigError, DataError, ShardlineError, StageError,
 
 if TYPE_CHECKING:
     from shardline.api.chain import Chain, read
-    from shardline.api.functions import materialize, open_dataset, plan
+    from shardline.api.functions import fitted, materialize, open_dataset, plan
     from shardline.dataset import Dataset
     from shardline.feed import Feed
     from shardline.formats.tfrecord import read_tfrecord, write_tfrecord
@@ -19,6 +19,7 @@ _HOMES = {
     "Chain": "api.chain",
     "Dataset": "dataset",
     "Feed": "feed",
+    "fitted": "api.functions",
     "materialize": "api.functions",
     "open_dataset": "api.functions",
     "plan": "api.functions",
@@ -36,6 +37,7 @@ __all__ = [
     "ShardlineError",
     "StageError",
     "StaleError",
+    "fitted",
     "materialize",
     "open_dataset",
     "plan",

@@ -1,7 +1,7 @@
 """Pipelines from Python, with no Prefect."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from shardline.api.progress import notebook_progress
 from shardline.config import EXPORT
@@ -13,10 +13,15 @@ from shardline.engine.report import Report
 from shardline.engine.resolver import Resolver
 from shardline.engine.run import build, plan_steps
 from shardline.engine.versions import VersionName, find_version
-from shardline.errors import StaleError
+from shardline.errors import ConfigError, StaleError
+from shardline.stages.base.stage import Step
+from shardline.store import VALUE, Manifest
+from shardline.tables import read_value
 
 if TYPE_CHECKING:
     from shardline.dataset import Dataset
+
+T = TypeVar("T")
 
 
 def plan(
@@ -70,17 +75,52 @@ def open_dataset(
     exports = [step for step in pipeline.steps if step.name == EXPORT and goal in step.inputs]
 
     resolver = Resolver(pipeline, renew=False)
-    if (outcome := first_stale_or(goal, resolver)).status == "stale":
-        raise StaleError(
-            f"Stage {outcome.step} is not up to date: {'; '.join(outcome.reasons)}. "
-            f"{how_to_build('preprocess', config, overrides)}."
-        )
+    own = _up_to_date(goal, resolver, config, overrides)
     # The export holds the same rows, and their TFRecord files too.
-    manifest = next(filter(None, (resolver.resolve(step).manifest for step in exports)), None)
-    manifest = manifest or outcome.manifest
-    assert manifest is not None
+    manifest = next(filter(None, (resolver.resolve(step).manifest for step in exports)), own)
     store, unstored = pipeline.store, []
     if not store.manifest(manifest.id):  # all in place, but never under these names
         resolved = filter(None, (outcome.manifest for outcome in resolver.outcomes.values()))
         unstored = [each for each in resolved if not store.manifest(each.id)]
     return Dataset(store, manifest, unstored)
+
+
+def fitted(
+    config: ConfigLike,
+    stage: str,
+    overrides: Overrides = None,
+    *,
+    version: VersionName | None = None,
+) -> Any:
+    """The value of a fit stage, as later stages get it. StaleError unless it is up to date.
+
+    fitted("configs/quickstart.yaml", "labels")
+    """
+    pipeline = Pipeline(config, overrides)
+    if version is None:
+        goal = _fit_named(stage, {s.name: s for s in pipeline.steps if s.stage.key == "fit"})
+        manifest = _up_to_date(goal, Resolver(pipeline, renew=False), config, overrides)
+    else:
+        manifests = find_version(pipeline, version).manifests.values()
+        manifest = _fit_named(stage, {m.stage: m for m in manifests if VALUE in m.files})
+    return read_value(pipeline.store, manifest.files[VALUE])
+
+
+def _fit_named(stage: str, fits: Mapping[str, T]) -> T:
+    if stage not in fits:
+        raise ConfigError(
+            f"There is no fit stage {stage!r}. The fits are: {', '.join(fits) or 'none'}."
+        )
+    return fits[stage]
+
+
+def _up_to_date(
+    goal: Step, resolver: Resolver, config: ConfigLike, overrides: Overrides
+) -> Manifest:
+    if (outcome := first_stale_or(goal, resolver)).status == "stale":
+        raise StaleError(
+            f"Stage {outcome.step} is not up to date: {'; '.join(outcome.reasons)}. "
+            f"{how_to_build('preprocess', config, overrides)}."
+        )
+    assert outcome.manifest is not None
+    return outcome.manifest
