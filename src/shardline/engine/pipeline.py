@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, Literal
 
 from shardline.config import TRAIN
@@ -12,6 +11,7 @@ from shardline.engine.given import IN_PYTHON, ConfigLike, document_and_root, pat
 from shardline.engine.graph import needed_for
 from shardline.errors import ConfigError
 from shardline.stages.base.stage import Splits, Step
+from shardline.usercode.capture import target_of
 from shardline.usercode.project import Project
 
 ConfigPath = str | os.PathLike[str]
@@ -27,10 +27,6 @@ def forcing(force: Iterable[str], retry_set_aside: bool) -> tuple[str, ...]:
     return (*([force] if isinstance(force, str) else force), *[SET_ASIDE] * retry_set_aside)
 
 
-def _target_of(code: Any, root: Path) -> str:
-    return f"{code.__module__}:{code.__qualname__}"
-
-
 class Pipeline(Project):
     """`path` is the config's file, if it has one. `document` is what a file of it would hold."""
 
@@ -40,7 +36,7 @@ class Pipeline(Project):
         self.path = path_of(config)
         document, root = document_and_root(config)
         apply_overrides(document, overrides or {})
-        self.document = with_targets(document, lambda code: _target_of(code, root))
+        self.document = with_targets(document, lambda code: target_of(code, root))
         self.config = config_of(self.document, str(self.path or IN_PYTHON))
         super().__init__(self.config.name, root, self.config.store)
         self.steps = self.config.graph.steps

@@ -8,6 +8,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from shardline.errors import ConfigError
+from shardline.lineage import captured
 from shardline.lineage.libraries import installed_location, is_importable, is_installed
 from shardline.lineage.syntax import ModuleSyntax
 
@@ -86,6 +87,8 @@ class ProjectModules:
         local = _read(name, self.root, self.root / name)
         if local and local.path.is_file():
             return local
+        if captured.is_captured(name):
+            return _read(name, folder := self.root / captured.FOLDER, folder / name)
         elsewhere = installed_location(name)
         if elsewhere and is_installed(elsewhere):
             return None  # a data folder named `datasets` does not hide the library

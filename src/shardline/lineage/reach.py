@@ -9,6 +9,7 @@ from types import FunctionType, ModuleType
 
 from shardline.digests import digest_bytes, digest_file, digest_of
 from shardline.errors import ConfigError
+from shardline.lineage.captured import steady
 from shardline.lineage.importer import Importer
 from shardline.lineage.modules import TRANSFORMS, Module, ProjectModules, top_package
 from shardline.lineage.names import Place, Resolver
@@ -55,6 +56,7 @@ class Reach:
         self._may_alter_any = False
         self._hashing = ""  # the name of the global whose value is being digested
         self._location = Location([], set())
+        self._home = module
         path = tuple(module.split("."))
         self._places = self._resolver.absolute(path + attributes)
         self._load(path)
@@ -71,7 +73,7 @@ class Reach:
 
     def code(self) -> dict[str, str]:
         """A digest for each label, such as `tasks/text.py: clean`."""
-        code = {"target": digest_of([str(place) for place in self._places])}
+        code = {"target": digest_of(self._spelt(self._places))}
         for label in {*self._statements, *self.values}:
             counted = sorted(self._statements[label].items(), key=lambda item: item[0].lines.start)
             code[label] = digest_of([digest for _, digest in counted], self.values.get(label))
@@ -113,9 +115,19 @@ class Reach:
         return module.syntax.variant(function.__code__) if module else 0
 
     def portable(self, text: str) -> str:
-        text = self._location.remove_from(text)
+        text = self._steady(self._location.remove_from(text))
         self.held_strings[self._hashing].add(text)
         return text
+
+    def _steady(self, name: str) -> str:
+        """Only the target's own module loses its name, so two captured ones stay apart."""
+        return steady(name) if name.partition(".")[0] == self._home else name
+
+    def _label(self, module: Module, name: str) -> str:
+        return f"{self._steady(module.label)}: {name}"
+
+    def _spelt(self, places: list[Place]) -> list[str]:
+        return [self._steady(str(place)) for place in places]
 
     def _settle(self) -> None:
         """Goes on until code, effects and values lead to nothing new."""
@@ -129,7 +141,7 @@ class Reach:
             if self._may_alter_any:
                 self._computed |= self._globals
             by_value = self._computed | self._temporaries
-            unhashed = [(m, n) for m, n in by_value if _label(m, n) not in self.values]
+            unhashed = [(m, n) for m, n in by_value if self._label(m, n) not in self.values]
             if not unhashed:
                 return
             self._hash(unhashed)
@@ -159,11 +171,12 @@ class Reach:
                 path = file_read(value, self._modules.root)
                 if path and self._hands_to_a_library(module, name):
                     value = digest_file(path)
-                self.values[_label(module, name)] = digest_value(value, self)
+                self.values[self._label(module, name)] = digest_value(value, self)
             except UnhashableError as error:
                 if (module, name) in self._globals:
+                    label = self._label(module, name)
                     raise ConfigError(
-                        f"{_label(module, name)} cannot be fingerprinted: it {error}. {WAY_OUT}"
+                        f"{label} cannot be fingerprinted: it {error}. {WAY_OUT}"
                     ) from None
                 del self._temporaries[module, name]
 
@@ -209,14 +222,14 @@ class Reach:
         names = sorted({*syntax.definitions, *syntax.aliases} - {"*"})
         places = {name: self._resolver.in_module(module, (name,)) for name in names}
         places["*"] = [p for s in syntax.aliases.get("*", []) for p in self._resolver.absolute(s)]
-        meanings = {name: [str(place) for place in found] for name, found in places.items()}
-        self.values[_label(module, "the set of names")] = digest_of(meanings)
+        meanings = {name: self._spelt(found) for name, found in places.items()}
+        self.values[self._label(module, "the set of names")] = digest_of(meanings)
         for found in places.values():
             for place in found:
                 self._reach(place)
 
     def _count(self, module: Module, name: str, statement: Statement) -> None:
-        counted = self._statements[label := _label(module, name)]
+        counted = self._statements[label := self._label(module, name)]
         if statement not in counted:
             counted[statement] = ""
             self._pending.append((module, label, statement))
@@ -233,7 +246,7 @@ class Reach:
                 places = self._resolver.absolute(reference.path)
             else:
                 places = self._resolver.in_module(module, reference.path)
-            meanings.append([str(place) for place in places])
+            meanings.append(self._spelt(places))
             for place in places:
                 if place.module is module and place.path and statement.is_done_with(place.path[0]):
                     self._temporaries[module, place.path[0]] = None
@@ -289,7 +302,3 @@ class Reach:
 
 def _is_harmless(place: Place) -> bool:
     return str(place).startswith(_HARMLESS) and str(place) not in _ALTERING_BUILTINS
-
-
-def _label(module: Module, name: str) -> str:
-    return f"{module.label}: {name}"

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from shardline.cluster.origin import Origin
 from shardline.config import Call
 from shardline.lineage import Fingerprint, ProjectCode, Unfollowed
+from shardline.lineage.captured import steady
 from shardline.lineage.variables import variable_digests
 from shardline.sources import DeclaredFile, resolve_declared
 from shardline.store import Store
@@ -83,7 +84,7 @@ class Project:
         settings = {f"args.{name}": value for name, value in call.args.items()}
         fingerprint = (
             (code or Fingerprint())
-            .with_settings({"code": call.target, "version": call.version, **settings})
+            .with_settings({"code": steady(call.target), "version": call.version, **settings})
             .with_variables(env)
             .with_files({name: file.digest for name, file in files.items()})
         )

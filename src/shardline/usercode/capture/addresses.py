@@ -1,0 +1,76 @@
+"""Which live objects a worker can get by importing them."""
+
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from shardline.lineage.libraries import is_importable
+from shardline.lineage.modules import ProjectModules, top_package
+
+Address = tuple[str, str]  # a module, and a dotted name in it
+
+_MAX_WRAPPERS = 100
+
+
+class Addresses:
+    def __init__(self, root: Path) -> None:
+        self._modules = ProjectModules(root.resolve())
+        self._libraries: dict[str, bool] = {}
+
+    def of(self, value: Any) -> Address | None:
+        """Where a function or class can be imported from, if that gives this very one."""
+        name = getattr(value, "__qualname__", None) if callable(value) else None
+        if not isinstance(name, str) or "<" in name:
+            return None
+        module = str(getattr(value, "__module__", None))
+        if inspect.isclass(value) and self._modules.find(module):
+            return module, name  # `sys.modules` may hold a later import of it
+        for namespace in _homes(value, module):
+            if self.holds(namespace):
+                for path in (name, name.rpartition(".")[2]):
+                    if _gives(namespace, path, value):
+                        return namespace["__name__"], path
+        return None
+
+    def holds(self, namespace: Mapping[str, Any]) -> bool:
+        """Whether these are the globals of a module that can be imported."""
+        name = str(namespace.get("__name__"))
+        if module := self._modules.find(name):
+            file = namespace.get("__file__")
+            return file is None or Path(file).resolve() == module.path.resolve()
+        return self.is_library(name)
+
+    def is_library(self, module: str) -> bool:
+        top = top_package(module)
+        if top not in self._libraries:
+            is_own = top == "__main__" or self._modules.find(top)
+            self._libraries[top] = not is_own and top.isidentifier() and is_importable(top)
+        return self._libraries[top]
+
+
+def layers(value: Any) -> list[Any]:
+    """A decorated function, then each one that it wraps."""
+    found = [value]
+    while len(found) < _MAX_WRAPPERS and "__wrapped__" in getattr(found[-1], "__dict__", ()):
+        if inspect.isclass(found[-1]):
+            break
+        found.append(found[-1].__wrapped__)
+    return found
+
+
+def _homes(value: Any, module: str) -> Iterator[Mapping[str, Any]]:
+    """The globals that may hold it. `random.choice` is a method of its module's own generator."""
+    if own := getattr(layers(value)[-1], "__globals__", None):
+        yield own
+    for name in (module, type(getattr(value, "__self__", None)).__module__):
+        if name in sys.modules:
+            yield vars(sys.modules[name])
+
+
+def _gives(namespace: Mapping[str, Any], path: str, value: Any) -> bool:
+    first, *rest = path.split(".")
+    found = reduce(lambda owner, name: getattr(owner, name, None), rest, namespace.get(first))
+    return found is value or (inspect.isroutine(found) and found == value)

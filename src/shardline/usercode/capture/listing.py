@@ -1,0 +1,55 @@
+"""The text of a captured module, and the files beside it."""
+
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from shardline.errors import ConfigError
+from shardline.lineage.captured import value_files, value_suffix
+
+HEADER = '"""Code captured by Shardline from a script or a notebook.'
+
+
+@dataclass
+class Listing:
+    """Each part is by the global that it binds. `statements` are in the order that they run in."""
+
+    imports: dict[str, str] = field(default_factory=dict)
+    constants: dict[str, str] = field(default_factory=dict)
+    statements: dict[str, str] = field(default_factory=dict)
+    pickles: dict[str, bytes] = field(default_factory=dict)
+
+    def source(self) -> str:
+        imports = sorted(self.imports.values(), key=lambda line: (line.startswith("from"), line))
+        top = [f'{HEADER}"""', "\n".join(imports), "\n".join(self.constants.values())]
+        return "\n\n\n".join(["\n\n".join(filter(None, top)), *self.statements.values()]) + "\n"
+
+    def joined(self, other: Self) -> Self | None:
+        """One module with the globals of both. None if they give a name different meanings."""
+        mine, theirs = self._meanings(), other._meanings()
+        if any(mine[name] != theirs[name] for name in mine.keys() & theirs.keys()):
+            return None
+        return type(self)(**{part: own | vars(other)[part] for part, own in vars(self).items()})
+
+    def write(self, module: Path) -> None:
+        """The module comes last, so whoever finds it finds its values too."""
+        files = {module.with_suffix(value_suffix(n)): data for n, data in self.pickles.items()}
+        try:
+            module.parent.mkdir(parents=True, exist_ok=True)
+            for path, content in {**files, module: self.source().encode()}.items():
+                if not path.is_file() or path.read_bytes() != content:
+                    draft = path.with_name(f".{uuid.uuid4().hex}")
+                    draft.write_bytes(content)
+                    draft.replace(path)
+            for path in set(value_files(module)) - set(files):
+                path.unlink()
+        except OSError as error:
+            raise ConfigError(
+                f"Cannot write captured code to {module.parent}: {error.strerror}. "
+                "Work in a folder that you can write to."
+            ) from None
+
+    def _meanings(self) -> dict[str, tuple[str, bytes | None]]:
+        texts = self.imports | self.constants | self.statements
+        return {name: (text, self.pickles.get(name)) for name, text in texts.items()}

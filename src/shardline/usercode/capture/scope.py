@@ -1,0 +1,67 @@
+"""The globals of a module that is being written: what each name means, and its imports."""
+
+import builtins
+import itertools
+import re
+from types import ModuleType
+from typing import Any
+
+from shardline.digests import digest_of
+from shardline.lineage.references import Dotted
+from shardline.usercode.capture.addresses import Address
+from shardline.usercode.capture.listing import Listing
+
+
+class Scope:
+    def __init__(self) -> None:
+        self.listing = Listing()
+        self._meanings: dict[str, Any] = {}
+
+    def claim(self, name: str, value: Any) -> bool:
+        """Whether the name means this value. A free name does from now on."""
+        if name.startswith("__"):
+            return False
+        meaning = self._meanings.setdefault(name, value)
+        if isinstance(meaning, ModuleType) and isinstance(value, ModuleType):
+            return meaning.__name__ == value.__name__
+        return meaning is value
+
+    def invent(self, hint: str, value: Any, *content: Any) -> str:
+        """A name for what has none. It depends on the content, and not on the rest of the cells."""
+        stem = re.sub(r"\W+", "_", hint).strip("_")
+        stem = f"{stem if stem.isidentifier() else 'value'}_{digest_of(*content)[:8]}"
+        names = itertools.chain([stem], (f"{stem}_{count}" for count in itertools.count(2)))
+        return next(name for name in names if self.claim(name, value))
+
+    def module(self, name: str) -> str:
+        """An expression for a module."""
+        alias = name.replace(".", "_")
+        while not self.claim(alias, ModuleType(name)):
+            alias += "_"
+        self.import_as(alias, name)
+        return alias
+
+    def imported(self, address: Address, value: Any) -> str:
+        """An expression for what is at an address."""
+        module, path = address
+        if module == "builtins" and vars(builtins).get(path) is value and self.claim(path, value):
+            return path
+        return f"{self.module(module)}.{path}"
+
+    def import_as(self, name: str, module: str, member: str | None = None) -> None:
+        """Binds a name that has been claimed."""
+        line = f"from {module} import {member}" if member else f"import {module}"
+        self.listing.imports[name] = line if name == (member or module) else f"{line} as {name}"
+
+    def import_below(self, name: str, module: ModuleType, path: Dotted) -> None:
+        """Imports the submodules on the way to `name.path`, as `import PIL.Image` had."""
+        below = module
+        for part in path:
+            inner = vars(below).get(part)
+            if not isinstance(inner, ModuleType) or inner.__name__ != f"{below.__name__}.{part}":
+                break
+            below = inner
+        if below is not module and name == module.__name__:
+            self.listing.imports[below.__name__] = f"import {below.__name__}"
+        elif below is not module:
+            self.module(below.__name__)

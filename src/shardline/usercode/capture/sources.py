@@ -1,0 +1,197 @@
+"""The syntax that a live function or class was made from.
+
+A file may have been edited since, and a notebook holds every version of a cell. So a function's
+source is taken only if it compiles to the instructions that the function has.
+"""
+
+import __future__
+
+import ast
+import dis
+import inspect
+import linecache
+import sys
+from collections.abc import Collection, Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partialmethod
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+from shardline.lineage.references import Function, bound_names
+from shardline.usercode.capture.addresses import layers
+
+# These depend on the code around a function, such as whether its cell imports a name that it calls.
+_INCIDENTAL = {"PUSH_NULL", "NOP", "EXTENDED_ARG"}
+_ALIKE = {"LOAD_METHOD": "LOAD_ATTR"}
+
+
+class UncapturableError(Exception):
+    """Says what is wrong with a value, and what to do, after its name."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """`node` is a copy to alter. `text` is how it was written, if that was at the margin."""
+
+    node: Any
+    text: str | None
+
+    @classmethod
+    def at(cls, node: Any, file: str) -> "Source":
+        lines = file.split("\n")[first_line(node) - 1 : node.end_lineno]
+        is_whole = not node.col_offset and not isinstance(node, ast.Lambda)
+        return cls(deepcopy(node), "\n".join(lines) if is_whole else None)
+
+    def written(self) -> str:
+        """The node as it is now, with its comments if it has not been altered."""
+        text = ast.unparse(self.node)
+        return self.text if self.text and ast.unparse(ast.parse(self.text)) == text else text
+
+
+def function_source(function: FunctionType) -> Source:
+    code = function.__code__
+    if not (file := _text(code.co_filename, function.__globals__)):
+        raise UncapturableError(
+            "has no source. Define it in a file or a notebook cell, and not by exec or at a prompt"
+        )
+    for node, owner in _definitions(file):
+        if is_source_of(node, code, owner):
+            return Source.at(node, file)
+    raise UncapturableError(
+        f"is not what {code.co_filename} holds now, or has no source there. If you edited that "
+        "file, run it again"
+    )
+
+
+def class_source(cls: type) -> Source | None:
+    """The statement that holds its methods. For a class with none, the latest one that fits."""
+    prefix = f"{cls.__qualname__}."
+    methods = [
+        function
+        for member in vars(cls).values()
+        for function in functions_in(member)
+        if function.__code__.co_qualname.startswith(prefix)
+    ]
+    if methods:
+        files = [_text(methods[0].__code__.co_filename, methods[0].__globals__)]
+    else:
+        files = [text for text in _texts_of(cls.__module__) if cls.__name__ in text]
+    for file in files:
+        for node, _ in reversed(_definitions(file)):
+            is_namesake = isinstance(node, ast.ClassDef) and node.name == cls.__name__
+            if is_namesake and _fits(node, cls, methods):
+                return Source.at(node, file)
+    return None
+
+
+def functions_in(member: Any) -> list[FunctionType]:
+    """The plain functions behind an attribute of a class."""
+    match member:
+        case property():
+            parts = [member.fget, member.fset, member.fdel]
+        case staticmethod() | classmethod():
+            parts = [member.__func__]
+        case cached_property() | partialmethod():
+            parts = [member.func]
+        case _:
+            parts = [member]
+    found = [layer for part in parts for layer in layers(part) if isinstance(layer, FunctionType)]
+    held = (value for function in found for value in closure_of(function).values())
+    return [*found, *(value for value in held if isinstance(value, FunctionType))]
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell.cell_contents for name, cell in cells if cell != CellType()}
+
+
+def enclosed(node: Any, variables: Collection[str]) -> ast.stmt:
+    """A function around a definition, in which these names alone are not globals."""
+    outer: Any = ast.parse(f"def outer({', '.join(variables)}): pass").body[0]
+    if isinstance(node, ast.Lambda):
+        outer.body = [ast.Expr(node)]
+    else:
+        outer.body = [node] if node.name in variables else [ast.Global([node.name]), node]
+    return ast.fix_missing_locations(outer)
+
+
+def first_line(node: Any) -> int:
+    return min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+
+
+def is_source_of(node: Any, code: CodeType, owner: str | None) -> bool:
+    """`owner` is the class around the node, whose name is a part of private names."""
+    if not isinstance(node, Function | ast.Lambda) or first_line(node) != code.co_firstlineno:
+        return False
+    if getattr(node, "name", "<lambda>") != code.co_name:
+        return False
+    if "@pytest_ar" in code.co_names:
+        return True  # pytest rewrote its assertions
+    tree: Any = ast.parse(f"class {owner or '_'}: pass")
+    tree.body[0].body = [enclosed(node, code.co_freevars)]
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    try:
+        again = compile(tree, "", "exec", flags, dont_inherit=True)
+    except SyntaxError:
+        return False
+    for _ in ("class", "outer", "function"):
+        again = [each for each in again.co_consts if isinstance(each, CodeType)][-1]
+    return _instructions(again) == _instructions(code)
+
+
+def _instructions(code: CodeType) -> list[Any]:
+    found: list[Any] = [code.co_varnames, code.co_argcount]
+    for step in dis.get_instructions(code):
+        if isinstance(step.argval, CodeType):
+            found.append(_instructions(step.argval))
+        elif step.opname not in _INCIDENTAL:
+            found.append((_ALIKE.get(step.opname, step.opname), _argument(step, code)))
+    return found
+
+
+def _argument(step: dis.Instruction, code: CodeType) -> Any:
+    value = code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval
+    if step.opcode in dis.hasjrel or (isinstance(value, str) and ".<locals>." in value):
+        return None
+    return value if isinstance(value, frozenset) else repr(value)
+
+
+def _fits(node: ast.ClassDef, cls: type, methods: list[FunctionType]) -> bool:
+    if methods:
+        inside = [part for part in ast.walk(node) if isinstance(part, Function | ast.Lambda)]
+        codes = [method.__code__ for method in methods]
+        return all(any(is_source_of(part, code, node.name) for part in inside) for code in codes)
+    hinted = [ast.unparse(part.target) for part in node.body if isinstance(part, ast.AnnAssign)]
+    bound = {name for part in node.body for name in bound_names(part)}
+    return hinted == list(inspect.get_annotations(cls)) and bound <= {*vars(cls), *hinted}
+
+
+def _text(filename: str, namespace: dict[str, Any] | None = None) -> str:
+    if filename == "<string>" and "-c" in sys.orig_argv[:-1]:
+        return sys.orig_argv[sys.orig_argv.index("-c") + 1]
+    linecache.checkcache(filename)
+    return "".join(linecache.getlines(filename, namespace))
+
+
+def _texts_of(module: str) -> Iterator[str]:
+    """A module's file, or the cells that a notebook has run, the latest first."""
+    namespace = vars(sys.modules[module]) if module in sys.modules else {}
+    yield from reversed(namespace.get("_ih", ()))  # IPython's history
+    yield _text(namespace.get("__file__") or "<string>")
+
+
+@lru_cache(maxsize=64)
+def _definitions(file: str) -> list[tuple[ast.AST, str | None]]:
+    """Each function and class in the order of the text, with the name of the class around it."""
+
+    def below(node: ast.AST, owner: str | None) -> Iterator[tuple[ast.AST, str | None]]:
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, Function | ast.Lambda | ast.ClassDef):
+                yield child, owner
+            yield from below(child, child.name if isinstance(child, ast.ClassDef) else owner)
+
+    try:
+        return list(below(ast.parse(file), None))
+    except SyntaxError:
+        return []
