@@ -10,6 +10,8 @@ from shardline.errors import ConfigError, DataError, ShardlineError, StageError,
 
 if TYPE_CHECKING:
     from shardline.api.chain import Chain, read
+    from shardline.api.diff import diff
+    from shardline.api.export import export
     from shardline.api.functions import fitted, materialize, open_dataset, plan
     from shardline.dataset import Dataset
     from shardline.feed import Feed
@@ -19,6 +21,8 @@ _HOMES = {
     "Chain": "api.chain",
     "Dataset": "dataset",
     "Feed": "feed",
+    "diff": "api.diff",
+    "export": "api.export",
     "fitted": "api.functions",
     "materialize": "api.functions",
     "open_dataset": "api.functions",
@@ -37,6 +41,8 @@ __all__ = [
     "ShardlineError",
     "StageError",
     "StaleError",
+    "diff",
+    "export",
     "fitted",
     "materialize",
     "open_dataset",

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from prefect.client.schemas.actions import ArtifactCreate
 
+from shardline.formats.markdown import literal, name, table
 from shardline.inspection.show import show
 from shardline.orchestration.artifacts import artifact_key, dataset_card
 from shardline.orchestration.curves import BOTTOM, LEFT, RIGHT, TOP, draw_curves
-from shardline.orchestration.markdown import literal, name, table
 
 SVG = "{http://www.w3.org/2000/svg}"
 MARKUP = ["|", "`", "``", "\\", "\n", "\r", "<b>", "[a](b)", "*", " ", "&amp;", "\ud800", "\u202e"]

@@ -6,7 +6,21 @@ from collections.abc import Callable
 
 from cyclopts import App, CycloptsError
 
-from shardline.cli import flows, gc, init, job, plan, preview, profile, show, submit, up, verify
+from shardline.cli import (
+    diff,
+    export,
+    flows,
+    gc,
+    init,
+    job,
+    plan,
+    preview,
+    profile,
+    show,
+    submit,
+    up,
+    verify,
+)
 from shardline.cli.terminal import errors
 from shardline.errors import ConfigError, ShardlineError
 
@@ -18,6 +32,7 @@ app = App(
 _COMMANDS: tuple[Callable[..., int | None], ...] = (
     *(init.init, plan.plan, preview.preview, flows.run, flows.preprocess, flows.train),
     *(show.show, profile.profile, verify.verify, gc.gc, up.up, up.deploy, submit.submit),
+    *(diff.diff, export.export),
 )
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)

@@ -73,7 +73,7 @@ def card_of(store: Store, manifest: Manifest) -> Card:
     card, known = brief_card_of(store, manifest), _ancestry(store, manifest)
     return replace(
         card,
-        lineage=list(map(_ancestor, known.values())),
+        lineage=list(map(ancestor_of, known.values())),
         funnel=funnel_of(manifest, known),
         histograms=histograms_of(store, manifest.shards, list(card.schema)),
     )
@@ -131,7 +131,7 @@ def _ancestry(store: Store, last: Manifest) -> dict[str, Manifest]:
     return found
 
 
-def _ancestor(manifest: Manifest) -> Ancestor:
+def ancestor_of(manifest: Manifest) -> Ancestor:
     made = Fingerprint.from_json(manifest.fingerprint)
     settings = {name: in_brief(value) for name, value in made.settings.items()}
     place = manifest.stage, manifest.split, manifest.id

@@ -12,10 +12,10 @@ from rich.filesize import decimal
 
 from shardline.digests import digest_of
 from shardline.engine import Outcome, Step
+from shardline.formats.markdown import literal, name, table
 from shardline.inspection.card import Card
 from shardline.inspection.funnel import HEAD, funnel_lines
 from shardline.orchestration.curves import draw_curves
-from shardline.orchestration.markdown import literal, name, table
 
 SCHEMA_COLUMNS = 200
 SAMPLE_COLUMNS = 20

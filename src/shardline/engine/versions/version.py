@@ -78,6 +78,14 @@ class Version:
         export = self.manifests.get((EXPORT, rows.split))
         return export if export and rows.id in export.parents else rows
 
+    def leading_to(self, goals: Iterable[Manifest]) -> Manifests:
+        """The manifests of `goals` and of all that they were made from."""
+        needed = {goal.id for goal in goals}
+        for manifest in reversed([*self.manifests.values()]):
+            if manifest.id in needed:
+                needed.update(manifest.parents)
+        return {place: own for place, own in self.manifests.items() if own.id in needed}
+
     def __str__(self) -> str:
         return f"version {self.id[:SHORT_ID]}"
 

@@ -1,0 +1,33 @@
+"""A version's rows as files that need no Shardline."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from shardline.engine.given import ConfigLike
+from shardline.engine.pipeline import Overrides, Pipeline
+from shardline.engine.versions import VersionName, find_version
+from shardline.errors import ConfigError
+from shardline.inspection.export import Export, export_parquet
+
+
+def export(
+    config: ConfigLike,
+    folder: str | os.PathLike[str],
+    *,
+    format: Literal["parquet"] = "parquet",
+    stage: str | None = None,
+    version: VersionName | None = None,
+    overrides: Overrides = None,
+) -> Export:
+    """Write `folder/SPLIT/*.parquet` and a card, in the place of any earlier export there.
+
+    The default is the last stage of the current version. StaleError unless that is built.
+    """
+    if format != "parquet":
+        raise ConfigError(f"There is no export to {format!r}. The one format is 'parquet'.")
+    if "://" in os.fspath(folder):
+        raise ConfigError("An export goes to a folder on this machine. Upload it from there.")
+    pipeline = Pipeline(config, overrides)
+    found = find_version(pipeline, version)
+    return export_parquet(pipeline.store, found, stage, Path(folder).expanduser())

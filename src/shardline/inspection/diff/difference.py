@@ -1,0 +1,133 @@
+"""All that differs between two versions, as plain data for any kind of display."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from shardline.config import TRAIN
+from shardline.engine.reasons import source_changes
+from shardline.engine.versions import Version
+from shardline.engine.versions.version import Manifests
+from shardline.errors import ConfigError
+from shardline.formats.samples import column_types
+from shardline.formats.schema import schema_from_text
+from shardline.inspection.diff.rows import Counts, Samples, compare_rows
+from shardline.inspection.diff.sides import sides_of
+from shardline.lineage import Fingerprint
+from shardline.store import VALUE, Manifest, Store
+from shardline.warning import collecting
+
+
+@dataclass(frozen=True)
+class Compared:
+    """One of the two versions. `shards_read` are those that the other has no twin of."""
+
+    version: str
+    stage: str
+    rows: int
+    shards: int
+    shards_read: int
+
+
+@dataclass(frozen=True)
+class SchemaChanges:
+    """Types by column. A `changed` column has its type before, then after."""
+
+    added: dict[str, str]
+    removed: dict[str, str]
+    changed: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`changes` are those of code, settings and files, by stage.
+
+    `other_splits` are those beside `split` whose shards differ too.
+    """
+
+    split: str
+    before: Compared
+    after: Compared
+    changes: dict[str, list[str]]
+    schema: SchemaChanges
+    rows: Counts
+    samples: Samples
+    other_splits: list[str]
+    warnings: list[str]
+
+
+def difference_of(
+    store: Store, a: Version, b: Version, stage: str | None, split: str | None, key: Sequence[str]
+) -> Difference:
+    """Rows are compared in any order, in the columns that both versions have."""
+    digests = [_digests(version, stage) for version in (a, b)]
+    split = split or next((own for own in ("train", *digests[1]) if own in digests[1]), "train")
+    old, new = a.rows(split, stage), b.rows(split, stage)
+    was, now = (schema_from_text(own.schema or "") for own in (old, new))
+    shared = [name for name in now.names if name in was.names]
+    if missing := [name for name in key if name not in shared]:
+        raise ConfigError(
+            f"The key {missing[0]!r} is not a column of both versions. "
+            f"These are: {', '.join(shared) or 'none'}."
+        )
+    with collecting() as warnings:
+        sides = sides_of(store, (old.shards, was), (new.shards, now))
+        rows, samples = compare_rows(*sides, list(dict.fromkeys(key)))
+    before, after = (
+        Compared(version.id, own.stage, own.rows, len(own.shards), len(side.shards))
+        for version, own, side in zip((a, b), (old, new), sides, strict=True)
+    )
+    made = (a.leading_to([old]), b.leading_to([new])) if stage else (a.manifests, b.manifests)
+    others = sorted({own for own, _ in digests[0].items() ^ digests[1].items()} - {split})
+    changes, schema = _changes(*made), _schema_changes(was, now)
+    return Difference(split, before, after, changes, schema, rows, samples, others, warnings)
+
+
+def _digests(version: Version, stage: str | None) -> dict[str, str]:
+    """By split, as `stage` or else the last leaves it."""
+    return {
+        split: own.digest
+        for (name, split), own in version.manifests.items()
+        if name == (stage or version.ends.get(split))
+    }
+
+
+def _schema_changes(old: pa.Schema, new: pa.Schema) -> SchemaChanges:
+    was, now = column_types(old), column_types(new)
+    return SchemaChanges(
+        added={name: kind for name, kind in now.items() if name not in was},
+        removed={name: kind for name, kind in was.items() if name not in now},
+        changed={name: [was[name], own] for name, own in now.items() if was.get(name, own) != own},
+    )
+
+
+def _changes(was: Manifests, now: Manifests) -> dict[str, list[str]]:
+    names = {own.id: own.stage for side in (was, now) for own in side.values()}
+    shared = {stage for stage, _ in was} & {stage for stage, _ in now}
+    changes: dict[str, list[str]] = {}
+    for stage, split in {**now, **was}:
+        before, after = was.get((stage, split)), now.get((stage, split))
+        if before and after:
+            found = list(_stage_changes(before, after))
+            first, then = ([names.get(id_, "") for id_ in own.parents] for own in (before, after))
+            if first != then and shared.issuperset(first + then):  # or else a stage came or went
+                found.append(f"input {', '.join(first)} → {', '.join(then)}")
+        elif stage == TRAIN:
+            found = (
+                []
+                if stage in shared
+                else [f"only the {'second' if after else 'first'} version has a model"]
+            )
+        else:
+            what = f"split {split}" if stage in shared else "stage"
+            found = [f"{what} {'added' if after else 'removed'}"]
+        changes[stage] = list(dict.fromkeys([*changes.get(stage, []), *found]))
+    return {stage: found for stage, found in changes.items() if found}
+
+
+def _stage_changes(old: Manifest, new: Manifest) -> Iterator[str]:
+    was, now = Fingerprint.from_json(old.fingerprint), Fingerprint.from_json(new.fingerprint)
+    yield from now.changes_since(was) if new.parents else source_changes(was, now)[0]
+    if old.files.get(VALUE) != new.files.get(VALUE):
+        yield "fitted value changed"
