@@ -20,7 +20,7 @@ def notebook_progress() -> Iterator[None]:
     if not (ipython and hasattr(ipython.get_ipython(), "kernel")):
         yield
         return
-    bars = _Bars(ipython.display.DisplayHandle())
+    bars = Bars(ipython.display.DisplayHandle())
     try:
         with watching(bars.advance):
             yield
@@ -28,7 +28,7 @@ def notebook_progress() -> Iterator[None]:
         bars.draw()
 
 
-class _Bars:
+class Bars:
     def __init__(self, handle: Any) -> None:
         self._handle = handle
         self._lock = threading.RLock()

@@ -11,7 +11,10 @@ from shardline.usercode.randomness import takes_rng
 
 
 def check_function(code: ProjectCode, call: Call, positional: int) -> None:
-    target = code.load(call.target)
+    check_callable(code.load(call.target), call, positional)
+
+
+def check_callable(target: Any, call: Call, positional: int) -> None:
     is_class = inspect.isclass(target)
     if not callable(target) or (is_class and "__call__" not in dir(target)):
         raise ConfigError(f"{call.target} must be a function, or a class with __call__.")
@@ -27,7 +30,10 @@ def asks_for_rng(code: ProjectCode, call: Call) -> bool:
 
 
 def check_fit(code: ProjectCode, call: Call) -> None:
-    target = code.load(call.target)
+    check_estimator(code.load(call.target), call)
+
+
+def check_estimator(target: Any, call: Call) -> None:
     if not (inspect.isclass(target) and hasattr(target, "partial") and hasattr(target, "merge")):
         raise ConfigError(f"{call.target} must be a class with partial(batch) and merge(parts).")
     if signature := _signature(target):

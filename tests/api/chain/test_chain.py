@@ -66,7 +66,13 @@ def test_nothing_changes_a_chain(read):
 
 def test_stages_are_named_after_their_code_or_else_their_kind(read):
     chain = read("a.csv").map(double).map(partial(double, by=3)).map(lambda batch: batch)
-    chain = chain.map(Tokenize).fit(Total).fit(Total).where("n > 1").where("n > 2", name="big")
+    chain = (
+        chain.map(Tokenize, files={"tokenizer": "t.json"})
+        .fit(Total)
+        .fit(Total)
+        .where("n > 1")
+        .where("n > 2", name="big")
+    )
 
     assert " ".join(names(chain)) == "double double_2 map tokenize total total_2 where big"
 
@@ -75,6 +81,8 @@ def test_stages_are_named_after_their_code_or_else_their_kind(read):
     ("mistake", "message"),
     [
         (lambda c: c.map(double, read=["n"]), "Did you mean reads"),
+        (lambda c: c.map(double, args={"times": 3}), "unexpected keyword argument 'times'"),
+        (lambda c: c.fit(double), "double must be a class with partial"),
         (lambda c: c.map(3), "takes a function"),
         (lambda c: c.map(double, uses=["total"]), "not an earlier fit"),
         (lambda c: c.where("n >"), "stages.where"),
@@ -134,3 +142,13 @@ def test_a_whole_source_section_can_be_given(read):
     section = {"splits": {"train": "a.csv", "test": ["b.csv", "c.csv"]}, "delimiter": ";"}
 
     assert read(section).config["source"] == read(**section).config["source"] == section
+
+
+def test_sections_add_their_stages_and_settings(read):
+    chain = read(pa.table({"n": [1]})).export(round_floats=True).schedule(interval="1d")
+    config = chain.train("models:build").train(epochs=2).checked()
+
+    assert [step.name for step in config.graph.steps] == ["source", "tfrecord", "train"]
+    assert (config.train.model, config.train.epochs) == ("models:build", 2)
+    assert config.export[0].round_floats
+    assert config.schedule.interval.days == 1

@@ -73,6 +73,7 @@ def test_an_empty_frame_keeps_its_columns(read):
         (pd.Index([7, 3], name="id"), {"id": [7, 3]}),
         (pd.RangeIndex(2, name="id"), {"id": [0, 1]}),
         (pd.Index([1, 2], name="n"), {}),
+        (pd.RangeIndex(1, 3, name="n"), {}),
         (pd.Index(["a", "b"]), {"index": ["a", "b"]}),
         (pd.date_range("2024", periods=2), {"index": [datetime(2024, 1, d) for d in (1, 2)]}),
         (
@@ -91,7 +92,7 @@ def test_categories_are_their_values_and_what_is_missing_is_null(read):
             "kind": pd.Categorical(["b", None], categories=["z", "b"]),
             "text": pd.Series(["a", np.nan], dtype=object),
             "id": pd.array([2**60 + 1, None], "Int64"),
-            "x": [0.5, np.nan],
+            "x": pd.arrays.SparseArray([0.5, np.nan]),
             0: [[1, 2], None],
         }
     )

@@ -20,6 +20,7 @@ from shardline.engine.lookup import find_rows
 from shardline.engine.pipeline import Overrides, Pipeline
 from shardline.engine.report import Report
 from shardline.errors import ConfigError
+from shardline.usercode.calls import check_callable, check_estimator
 
 if TYPE_CHECKING:
     from shardline.dataset import Dataset
@@ -102,7 +103,7 @@ class Chain:
         side = {key: self._side(own) if key == "from" else own for key, own in given.items()}
         return self._nesting("decontaminate", {"column": column, "against": side, **settings})
 
-    # Sections. A second call adds to the first.
+    # Sections. A second `feed`, `train` or `schedule` adds to the first.
 
     def feed(self, **settings: Any) -> Self:
         """How training gets its batches."""
@@ -119,7 +120,9 @@ class Chain:
                 f"A pipeline's `export` is tfrecord, and not {format!r}. "
                 "For Parquet files, call `shardline.export(pipeline, folder)`."
             )
-        return self._with("export", {"format": format, **settings})
+        return replace(
+            self, _sections={**self._sections, "export": [{"format": format, **settings}]}
+        )
 
     def schedule(self, **settings: Any) -> Self:
         """When the pipeline runs, once it is saved and deployed."""
@@ -189,7 +192,15 @@ class Chain:
     def _calling(self, kind: str, code: Code, settings: Mapping[str, Any]) -> Self:
         if not (callable(code) or isinstance(code, str)):
             raise ConfigError(f"`{kind}` takes a function or a class. Got {type(code).__name__}.")
-        return self._then(kind, code, settings, links.name_for(code, kind))
+        chain = self._then(kind, code, settings, links.name_for(code, kind))
+        if callable(code):
+            stage = chain.checked().stages[-1]
+            call = stage.calls("")[0].model_copy(update={kind: links.code_name(code)})
+            if kind == "fit":
+                check_estimator(code, call)
+            else:
+                check_callable(code, call, positional=1)
+        return chain
 
     def _nesting(self, kind: str, settings: Mapping[str, Any]) -> Self:
         """A stage whose own settings lie under its kind's key."""

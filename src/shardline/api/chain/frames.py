@@ -96,7 +96,7 @@ def _index_columns(frame: Any) -> Iterator[tuple[Any, Any]]:
             name = "index" if index.nlevels == 1 else f"level_{place}"
         if name not in frame.columns:
             yield name, level.to_series()
-        elif not level.equals(type(level)(frame[name])):
+        elif not level.to_series(index=index).equals(frame[name]):
             raise DataError(
                 f"the DataFrame's index and one of its columns are both named {name!r}. "
                 "Rename one, or drop the index with `reset_index(drop=True)`."
@@ -111,6 +111,8 @@ def _column_name(name: Any) -> str:
 
 def _column(name: str, series: Any) -> pa.Array | pa.ChunkedArray:
     """Whatever pandas counts as missing becomes null."""
+    if hasattr(series, "sparse"):
+        series = series.sparse.to_dense()
     values = getattr(series.dtype, "categories", series)
     if values.dtype != object:
         _refuse_ranges(name, values.dtype)
