@@ -14,7 +14,7 @@ chain = shardline.read(pa.table({"n": range(30)}), shard_rows=10, cluster="inlin
 
 @pytest.mark.slow
 def test_a_kernel_shows_one_finished_table_of_bars_and_none_for_cached_work(tmp_path):
-    cells = [SETUP, "data = chain.where('n % 2 = 0').dataset()", "report = chain.run()"]
+    cells = [SETUP, "data = chain.where('n > 4').dataset()", "report = chain.run()"]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
 
     NotebookClient(notebook, timeout=120, resources={"metadata": {"path": tmp_path}}).execute()

@@ -33,15 +33,16 @@ class Bars:
         self._handle = handle
         self._lock = threading.RLock()
         self._latest: dict[Step, Progress] = {}
+        self._longest: dict[Step, Progress] = {}
         self._notes: dict[Step, str] = {}
         self._drawn_at: float | None = None
 
     def advance(self, progress: Progress) -> None:
         with self._lock:
             is_news = progress.step not in self._latest or bool(progress.note)
-            self._latest[progress.step] = progress
             if progress.note:
                 self._notes[progress.step] = progress.note
+            self._latest[progress.step] = self._settled(progress)
             if is_news or time.monotonic() - (self._drawn_at or 0) > REDRAW_SECONDS:
                 self.draw()
 
@@ -51,6 +52,14 @@ class Bars:
                 send = self._handle.display if self._drawn_at is None else self._handle.update
                 send(self)
                 self._drawn_at = time.monotonic()
+
+    def _settled(self, progress: Progress) -> Progress:
+        """A step may make several passes. Once one has ended, the longest stands for the step."""
+        if progress.done < progress.total:
+            return progress
+        longest = max(self._longest.get(progress.step, progress), progress, key=lambda p: p.total)
+        self._longest[progress.step] = longest
+        return longest
 
     def _lines(self) -> Iterator[tuple[Progress, str]]:
         for step, progress in self._latest.items():
