@@ -12,7 +12,7 @@ import shardline
 from shardline.project import init_project
 from tests.forking import run_forked
 
-NEED_NO_SERVER = {"gc", "init", "plan", "preview", "show", "verify"}
+NEED_NO_SERVER = {"gc", "init", "log", "plan", "preview", "show", "tag", "trace", "verify"}
 
 
 def write_files(root, files):

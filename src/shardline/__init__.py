@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from shardline.api.diff import diff
     from shardline.api.export import export
     from shardline.api.functions import fitted, materialize, open_dataset, plan
+    from shardline.api.versions.log import log
+    from shardline.api.versions.models import training_data
+    from shardline.api.versions.tags import tag, tags, untag
     from shardline.dataset import Dataset
     from shardline.feed import Feed
     from shardline.formats.tfrecord import read_tfrecord, write_tfrecord
@@ -24,11 +27,16 @@ _HOMES = {
     "diff": "api.diff",
     "export": "api.export",
     "fitted": "api.functions",
+    "log": "api.versions.log",
     "materialize": "api.functions",
     "open_dataset": "api.functions",
     "plan": "api.functions",
     "read": "api.chain",
     "read_tfrecord": "formats.tfrecord",
+    "tag": "api.versions.tags",
+    "tags": "api.versions.tags",
+    "training_data": "api.versions.models",
+    "untag": "api.versions.tags",
     "write_tfrecord": "formats.tfrecord",
 }
 
@@ -44,11 +52,16 @@ __all__ = [
     "diff",
     "export",
     "fitted",
+    "log",
     "materialize",
     "open_dataset",
     "plan",
     "read",
     "read_tfrecord",
+    "tag",
+    "tags",
+    "training_data",
+    "untag",
     "write_tfrecord",
 ]
 

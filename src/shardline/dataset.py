@@ -1,10 +1,11 @@
 """One exact version of a stage's rows. Reading it needs only NumPy, pyarrow and blake3."""
 
 import json
+import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ from shardline.store.backends.cache import LIMIT_VARIABLE
 from shardline.tables import read_dropped, read_shard
 from shardline.tables.compaction import whole_blobs
 from shardline.tables.indexing import numbers_of
+from shardline.tables.origins import RowSource, source_of
 from shardline.tables.reading import RowNumbers, read_rows
 
 if TYPE_CHECKING:
@@ -185,6 +187,13 @@ class Dataset:
         `_matched_row` that row's number in its split.
         """
         return read_dropped(self.store, self.manifest)
+
+    def source_of(self, row: int) -> RowSource:
+        """The source file of `data[row]`, and its row there, as far as they can be known."""
+        [number] = numbers_of(operator.index(row), len(self)).tolist()
+        unstored = {manifest.id: manifest for manifest in self._unstored}
+        find = cache(lambda id_: unstored.get(id_) or self.store.required_manifest(id_))
+        return source_of(self.store, self.manifest, number, find)
 
     def feed(self, batch_size: int = 128, **options: Any) -> Feed:
         """Shuffled, padded, prefetched batches. `Feed` describes the options."""

@@ -8,6 +8,8 @@ from shardline.engine.given import ConfigLike
 from shardline.engine.pipeline import Overrides, Pipeline
 from shardline.engine.report import Report
 from shardline.store import in_use
+from shardline.store.layout import TAGS
+from shardline.store.upkeep.catalog import Place
 from shardline.store.upkeep.faults import Fault, Inspection, inspect
 
 
@@ -34,24 +36,34 @@ def verify(config: ConfigLike, overrides: Overrides = None) -> Verdict:
 
 
 def repair(config: ConfigLike, overrides: Overrides = None) -> Verdict:
-    """Remove the store's damaged files, and run the pipeline if it is short of any."""
+    """Remove the store's damaged files, and run the pipeline if it is short of any.
+
+    A damaged tag stays, as without it `gc` would remove the version that it named.
+    """
     pipeline = Pipeline(config, overrides)
     store, name = pipeline.store, pipeline.config.name
     store.check_exists()
     with in_use(store):
         before = inspect(store)
-        store.files.remove(fault.path for fault in before.faults if fault.problem == "damaged")
+        damaged = (fault.path for fault in before.faults if fault.problem == "damaged")
+        store.files.remove(path for path in damaged if not TAGS.match(path))
         hit = [use for fault in before.faults for use in fault.uses if use.pipeline == name]
         train = any(use.stage == TRAIN and use.is_latest for use in hit)
         rebuilt = materialize(config, overrides, train=train) if hit else None
         remaining = inspect(store, before.sound.keys()).faults if before.faults else []
     places = {(name, step.name, step.split) for step in pipeline.steps}
-    ok = not any(
-        use.is_latest and (use.pipeline, use.stage, use.split) in places
-        for fault in remaining
-        for use in fault.uses
-    )
+    ok = not any(_harms(fault, name, places) for fault in remaining)
     return replace(_verdict(pipeline, before), ok=ok, remaining=remaining, rebuilt=rebuilt)
+
+
+def _harms(fault: Fault, name: str, places: set[Place]) -> bool:
+    """Whether the pipeline's latest version needs the file, or one of its tags does."""
+    if tag := TAGS.match(fault.path):
+        return tag["pipeline"] == name
+    own = (use for use in fault.uses if use.pipeline == name)
+    return any(
+        use.tags or (use.is_latest and (name, use.stage, use.split) in places) for use in own
+    )
 
 
 def _verdict(pipeline: Pipeline, found: Inspection) -> Verdict:

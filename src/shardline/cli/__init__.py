@@ -13,11 +13,14 @@ from shardline.cli import (
     gc,
     init,
     job,
+    log,
     plan,
     preview,
     profile,
     show,
     submit,
+    tag,
+    trace,
     up,
     verify,
 )
@@ -31,6 +34,7 @@ app = App(
 )
 _COMMANDS: tuple[Callable[..., int | None], ...] = (
     *(init.init, plan.plan, preview.preview, flows.run, flows.preprocess, flows.train),
+    *(log.log, tag.tag, trace.trace),
     *(show.show, profile.profile, verify.verify, gc.gc, up.up, up.deploy, submit.submit),
     *(diff.diff, export.export),
 )

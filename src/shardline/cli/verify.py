@@ -9,6 +9,7 @@ from shardline.cli.summary import print_report
 from shardline.cli.terminal import results_only
 from shardline.cli.text import amount, counted, print_json, say
 from shardline.config import parse_overrides
+from shardline.store.layout import TAGS
 from shardline.store.upkeep.faults import Fault, Use
 
 Repair = Annotated[Flag, Parameter(help="Remove bad files and rebuild them.")]
@@ -44,7 +45,7 @@ def _print_repair(verdict: logic.Verdict) -> None:
         if not all(use.is_latest for use in uses):
             say(
                 "Only an older version's own code and data can rebuild its files. "
-                "`shardline gc --keep 1` drops older versions."
+                "`shardline gc --keep 1` drops older versions that have no tag."
             )
     say(f"The pipeline {verdict.pipeline} is {'whole' if verdict.ok else 'still damaged'}.")
 
@@ -52,11 +53,13 @@ def _print_repair(verdict: logic.Verdict) -> None:
 def _print_faults(faults: list[Fault]) -> None:
     for fault in faults:
         say(f"{fault.path} is {fault.problem}", "red")
-        for line in [*map(_describe, fault.uses)] or ["no version lists it"]:
+        unlisted = "move or delete this tag" if TAGS.match(fault.path) else "no version lists it"
+        for line in [*map(_describe, fault.uses)] or [unlisted]:
             say(f"  {line}")
 
 
 def _describe(use: Use) -> str:
     origin = f", from {use.origin}" if use.origin else ""
     age = "" if use.is_latest else ", in an older version"
-    return f"{use.role} of {use.pipeline}: {use.stage} ({use.split}){origin}{age}"
+    tags = f", tagged {', '.join(use.tags)}" if use.tags else ""
+    return f"{use.role} of {use.pipeline}: {use.stage} ({use.split}){origin}{age}{tags}"

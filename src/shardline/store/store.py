@@ -180,6 +180,14 @@ class Store:
         text = self._manifest_text(manifest_id)
         return Manifest.decode(text) if text else None
 
+    def required_manifest(self, manifest_id: str) -> Manifest:
+        if manifest := self.manifest(manifest_id):
+            return manifest
+        raise StoreError(
+            f"{self.files.uri(manifest_path(manifest_id))} is missing or damaged. "
+            "`shardline verify` says whose it is."
+        )
+
     def _manifest_text(self, manifest_id: str) -> bytes | None:
         [text] = self.files.read([manifest_path(manifest_id)])
         return text if text and digest_bytes(text) == manifest_id else None

@@ -10,8 +10,16 @@ from shardline.store import Manifest
 from shardline.store.history import Entry
 
 
-def reasons_for(new: Manifests, before: Entry | None, old: Manifests) -> list[str]:
-    """`old` has what is left of the manifests of `before`. Only causes are named, not effects."""
+def reasons_for(
+    new: Manifests,
+    before: Entry | None,
+    old: Manifests,
+    planned: Set[tuple[str, str]] = frozenset(),
+) -> list[str]:
+    """Only causes are named, and not their effects on later stages.
+
+    `old` has what is left of the manifests of `before`, and `planned` all that the config has.
+    """
     if before is None:
         return ["first version"]
     was = {(member.stage, member.split): member.manifest for member in before.members}
@@ -26,9 +34,12 @@ def reasons_for(new: Manifests, before: Entry | None, old: Manifests) -> list[st
         else:
             own = [f"split {split} added" if stage in stages_before else "added"]
         reasons += [f"{stage}: {reason}" for reason in own]
-    for stage, split in was:
-        if (stage, split) not in new and stage != TRAIN:
-            reasons.append(f"{stage}: {f'split {split} ' * (stage in stages_now)}removed")
+    for stage, split in (place for place in was if place not in new):
+        if stage != TRAIN:
+            state = "not built" if (stage, split) in planned else "removed"
+            reasons.append(f"{stage}: {f'split {split} ' * (stage in stages_now)}{state}")
+    if not reasons and was.keys() - new.keys():
+        return [f"{TRAIN}: {'a score' if TRAIN in stages_now else 'the model'} no longer holds"]
     return list(dict.fromkeys(reasons)) or ["the stages are connected in another way"]
 
 

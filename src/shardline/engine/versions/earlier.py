@@ -53,13 +53,13 @@ def _finishes(store: Store, pipeline: str) -> list[_Finish]:
         id_
         for child in known.values()
         for id_ in child.parents
-        if id_ in known and _lane(known[id_]) == _lane(child)
+        if id_ in known and (_lane(known[id_]) == _lane(child) or _is_fit(known[id_]))
     }
     finishes = []
     for path, ids in histories.items():
         times = {id_: written[manifest_path(id_)].modified for id_ in ids if id_ in known}
         for age, id_ in enumerate(ids):
-            if id_ in known and id_ not in continued and _lane(known[id_])[0] in ("", TRAIN):
+            if id_ in known and id_ not in continued:
                 finish = _Finish(times[id_], age, known[id_], _ancestry(known[id_], known))
                 finishes.append(finish)
                 if not age and times[id_] < max(times.values()):  # a run went back to it
@@ -69,24 +69,25 @@ def _finishes(store: Store, pipeline: str) -> list[_Finish]:
 
 def _versions(finishes: list[_Finish]) -> Iterator[Version]:
     """A run ends where the next finish takes the place of one of its own."""
+    start = 0
+    for stop in range(1, len(finishes) + 1):
+        run = finishes[start:stop]
+        if stop == len(finishes) or any(_replaces(finishes[stop], own) for own in run):
+            data = [finish for finish in run if finish.last.schema is not None]
+            yield _version(finishes[:stop], (data or run)[-1].time)
+            start = stop
+
+
+def _version(so_far: list[_Finish], time: float) -> Version:
+    """Each lane's latest finish that fits with the later ones."""
     standing: list[_Finish] = []
-    run: list[_Finish] = []
-    for finish in finishes:
-        if any(_replaces(finish, other) for other in run):
-            yield _version(standing, run)
-            run = []
-        standing = [*(other for other in standing if not _replaces(finish, other)), finish]
-        run.append(finish)
-    if run:
-        yield _version(standing, run)
-
-
-def _version(standing: list[_Finish], run: list[_Finish]) -> Version:
+    for finish in reversed(so_far):
+        if not any(_replaces(later, finish) for later in standing):
+            standing.insert(0, finish)
     manifests = {place: m for finish in standing for place, m in finish.with_ancestors.items()}
     rows = (m for m in manifests.values() if m.schema is not None and m.stage != EXPORT)
     ends = {manifest.split: manifest.stage for manifest in rows}
-    data = [finish for finish in run if finish.last.stage != TRAIN]
-    return Version(manifests, ends, datetime.fromtimestamp((data or run)[-1].time, UTC))
+    return Version(manifests, ends, datetime.fromtimestamp(time, UTC))
 
 
 def _replaces(new: _Finish, old: _Finish) -> bool:
@@ -98,6 +99,10 @@ def _replaces(new: _Finish, old: _Finish) -> bool:
 def _lane(manifest: Manifest) -> _Lane:
     """A split's rows are one lane through all stages. A fit and a model each have their own."""
     return manifest.stage if manifest.schema is None else "", manifest.split
+
+
+def _is_fit(manifest: Manifest) -> bool:
+    return manifest.schema is None and manifest.stage != TRAIN
 
 
 def _ancestry(last: Manifest, known: Mapping[str, Manifest]) -> Manifests:

@@ -39,7 +39,7 @@ def up_to_date(pipeline: Pipeline) -> dict[Step, Manifest]:
     resolver, built = Resolver(pipeline, renew=False), {}
     for step in pipeline.steps:
         outcome = resolver.resolve(step)
-        if outcome.manifest and outcome.status != "stale":
+        if outcome.manifest and outcome.status != "stale" and built.keys() >= set(step.parents):
             built[step] = outcome.manifest
         elif step.name != TRAIN:
             raise StaleError(

@@ -44,7 +44,8 @@ def record(pipeline: Pipeline, built: Mapping[Step, Manifest], *, is_whole: bool
     version = version_of(pipeline, built if is_whole else _completed(pipeline, built, old()))
     if last and last.id == version.id:
         return last
-    reasons = reasons_for(version.manifests, last, old())
+    planned = {(step.name, step.split) for step in pipeline.steps}
+    reasons = reasons_for(version.manifests, last, old(), planned)
     if paths and not last:
         reasons = ["unknown, as the entry before it is damaged"]
     if version.id in map(HISTORY.part, paths):

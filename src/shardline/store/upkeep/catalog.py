@@ -6,7 +6,8 @@ from typing import Self
 
 from shardline.store import replacements
 from shardline.store.documents import Manifest, Record
-from shardline.store.layout import CHECKPOINTS, MANIFESTS, RECORDS, VERSIONS
+from shardline.store.history import Entry, entries_at
+from shardline.store.layout import CHECKPOINTS, MANIFESTS, RECORDS, TAGS, VERSIONS
 from shardline.store.store import Store
 
 Place = tuple[str, str, str]
@@ -15,11 +16,12 @@ Place = tuple[str, str, str]
 
 @dataclass(frozen=True)
 class Catalog:
-    """Manifests by id, records by key and checkpoints by path. A damaged one is None.
+    """Manifests by id, records by key, and tags and checkpoints by path. A damaged one is None.
 
     `histories` has each stage's manifest ids, the latest first, also those that are gone.
     """
 
+    tags: Mapping[str, Entry | None]
     histories: Mapping[Place, list[str]]
     manifests: Mapping[str, Manifest | None]
     records: Mapping[str, Record | None]
@@ -28,6 +30,7 @@ class Catalog:
     @classmethod
     def of(cls, store: Store) -> Self:
         """Reads against the order of writing, so that a live run's work never seems to lack."""
+        tags = entries_at(store, list(store.ours(TAGS)))
         histories = {}
         for path in store.ours(VERSIONS):
             pipeline, stage, split = VERSIONS.part(path).split("/")
@@ -36,6 +39,7 @@ class Catalog:
         journaled = replacements.unfinished(store)
         records, checkpoints = list(store.ours(RECORDS)), list(store.ours(CHECKPOINTS))
         return cls(
+            tags,
             histories,
             manifests,
             dict(zip(map(RECORDS.part, records), store.records_at(records), strict=True))

@@ -1,12 +1,14 @@
 """Checks every file against its checksum, and finds whose each bad one is."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Set
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal
 
 from shardline.store.documents import Manifest
-from shardline.store.layout import BLOBS, manifest_path, record_path
+from shardline.store.history import entries_at
+from shardline.store.layout import BLOBS, HISTORY, TAGS, manifest_path, record_path
 from shardline.store.store import Store
 from shardline.store.upkeep.catalog import Catalog, place_of
 
@@ -15,7 +17,10 @@ READERS = 8
 
 @dataclass(frozen=True, order=True)
 class Use:
-    """A stage that a file belongs to, as `role`. `origin` is the source file of a shard's rows."""
+    """A stage that a file belongs to, as `role`. `origin` is the source file of a shard's rows.
+
+    `tags` are those that need this version of the stage.
+    """
 
     pipeline: str
     stage: str
@@ -23,6 +28,7 @@ class Use:
     role: str
     origin: str
     is_latest: bool
+    tags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,7 @@ class Inspection:
 
 
 def inspect(store: Store, trusted: Set[str] = frozenset()) -> Inspection:
-    """Check all manifests, records and blobs. `trusted` blobs are not read again."""
+    """Check all tags, history, manifests, records and blobs. `trusted` blobs are not read again."""
     store.check_exists()
     catalog = Catalog.of(store)
     blobs = store.ours(BLOBS)
@@ -57,8 +63,11 @@ def inspect(store: Store, trusted: Set[str] = frozenset()) -> Inspection:
     finally:
         threads.shutdown(cancel_futures=True)
 
-    documents = {manifest_path(id_): found for id_, found in catalog.manifests.items()} | {
-        record_path(key): found for key, found in catalog.records.items()
+    documents = {
+        **{manifest_path(id_): found for id_, found in catalog.manifests.items()},
+        **{record_path(key): found for key, found in catalog.records.items()},
+        **entries_at(store, list(store.ours(HISTORY))),
+        **catalog.tags,
     }
     damaged = (blobs.keys() - sound) | {path for path, found in documents.items() if not found}
     uses: dict[str, set[Use]] = {path: set() for path in damaged}
@@ -76,14 +85,23 @@ def _uses(catalog: Catalog) -> Iterator[tuple[str, Use]]:
     """Each file that should be in the store, once for every version that says so."""
     latest = {id_ for history in catalog.histories.values() for id_ in history[:1]}
     parents = {id_ for child in catalog.manifests.values() if child for id_ in child.parents}
-    for place, history in catalog.histories.items():
-        for id_ in history:
-            if id_ in latest or id_ in parents or id_ in catalog.manifests:  # `gc` removes others
-                yield manifest_path(id_), Use(*place, "manifest", "", id_ in latest)
+    listed = {
+        id_: place
+        for place, history in catalog.histories.items()
+        for id_ in history
+        if id_ in latest or id_ in parents or id_ in catalog.manifests  # `gc` removes others
+    }
+    tags: dict[str, tuple[str, ...]] = defaultdict(tuple)
+    for path, entry in catalog.tags.items():
+        for stage, split, id_, _ in entry.members if entry else ():
+            listed[id_] = TAGS.part(path, "pipeline"), stage, split
+            tags[id_] += (TAGS.part(path),)
+    for id_, place in listed.items():
+        yield manifest_path(id_), Use(*place, "manifest", "", id_ in latest, tags[id_])
     for id_, manifest in catalog.manifests.items():
         if manifest:
             for path, (role, origin) in _roles(catalog, manifest):
-                yield path, Use(*place_of(manifest), role, origin, id_ in latest)
+                yield path, Use(*place_of(manifest), role, origin, id_ in latest, tags[id_])
 
 
 def _roles(catalog: Catalog, manifest: Manifest) -> Iterator[tuple[str, tuple[str, str]]]:
@@ -108,6 +126,11 @@ def _roles(catalog: Catalog, manifest: Manifest) -> Iterator[tuple[str, tuple[st
 
 
 def _distinct(uses: set[Use]) -> list[Use]:
-    """Where the latest version of a stage uses a file, its older ones go without saying."""
+    """Where the latest version of a stage uses a file, its older ones go without saying.
+
+    Tagged ones do not.
+    """
     current = {(use.pipeline, use.stage, use.split) for use in uses if use.is_latest}
-    return sorted(u for u in uses if u.is_latest or (u.pipeline, u.stage, u.split) not in current)
+    return sorted(
+        u for u in uses if u.is_latest or u.tags or (u.pipeline, u.stage, u.split) not in current
+    )

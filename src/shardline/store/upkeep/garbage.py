@@ -19,6 +19,7 @@ from shardline.store.layout import (
     SCRATCH,
     SHELF,
     SHELVES,
+    TAGS,
     manifest_path,
     record_path,
     shelf_path,
@@ -61,7 +62,7 @@ def collect(
 ) -> Collection:
     """Remove all but each stage's last `keep` versions, and unfinished work that can resume.
 
-    The `wanted` versions stay too, also those whose manifests were never stored.
+    Tagged versions stay too, and the `wanted` ones, also those whose manifests were never stored.
     While a run is live, only dead leases are removed.
     """
     store.check_exists()
@@ -121,6 +122,7 @@ def _needed(
     roots = [id_ for ids in versions.values() for id_ in ids[:keep]]
     roots += [id_ for id_ in strays if written[manifest_path(id_)] > since]
     roots += [id_ for manifest in wanted for id_ in manifest.parents]
+    roots += _tagged(catalog)
     manifests = _with_ancestors(catalog, roots) | {manifest.id: manifest for manifest in wanted}
 
     listed = {key for manifest in whole.values() for key in manifest.records}
@@ -147,6 +149,20 @@ def _require_latest(catalog: Catalog) -> None:
                 "Run that pipeline, or `shardline verify --repair` on its config. If you no longer "
                 f"have the stage, delete {versions_path(*place)} from the store."
             )
+
+
+def _tagged(catalog: Catalog) -> list[str]:
+    """The manifests of all tags. With one of them lost, any blob might be the tag's."""
+    ids: list[str] = []
+    for path, entry in catalog.tags.items():
+        if entry is None or not all(map(catalog.manifests.get, entry.manifest_ids)):
+            raise StoreError(
+                f"The tag {TAGS.part(path)} of {TAGS.part(path, 'pipeline')} is damaged, or has "
+                "lost a manifest, so what it needs is unknown and nothing was removed. Run "
+                "`shardline verify --repair`, or move or delete the tag."
+            )
+        ids += entry.manifest_ids
+    return ids
 
 
 def _useful_checkpoints(catalog: Catalog, kept: Iterable[Manifest]) -> dict[str, Record]:
