@@ -93,6 +93,7 @@ class Stage(Section):
 
     name: Name
     input: Name | None = Field(default=None, alias="from")
+    serve: bool = True
 
     @property
     def section(self) -> str:

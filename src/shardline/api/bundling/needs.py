@@ -1,0 +1,125 @@
+"""The modules, files, libraries and variables that it takes to run one piece of project code."""
+
+import ast
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from shardline.config import Call
+from shardline.errors import ConfigError
+from shardline.lineage import ProjectCode
+from shardline.lineage.importer import Importer
+from shardline.lineage.libraries import is_importable
+from shardline.lineage.modules import Module, ProjectModules, top_package
+from shardline.lineage.reach import Reach
+from shardline.lineage.references import Dotted, imports
+from shardline.lineage.surroundings import (
+    environment_reads,
+    followed_variables,
+    named_files,
+    strings_in,
+)
+from shardline.lineage.variables import VariableLog
+
+_opened: ContextVar[set[Path] | None] = ContextVar("opened", default=None)
+
+
+@dataclass(frozen=True)
+class Needs:
+    """`files` are the project's that the code reads without declaring them, as at its import."""
+
+    modules: list[Module]
+    files: set[Path]
+    libraries: set[Dotted]
+    variables: frozenset[str]
+
+
+def needs_of(code: ProjectCode, call: Call) -> Needs:
+    modules, root = ProjectModules(code.root), code.root
+    importer = Importer(modules, set(), VariableLog())
+    name, _, attributes = call.target.partition(":")
+    with importer.briefly(), _noting_reads() as opened:
+        importer.load(name)
+        if call.version is None and call.cache:
+            reach = Reach(modules, importer, name, tuple(attributes.split(".")))
+            found, uses = list(reach.loaded), reach.library_uses
+            paths = {use.path for use in uses}
+            variables = followed_variables(environment_reads(uses), reach.strings)
+            named = code.fingerprint(call.target, call.args).files
+        else:  # such code need not be one that can be followed, so all of its modules count
+            found, paths = _all_imports(modules, tuple(name.split(".")))
+            texts = [text for m in found for each in m.syntax.statements for text in each.strings]
+            variables, named = frozenset(), named_files(root, {*texts, *strings_in(call.args)})
+        for module in found:
+            with suppress(ConfigError):  # it may be optional, or never imported
+                importer.load(module.name)
+    found += filter(None, map(modules.find, importer.imported))
+    paths |= {tuple(name.split("."))} | {
+        path
+        for module in found
+        for statement in module.syntax.statements
+        if isinstance(statement.node, ast.Import | ast.ImportFrom | ast.Try)
+        for _, _, path in statement.imports
+    }
+    read = {path for path in opened if path.is_relative_to(root) and _is_data(path, root)}
+    return Needs(
+        list(dict.fromkeys(found)),
+        read | {root / name for name in named},
+        {path for path in paths if _is_library(modules, path)},
+        variables,
+    )
+
+
+def _all_imports(modules: ProjectModules, start: Dotted) -> tuple[list[Module], set[Dotted]]:
+    found: dict[Module, None] = {}
+    paths = [start]
+    for path in paths:
+        for length in range(1, len(path) + 1):
+            if (module := modules.find(".".join(path[:length]))) and module not in found:
+                found[module] = None
+                paths += _imported_by(module)
+    return list(found), set(paths)
+
+
+def _imported_by(module: Module) -> Iterable[Dotted]:
+    for statement in module.syntax.statements:
+        yield from (path for _, _, path in imports(ast.walk(statement.node), statement.package))
+
+
+def _is_library(modules: ProjectModules, path: Dotted) -> bool:
+    top = path[0]
+    return top != "shardline" and not modules.find(top_package(top)) and is_importable(top)
+
+
+def _is_data(path: Path, root: Path) -> bool:
+    """Not code, and not in an environment that lies in the project."""
+    inside = [folder for folder in path.parents if folder.is_relative_to(root)]
+    is_tooling = "site-packages" in path.parts or any((f / "pyvenv.cfg").exists() for f in inside)
+    return path.is_file() and path.suffix not in (".py", ".pyc") and not is_tooling
+
+
+@contextmanager
+def _noting_reads() -> Iterator[set[Path]]:
+    _install_hook()
+    token = _opened.set(paths := set[Path]())
+    try:
+        yield paths
+    finally:
+        _opened.reset(token)
+
+
+@cache
+def _install_hook() -> None:
+    def note(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and (paths := _opened.get()) is not None:
+            path, _, flags = arguments
+            if not isinstance(path, int) and not flags & (os.O_WRONLY | os.O_APPEND):
+                paths.add(Path(os.path.abspath(os.fsdecode(path))))  # noqa: PTH100 - keeps links
+
+    sys.addaudithook(note)

@@ -1,0 +1,64 @@
+"""Some of the rows that training had, as a caller would give them."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardline.api.bundling.route import Manifests, Route
+from shardline.errors import DataError
+from shardline.formats.arrays import selectable_table
+from shardline.formats.schema import schema_from_text
+from shardline.store import Manifest, Store
+from shardline.tables import read_shard
+from shardline.tables.reading import RowNumbers
+
+SHARDS, ROWS, VALUES = 8, 256, 6
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`rows` are spread over `among`, which holds several whole shards."""
+
+    rows: pa.Table
+    among: pa.Table
+
+    def values(self, name: str) -> list[pa.ChunkedArray]:
+        """Some values of a column, each as one row. Its least and greatest catch a rare label."""
+        column = self.rows[name]
+        found = [column[row : row + 1] for row in spread(len(column), VALUES)]
+        with suppress(pa.ArrowNotImplementedError, KeyError):  # no order, or a later step adds it
+            extremes = pc.min_max(self.among[name]).values()
+            found += [pa.chunked_array([pa.repeat(value, 1)]) for value in extremes]
+        return found
+
+
+def sample_of(store: Store, manifests: Manifests, route: Route) -> Sample:
+    among = _some_shards(store, manifests[route.start])
+    rows = among.take(spread(len(among), ROWS))
+    for step in route.passed_later:
+        had = schema_from_text(manifests[step.inputs[0]].schema or "").names
+        made = schema_from_text(manifests[step].schema or "").names
+        if added := [name for name in made if name not in (*had, *rows.schema.names)]:
+            other = _some_shards(store, manifests[step]).select(added)
+            other = other.take(np.resize(spread(len(other), ROWS), len(rows)))
+            for name in added:
+                rows = rows.append_column(name, other[name])
+    return Sample(rows, among)
+
+
+def spread(count: int, most: int) -> RowNumbers:
+    """Up to `most` numbers below `count`, evenly apart."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+
+
+def _some_shards(store: Store, manifest: Manifest) -> pa.Table:
+    if not manifest.rows:
+        raise DataError(
+            f"Stage {manifest.stage} has no {manifest.split} rows to try the bundle on. Check the "
+            "stages before it."
+        )
+    shards = (manifest.shards[place] for place in spread(len(manifest.shards), SHARDS))
+    return selectable_table(pa.concat_tables(read_shard(store, shard) for shard in shards))

@@ -1,0 +1,54 @@
+"""A bundle's Keras model. Importing this loads TensorFlow."""
+
+import inspect
+from collections.abc import Iterable
+from contextlib import nullcontext
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import keras
+import numpy as np
+
+from shardline.api.serving.code import Code
+from shardline.api.serving.description import Model
+from shardline.feed import Batch
+from shardline.usercode.code import blame
+
+
+class ServedModel:
+    def __init__(self, folder: Path, model: Model) -> None:
+        self._code = code = model.code and Code(folder, model.code)
+        with blame("Loading the model"), code.running() if code else nullcontext():
+            if code:
+                code.load()
+            # The scope outranks Keras's registry, where another bundle may have the same names.
+            with keras.saving.custom_object_scope(_defined(code.imported.values() if code else ())):
+                self.keras = keras.saving.load_model(
+                    folder / model.file, compile=False, safe_mode=False
+                )
+
+    def predict(self, batches: Iterable[Batch], inputs: Any) -> np.ndarray:
+        """Where the output's width goes by the batch, zeros fill it up to the widest."""
+        outputs = [self._predict(batch, inputs) for batch in batches]
+        widest = np.max([output.shape[1:] for output in outputs], axis=0).astype(int)
+        gaps = ([(0, gap) for gap in (0, *(widest - output.shape[1:]))] for output in outputs)
+        return np.concatenate(list(map(np.pad, outputs, gaps)))
+
+    def _predict(self, batch: Batch, inputs: Any) -> np.ndarray:
+        with blame("In the model"), self._code.running() if self._code else nullcontext():
+            features = keras.tree.map_structure(lambda name: batch[name], inputs)
+            [output] = keras.tree.flatten(self.keras.predict_on_batch(features))
+        return output
+
+
+def _defined(modules: Iterable[ModuleType]) -> dict[str, Any]:
+    """The modules' own classes and functions, by the names that a .keras file has for them."""
+    return {
+        name: value
+        for module in modules
+        for value in vars(module).values()
+        if inspect.isclass(value) or inspect.isfunction(value)
+        if value.__module__ == module.__name__
+        for name in (value.__name__, keras.saving.get_registered_name(value))
+    }
