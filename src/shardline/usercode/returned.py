@@ -18,7 +18,7 @@ from shardline.usercode.snapshots import owned
 
 Read = Callable[[pa.ChunkedArray], Any]
 
-_ARROW_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
+_ARROW_ERRORS = (pa.ArrowException, NotImplementedError, OverflowError, TypeError, ValueError)
 
 
 def to_arrow(

@@ -119,7 +119,9 @@ class Trial:
     def _changes(self, values: Values) -> set[str] | None:
         """The outputs that differ with these inputs. None if a stage fails."""
         try:
-            return _differing(self.truth, self._observe(run(self._maps, values))) if values else None
+            return (
+                _differing(self.truth, self._observe(run(self._maps, values))) if values else None
+            )
         except ShardlineError:
             return None
 

@@ -45,7 +45,7 @@ class Batcher:
             collate=self._collate if batching.collate else None,
             prefetch=0,
         )
-        [batch] = feed
+        [batch] = feed.epoch(0)
         return {name: v for name, v in batch.items() if not (batching.collate and name == VALID)}
 
     def _collate(self, batch: dict[str, Any]) -> Any:

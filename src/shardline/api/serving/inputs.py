@@ -36,7 +36,9 @@ def _columns(rows: Any, types: Collection[str], required: Collection[str]) -> Ma
     if isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
         for number, row in enumerate(rows):
             if missing := [name for name in required if name not in row]:
-                raise DataError(f"Row {number} lacks {missing[0]!r}. If it has no value, give None.")
+                raise DataError(
+                    f"Row {number} lacks {missing[0]!r}. If it has no value, give None."
+                )
         names = dict.fromkeys(name for row in rows for name in row) if rows else types
         return {name: [row.get(name) for row in rows] for name in names}
     example = ", ".join(f"{name!r}: [...]" for name in required or types)

@@ -146,5 +146,5 @@ def test_a_config_with_no_model_transforms_and_pads_but_cannot_predict(project, 
 def test_edited_code_is_not_bundled_with_old_results(project, tmp_path):
     project.configure(stages=[step("double")]).materialize()
     project.edit("steps.py", "2 * x", "3 * x")
-    with pytest.raises(StaleError, match="double changed. Run `shardline preprocess"):
+    with pytest.raises(StaleError, match=r"double changed\. Run `shardline preprocess"):
         shardline.bundle(project.config, tmp_path / "served")

@@ -101,7 +101,11 @@ def test_the_wheel_and_the_requirements_are_enough_to_transform(quickstart):
     [wheel] = (served.folder / "wheels").iterdir()
     script = f"""
 import sys
-sys.modules.update(dict.fromkeys({absent!r}))
+class Absent:
+    def find_spec(name, *_):
+        if name in {absent!r}:
+            raise ModuleNotFoundError(name, name=name)
+sys.meta_path.insert(0, Absent)
 sys.path.insert(0, {str(wheel)!r})
 import shardline
 assert ".whl" in shardline.__file__
@@ -117,7 +121,7 @@ def test_own_layers_see_the_feeds_padding_or_collate_and_stay_apart(project, ser
     project.write({"models.py": MODELS})
     project.data([{"ids": [1] * (n % 3 + 1), "label": 0.5, "note": "x"} for n in range(8)])
     feed = {"batch_size": 2, "pad_value": {"ids": 10}, "pad_to_multiple": 4, "masks": True}
-    project.configure(feed=feed, train={"model": "models:measure"})
+    project.configure(feed=feed, train={"model": "models:measure", "inputs": ["ids", "ids_mask"]})
     padded = serve(project, "padded", train=True)
     project.edit("models.py", "SCALE = 1", "SCALE = -1")
     project.configure(feed={"batch_size": 2, "collate": "models:collate"})

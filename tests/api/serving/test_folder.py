@@ -21,15 +21,15 @@ FILES = """
 
     import regex
 
-    AT_IMPORT = (Path(__file__).parent / "assets/first.txt").read_text()
-    RELATIVE = Path("assets/second.txt").read_text()
+    FIRST = (Path(__file__).parent / "assets/first.txt").read_text()
+    SECOND = Path("assets/second.txt").read_text()
 
     class f:
         def __init__(self, folder, outside):
             self.text = Path(folder, "third.txt").read_text() + Path(outside).read_text()
 
         def __call__(self, batch):
-            return {"text": [AT_IMPORT + RELATIVE + self.text + os.environ["END"]] * len(batch["x"])}
+            return {"text": [FIRST + SECOND + self.text + os.environ["END"] for _ in batch["x"]]}
 """
 
 
