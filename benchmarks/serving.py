@@ -32,7 +32,7 @@ def measure() -> Iterator[Figure]:
 
 def median_ms(served: shardline.Bundle, texts: list[str]) -> tuple[float, float]:
     """Of `transform`, and of the same functions on a plain dict. They take turns."""
-    labels = {column: served.classes[:1] for column in ("category", "sentiment")}
+    labels = dict.fromkeys(("category", "sentiment"), served.classes[:1])
 
     def by_hand(rows: dict) -> dict:
         batch = rows | labels

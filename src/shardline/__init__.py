@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 from shardline.errors import ConfigError, DataError, ShardlineError, StageError, StaleError
 
 if TYPE_CHECKING:
+    from shardline.api.bundling import bundle
     from shardline.api.chain import Chain, read
     from shardline.api.diff import diff
     from shardline.api.export import export
     from shardline.api.functions import fitted, materialize, open_dataset, plan
+    from shardline.api.serving import Bundle, load_bundle
     from shardline.api.versions.log import log
     from shardline.api.versions.models import training_data
     from shardline.api.versions.tags import tag, tags, untag
@@ -21,13 +23,16 @@ if TYPE_CHECKING:
     from shardline.formats.tfrecord import read_tfrecord, write_tfrecord
 
 _HOMES = {
+    "Bundle": "api.serving",
     "Chain": "api.chain",
     "Dataset": "dataset",
     "Feed": "feed",
+    "bundle": "api.bundling",
     "diff": "api.diff",
     "export": "api.export",
     "fitted": "api.functions",
     "log": "api.versions.log",
+    "load_bundle": "api.serving",
     "materialize": "api.functions",
     "open_dataset": "api.functions",
     "plan": "api.functions",
@@ -41,6 +46,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "Bundle",
     "Chain",
     "ConfigError",
     "DataError",
@@ -49,9 +55,11 @@ __all__ = [
     "ShardlineError",
     "StageError",
     "StaleError",
+    "bundle",
     "diff",
     "export",
     "fitted",
+    "load_bundle",
     "log",
     "materialize",
     "open_dataset",

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from cyclopts import App, CycloptsError
 
 from shardline.cli import (
+    bundle,
     diff,
     export,
     flows,
@@ -35,7 +36,16 @@ app = App(
 _COMMANDS: tuple[Callable[..., int | None], ...] = (
     *(init.init, plan.plan, preview.preview, flows.run, flows.preprocess, flows.train),
     *(log.log, tag.tag, trace.trace),
-    *(show.show, profile.profile, verify.verify, gc.gc, up.up, up.deploy, submit.submit),
+    *(
+        show.show,
+        profile.profile,
+        bundle.bundle,
+        verify.verify,
+        gc.gc,
+        up.up,
+        up.deploy,
+        submit.submit,
+    ),
     *(diff.diff, export.export),
 )
 for order, command in enumerate(_COMMANDS):
