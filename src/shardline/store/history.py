@@ -53,7 +53,7 @@ class Entry:
 def entries_at(store: Store, paths: Sequence[str]) -> dict[str, Entry | None]:
     """By path. One that is missing or damaged is None."""
     records = zip(paths, store.records_at(paths), strict=True)
-    return {path: record and Entry.of(record) for path, record in records}
+    return {path: Entry.of(record) if record else None for path, record in records}
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import time
 from datetime import UTC, datetime, timedelta
@@ -11,6 +12,7 @@ from shardline.api.gc import gc
 from shardline.errors import StoreError
 from shardline.store import Store
 from shardline.store.history import History, entries_at
+from tests.store.damage import files
 
 TRIPLE = {"stages.m.args.n": 3}
 
@@ -130,3 +132,23 @@ def test_a_store_with_no_log_shows_the_versions_that_its_manifests_tell_of(train
     assert [w(trainable, version.date) for version in found] == [[3, 6], [3, 6, 15], [3, 6], [2, 4]]
     trainable.materialize(TRIPLE)
     assert shardline.log(trainable.config) == found
+
+
+def test_without_a_log_runs_before_a_new_last_stage_or_on_one_split_stay_apart(built):
+    def run_an_hour_later():
+        for path in files(built):
+            os.utime(path, (0, path.stat().st_mtime - 3600))
+        built.materialize()
+
+    shutil.rmtree(built.store)
+    built.write({"held.jsonl": '{"v": 9}\n'})
+    built.configure(source={"splits": {"train": "in/*.jsonl", "test": "held.jsonl"}}).materialize()
+    for name in ("in/new.jsonl", "held.jsonl"):
+        built.write({name: '{"v": 5}\n'})
+        run_an_hour_later()
+    built.configure(stages=[*built.settings["stages"], {"name": "big", "where": "v > 1"}])
+    run_an_hour_later()
+    recorded = [version.id for version in shardline.log(built.config)]
+    shutil.rmtree(built.store / "history")
+    assert [version.id for version in shardline.log(built.config)] == recorded
+    assert len(recorded) == 4

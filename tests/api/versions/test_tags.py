@@ -38,6 +38,7 @@ def test_gc_keeps_all_that_a_tag_needs_until_it_is_deleted(trainable):
     assert not Path(model).exists()
 
 
+@pytest.mark.slow
 def test_tags_are_listed_moved_only_on_purpose_and_deleted(built):
     def tag(*arguments, status=0):
         done = built.cli("tag", built.config, *arguments, "--json", status=status)

@@ -46,7 +46,7 @@ def reasons_for(
 def _changes(old: Manifest | None, new: Manifest, unchanged: Set[str]) -> list[str]:
     if new.id in unchanged:
         return []
-    is_cause = unchanged.issuperset(new.parents)
+    is_cause = set(new.parents) <= unchanged
     if old is None:
         return ["changed"] * is_cause
     before, after = (Fingerprint.from_json(manifest.fingerprint) for manifest in (old, new))

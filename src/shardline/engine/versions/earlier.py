@@ -4,9 +4,11 @@ Its manifests say what each was made from, and their files say when. Such a pipe
 a run left one last manifest for each split's rows, and one for the model.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import NamedTuple
 
 from shardline.config import EXPORT, TRAIN
@@ -20,10 +22,14 @@ _Lane = tuple[str, str]
 
 
 class _Finish(NamedTuple):
-    """A run's last manifest in its lane. `age` is its place among the stage's versions."""
+    """A run's last manifest in its lane.
+
+    `age` is its place among the stage's versions, and `read` when its sources were last read.
+    """
 
     time: float
     age: int
+    read: float
     last: Manifest
     with_ancestors: Manifests
 
@@ -47,35 +53,68 @@ def _finishes(store: Store, pipeline: str) -> list[_Finish]:
         path: store.versions(*VERSIONS.part(path).split("/"))
         for path in filter(VERSIONS.match, lists)
     }
-    written = store.ours(MANIFESTS) if histories else {}
     known = {id_: m for ids in histories.values() for id_ in ids if (m := store.manifest(id_))}
-    continued = {
-        id_
-        for child in known.values()
-        for id_ in child.parents
-        if id_ in known and (_lane(known[id_]) == _lane(child) or _is_fit(known[id_]))
-    }
+    written = store.ours(MANIFESTS) if known else {}
+    times = {id_: written[manifest_path(id_)].modified for id_ in known}
+    continued = _continued(known, times)
     finishes = []
-    for path, ids in histories.items():
-        times = {id_: written[manifest_path(id_)].modified for id_ in ids if id_ in known}
+    for path, listed in histories.items():
+        ids = [id_ for id_ in listed if id_ in known]
         for age, id_ in enumerate(ids):
-            if id_ in known and id_ not in continued:
-                finish = _Finish(times[id_], age, known[id_], _ancestry(known[id_], known))
-                finishes.append(finish)
-                if not age and times[id_] < max(times.values()):  # a run went back to it
-                    finishes.append(finish._replace(time=lists[path].modified))
+            if id_ not in continued:
+                ancestry = _ancestry(known[id_], known)
+                sources = (m.id for m in ancestry.values() if not m.parents and m.id != id_)
+                read = max(map(times.__getitem__, sources), default=0)
+                finishes.append(_Finish(times[id_], age, read, known[id_], ancestry))
+                if not age and times[id_] < max(map(times.__getitem__, ids)):  # a run went back
+                    finishes.append(finishes[-1]._replace(time=lists[path].modified))
     return sorted(finishes, key=lambda f: (f.time, -f.age, _lane(f.last)))
 
 
+def _continued(known: Mapping[str, Manifest], times: Mapping[str, float]) -> set[str]:
+    """The manifests that their own run went on from.
+
+    A stage that was added later shows by this: before it first ran, some other had run again.
+    """
+    first_built: dict[tuple[str, str], float] = {}
+    first_followed: dict[tuple[str, str], float] = {}
+    parents, reruns = set(), []
+    for id_ in sorted(known, key=times.__getitem__):
+        child = known[id_]
+        if first_built.setdefault((child.stage, child.split), times[id_]) < times[id_]:
+            reruns.append(times[id_])
+        for parent in filter(None, map(known.get, child.parents)):
+            if _lane(parent) == _lane(child) or _is_fit(parent):
+                first_followed.setdefault((parent.stage, parent.split), times[id_])
+                parents.add(parent.id)
+
+    def was_last(id_: str) -> bool:
+        followed = first_followed[known[id_].stage, known[id_].split]
+        return bisect_left(reruns, times[id_]) < bisect_left(reruns, followed)
+
+    return {id_ for id_ in parents if not was_last(id_)}
+
+
 def _versions(finishes: list[_Finish]) -> Iterator[Version]:
-    """A run ends where the next finish takes the place of one of its own."""
-    start = 0
-    for stop in range(1, len(finishes) + 1):
+    for start, stop in pairwise([*_starts_of_runs(finishes), len(finishes)]):
         run = finishes[start:stop]
-        if stop == len(finishes) or any(_replaces(finishes[stop], own) for own in run):
-            data = [finish for finish in run if finish.last.schema is not None]
-            yield _version(finishes[:stop], (data or run)[-1].time)
-            start = stop
+        data = [finish for finish in run if finish.last.schema is not None]
+        yield _version(finishes[:stop], (data or run)[-1].time)
+
+
+def _starts_of_runs(finishes: list[_Finish]) -> list[int]:
+    """One starts with a finish whose sources were read after the one before it.
+
+    Another starts between a finish and the one that replaces it, after the longest pause.
+    """
+    starts: list[int] = []
+    for place, finish in enumerate(finishes):
+        if not starts or finish.read > finishes[place - 1].time:
+            starts.append(place)
+        elif replaced := [n for n in range(starts[-1], place) if _replaces(finish, finishes[n])]:
+            since = range(place, replaced[-1], -1)
+            starts.append(max(since, key=lambda n: finishes[n].time - finishes[n - 1].time))
+    return starts
 
 
 def _version(so_far: list[_Finish], time: float) -> Version:

@@ -36,7 +36,8 @@ def current_version(pipeline: Pipeline) -> Version:
 
 def up_to_date(pipeline: Pipeline) -> dict[Step, Manifest]:
     """The manifests of `current_version`, by step."""
-    resolver, built = Resolver(pipeline, renew=False), {}
+    resolver = Resolver(pipeline, renew=False)
+    built: dict[Step, Manifest] = {}
     for step in pipeline.steps:
         outcome = resolver.resolve(step)
         if outcome.manifest and outcome.status != "stale" and built.keys() >= set(step.parents):
