@@ -4,7 +4,7 @@ from pathlib import Path
 
 from shardline.errors import ConfigError
 
-TEMPLATE = ("flows", "tasks", "configs", "data", "infra", "prefect.yaml")
+TEMPLATE = ("flows", "tasks", "configs", "data", "infra", "notebooks/reviews.ipynb", "prefect.yaml")
 GITIGNORE = b".shardline/\n.venv/\n__pycache__/\n"
 
 
