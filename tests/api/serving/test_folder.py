@@ -4,10 +4,12 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+import pyarrow as pa
 import pytest
 
 import shardline
 from shardline import ConfigError, DataError
+from tests.cells import Cells
 from tests.projects import Project
 
 ADD = """
@@ -30,6 +32,24 @@ FILES = """
 
         def __call__(self, batch):
             return {"text": [FIRST + SECOND + self.text + os.environ["END"] for _ in batch["x"]]}
+"""
+NOTEBOOK = """
+    import numpy as np
+
+    SQUARES = np.arange(5000) ** 2
+
+    class Kinds:
+        def partial(self, batch):
+            return set(batch["kind"])
+
+        def merge(self, parts):
+            return set().union(*parts)
+
+        def finish(self, kinds):
+            return {kind: id_ for id_, kind in enumerate(sorted(kinds))}
+
+    def f(batch, kinds):
+        return {"square": SQUARES[batch["x"]], "label": [kinds[kind] for kind in batch["kind"]]}
 """
 
 
@@ -82,6 +102,30 @@ def test_a_secret_argument_is_refused(project, serve):
     project.data([{"x": 1}]).map("def f(batch, login): pass", args={"login": {"api_key": "k"}})
     with pytest.raises(ConfigError, match=r"Stage m cannot be served: login\.api_key is a secret"):
         serve(project)
+
+
+def test_a_key_written_in_a_module_is_refused(project, serve):
+    project.data([{"x": 1}]).map("API_KEY = '0123456789abcdef'\ndef f(batch): pass")
+    with pytest.raises(ConfigError, match=r"steps\.py cannot be bundled: API_KEY looks like"):
+        serve(project)
+
+
+def test_a_notebooks_functions_values_and_classes_are_bundled(tmp_path, monkeypatch):
+    cells = Cells(tmp_path / "notebook", monkeypatch).run(NOTEBOOK)
+    monkeypatch.chdir(cells.root)
+    rows = pa.table({"x": [1, 2, 3], "kind": ["b", "a", "b"]})
+    chain = shardline.read(rows, cluster="inline").fit(cells.names["Kinds"], name="kinds")
+    chain = chain.map(cells.names["f"], uses=["kinds"], remove_columns=["kind"])
+    chain.run()
+    folder = shardline.bundle(chain, tmp_path / "served")
+    monkeypatch.chdir(tmp_path)
+    shutil.rmtree(cells.root)
+    cells.restart()
+
+    served = shardline.load_bundle(folder)
+    assert served.transform({"x": [4000]}) == {"x": [4000], "square": [16_000_000]}
+    assert served.class_names([[0.1, 0.9], [0.8, 0.2]]) == ["b", "a"]
+    assert not list(folder.rglob(".*"))
 
 
 def test_the_shipped_transforms_are_the_bundles_own_copy(project, serve):

@@ -27,6 +27,12 @@ STEPS = """
         order = sorted(range(len(batch["x"])), key=batch["x"].__getitem__)
         return {name: [values[i] for i in order] for name, values in batch.items()}
 
+    def centre(batch):
+        return {"x": batch["x"] - batch["x"].mean()}
+
+    def padded(batch):
+        return {"ones": [[1] * x + [0] * (max(batch["x"]) - x) for x in batch["x"]]}
+
     def small(row):
         return [row] if row["x"] < 100 else []
 
@@ -87,6 +93,7 @@ def test_serve_false_reruns_nothing(project):
         (step("jitter", batch_format="numpy"), "other results each time"),
         (step("twice", batched=False), "made 40 train rows from 20"),
         (step("by_size"), "reorders rows"),
+        (step("centre", batch_format="numpy"), "goes by the others in its batch"),
         ({"name": "sums", "group": {"by": ["kind"]}}, "each of its rows from many"),
     ],
 )
@@ -94,6 +101,11 @@ def test_a_stage_that_cannot_be_served_is_refused_by_name(project, serve, tmp_pa
     with pytest.raises(ConfigError, match=f"Stage {stage['name']} cannot be served: .*{why}"):
         serve(project.configure(stages=[stage]))
     assert [path.name for path in tmp_path.iterdir()] == ["project"]
+
+
+def test_a_stage_may_pad_its_own_batches(project, serve):
+    served = serve(project.configure(stages=[step("padded", batch_size=3)]))
+    assert served.transform({"x": [1, 2]})["ones"] == [[1, 0], [1, 1]]
 
 
 def test_a_row_that_only_a_caller_has_is_never_dropped_silently(project, serve):

@@ -1,5 +1,5 @@
 """Writing a bundle: which stages it serves, what they need, and a trial on rows from training."""
 
-from shardline.api.bundling.bundle import bundle
+from shardline.api.bundling.writing import bundle
 
 __all__ = ["bundle"]

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from shardline.api.bundling.likeness import Observed, listed
 from shardline.api.bundling.sample import Sample
-from shardline.api.bundling.trial import Observed, Trial, check_steady, listed, sound_rows
+from shardline.api.bundling.steadiness import check_steady
+from shardline.api.bundling.trial import Trial, sound_rows
 from shardline.api.serving.batches import Batcher
 from shardline.api.serving.description import Description
 from shardline.api.serving.maps import ServedMap, Values, run, typed, types_of, values_of

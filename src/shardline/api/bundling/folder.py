@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from shardline.api.bundling.requirements import REQUIREMENTS, WHEELS
 from shardline.api.serving.description import DESCRIPTION
 from shardline.errors import ConfigError
 
@@ -39,7 +40,9 @@ def _check_free(folder: Path) -> None:
         raise ConfigError(f"{folder} holds the working folder. Name a new folder for the bundle.")
     own = set()
     with suppress(OSError, ValueError, KeyError, TypeError):
-        own = {DESCRIPTION, *json.loads((folder / DESCRIPTION).read_bytes())["checksums"]}
+        listed = json.loads((folder / DESCRIPTION).read_bytes())["checksums"]
+        wheels = (f"{WHEELS}/{wheel.name}" for wheel in folder.glob(f"{WHEELS}/shardline-*.whl"))
+        own = {DESCRIPTION, REQUIREMENTS, *listed, *wheels}
     if others := [n for n in files_in(folder) if n not in own and "__pycache__/" not in n]:
         raise ConfigError(
             f"{folder} holds {others[0]}, which is no part of a bundle and would be lost. Move "

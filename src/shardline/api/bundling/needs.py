@@ -14,6 +14,7 @@ from typing import Any
 from shardline.config import Call
 from shardline.errors import ConfigError
 from shardline.lineage import ProjectCode
+from shardline.lineage.captured import value_files
 from shardline.lineage.importer import Importer
 from shardline.lineage.libraries import is_importable
 from shardline.lineage.modules import Module, ProjectModules, top_package
@@ -67,10 +68,13 @@ def needs_of(code: ProjectCode, call: Call) -> Needs:
         if isinstance(statement.node, ast.Import | ast.ImportFrom | ast.Try)
         for _, _, path in statement.imports
     }
+    if any(b".to_pandas(" in module.content for module in found):  # which Arrow imports
+        paths.add(("pandas",))
     read = {path for path in opened if path.is_relative_to(root) and _is_data(path, root)}
+    values = {file for module in found for file in value_files(module.path)}
     return Needs(
         list(dict.fromkeys(found)),
-        read | {root / name for name in named},
+        read.union(root / name for name in named) - values,
         {path for path in paths if _is_library(modules, path)},
         variables,
     )

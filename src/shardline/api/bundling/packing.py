@@ -1,6 +1,8 @@
 """Copies code, files and fitted values into a bundle, and never a secret."""
 
+import ast
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatch
@@ -12,21 +14,23 @@ from shardline.api.bundling.needs import needs_of
 from shardline.api.serving.description import CODE, Call
 from shardline.engine import Pipeline
 from shardline.errors import ConfigError
+from shardline.lineage.captured import is_captured, value_files
 from shardline.lineage.modules import TRANSFORMS, Module, top_package
 from shardline.lineage.references import Dotted
 from shardline.lineage.variables import may_bear_on_results, variable_digests
 from shardline.secrets import holds_secret, is_secret_name
 from shardline.sources import DeclaredFile
 from shardline.sources.finding.declared import files_of
-from shardline.store import VALUE, Blob, Manifest
+from shardline.store import Blob
 
 _SECRET_FILES = (".env", ".env.*", "*.env", ".envrc", ".netrc")
+_LIKE_A_KEY = re.compile(r"[\w+/=.:-]{16,}")
 
 
 class Packer:
-    """`fits` has each fit's manifest by name. `libraries` gathers those that the code imports."""
+    """`fits` has each fit's value by name. `libraries` gathers those that the code imports."""
 
-    def __init__(self, pipeline: Pipeline, fits: Mapping[str, Manifest], folder: Path) -> None:
+    def __init__(self, pipeline: Pipeline, fits: Mapping[str, Blob], folder: Path) -> None:
         self.libraries: set[Dotted] = set()
         self.folder, self._pipeline, self._fits = folder, pipeline, fits
 
@@ -35,7 +39,7 @@ class Packer:
         if secret := next(_secrets_in({**call.args, **call.files}), None):
             raise ConfigError(
                 f"Stage {name} cannot be served: {secret} is a secret, and a bundle holds none. "
-                "Read it from the environment in the stage's code."
+                "Read it from the environment in the stage's code, or rename it if it is no secret."
             )
         code, declared = self.code(call), self._pipeline.inspect(name, call).files
         files = {key: self._declared(file) for key, file in declared.items()}
@@ -44,7 +48,9 @@ class Packer:
             update={
                 "args": call.args,
                 "files": files,
-                "uses": {fit: self.fitted(fit) for fit in call.uses},
+                "uses": {
+                    fit: self.blob(self._fits[fit], f"fitted/{fit}.json") for fit in call.uses
+                },
                 "reads_project_files": code.reads_project_files or is_in_project,
             }
         )
@@ -63,11 +69,12 @@ class Packer:
             reads_project_files=bool(needs.files),
         )
 
-    def fitted(self, fit: str) -> str:
-        return self.blob(self._fits[fit].files[VALUE], f"fitted/{fit}.json")
-
     def blob(self, blob: Blob, name: str) -> str:
         shutil.copyfile(self._pipeline.store.checked(blob), self._place(name))
+        return name
+
+    def write(self, name: str, content: bytes) -> str:
+        self._place(name).write_bytes(content)
         return name
 
     def _place(self, name: str) -> Path:
@@ -77,12 +84,20 @@ class Packer:
 
     def _module(self, module: Module) -> str:
         """In its place in the project, so that paths from `__file__` hold."""
-        root = self._pipeline.code.root
-        is_own = module.path.is_relative_to(root) and top_package(module.name) != TRANSFORMS
-        name = f"{CODE}/{module.path.relative_to(root).as_posix() if is_own else module.label}"
-        if not module.path.is_dir():
-            self._place(name).write_bytes(module.content)
-        return name
+        if secret := next(_secrets_written_in(module), None):
+            raise ConfigError(
+                f"{module.label} cannot be bundled: {secret} looks like a secret, and a bundle "
+                "holds none. Read it from the environment, or rename it if it is no secret."
+            )
+        root, path = self._pipeline.code.root, module.path
+        is_apart = top_package(module.name) == TRANSFORMS or is_captured(module.name)
+        place = (
+            module.label if is_apart or not path.is_relative_to(root) else path.relative_to(root)
+        )
+        name = Path(CODE, place)
+        for file in value_files(path):
+            self._copy(file, name.with_name(file.name).as_posix())
+        return name.as_posix() if path.is_dir() else self.write(name.as_posix(), module.content)
 
     def _declared(self, file: DeclaredFile) -> str:
         root = self._pipeline.root.absolute()
@@ -112,6 +127,18 @@ def _secrets_in(value: Any, name: str = "") -> Iterator[str]:
             yield from _secrets_in(item, name)
     elif isinstance(value, str) and (is_secret_name(name) or holds_secret(value)):
         yield name
+
+
+def _secrets_written_in(module: Module) -> Iterator[str]:
+    """The globals that are set to a key, or to an address with a password."""
+    for name, statements in module.syntax.definitions.items():
+        for statement in statements:
+            match statement.node:
+                case (
+                    ast.Assign(value=ast.Constant(str(text)))
+                    | ast.AnnAssign(value=ast.Constant(str(text)))
+                ) if holds_secret(text) or (is_secret_name(name) and _LIKE_A_KEY.fullmatch(text)):
+                    yield name
 
 
 def _is_setting(variable: str) -> bool:

@@ -24,9 +24,16 @@ RUNTIME = ("filelock", "numpy", "pathspec", "platformdirs", "pyarrow", "pydantic
 def write_requirements(folder: Path, libraries: Iterable[Dotted]) -> None:
     pins = versions([*libraries, *(tuple(name.split(".")) for name in RUNTIME)])
     lines = [f"# Made with Python {pins.pop('python')}.", f"--find-links {WHEELS}"]
-    pins["shardline"] = _write_wheel(folder / WHEELS)
-    lines += [f"{name}=={number}" for name, number in sorted(pins.items())]
+    lines += [_pin(name, number) for name, number in pins.items()]
+    lines.append(f"shardline=={_write_wheel(folder / WHEELS)}")
     (folder / REQUIREMENTS).write_text("\n".join(lines) + "\n")
+
+
+def _pin(name: str, number: str) -> str:
+    """Without a local part such as `+cpu`, which only some package indexes have."""
+    if not number[0].isdigit():
+        return f"# Install the module {name} yourself: it came from no package."
+    return f"{name}=={number.partition('+')[0]}"
 
 
 def _write_wheel(folder: Path) -> str:

@@ -14,9 +14,9 @@ from shardline.api.serving.inputs import read_rows
 from shardline.api.serving.maps import ServedMap, run, typed, types_of, values_of
 from shardline.errors import ConfigError, DataError
 from shardline.formats.arrow import read_arrow
+from shardline.formats.python import to_python
 from shardline.formats.schema import empty_table
 from shardline.formats.values import decode_value
-from shardline.usercode.batches import to_python
 
 if TYPE_CHECKING:
     from shardline.api.serving.model import ServedModel
@@ -55,7 +55,7 @@ class Bundle:
         self.passed_over = description.passed_over
         self.classes: list[Any] | None = None
         if description.classes:
-            self.classes = decode_value((folder / description.classes).read_bytes())["names"]
+            self.classes = decode_value((folder / description.classes).read_bytes())
         self.maps = [ServedMap(folder, stage) for stage in description.maps]
         self._batcher = Batcher(folder, description.batching)
 
@@ -86,7 +86,7 @@ class Bundle:
         """The likeliest class for each row of what `predict` gave."""
         if self.classes is None:
             raise ConfigError(
-                "This bundle knows no class names, as no fitted `LabelIds` made its label. "
+                "This bundle knows no class names, as no fit such as `LabelIds` made its label. "
                 "Use `output.argmax(-1)` for the ids."
             )
         scores, count = np.asarray(output), len(self.classes)

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shardline.api.serving.maps import Values
+from shardline.api.serving.maps import Values, values_of
 from shardline.errors import DataError
 from shardline.formats.schema import conform, is_text, unify
 from shardline.formats.shapes import is_array
-from shardline.usercode.results import columns_of
 from shardline.usercode.returned import to_arrow
 
 
@@ -31,8 +30,12 @@ def read_rows(rows: Any, types: Mapping[str, pa.DataType], required: Collection[
 
 
 def _columns(rows: Any, types: Collection[str], required: Collection[str]) -> Mapping[str, Any]:
-    if isinstance(rows, Mapping | pa.Table | pa.RecordBatch) or hasattr(rows, "columns"):
-        return columns_of(rows)
+    if isinstance(rows, Mapping):
+        return rows
+    if hasattr(rows, "iloc"):  # pandas
+        return dict(rows.items())
+    if hasattr(rows, "__arrow_c_stream__") and not isinstance(rows, pa.ChunkedArray):
+        return values_of(pa.table(rows))
     if isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
         for number, row in enumerate(rows):
             if missing := [name for name in required if name not in row]:
@@ -57,6 +60,8 @@ def _column(name: str, values: Any, kind: pa.DataType) -> pa.ChunkedArray:
         )
     if not len(values):
         return pa.chunked_array([], kind)
+    if hasattr(values, "iloc") and values.dtype == object:  # where pandas has NaN for a null
+        values = values.where(values.notna(), None).tolist()
     if is_array(kind) and isinstance(values, list | tuple):
         values = [_as_array(name, row) for row in values]
     array = to_arrow(name, values, kind)

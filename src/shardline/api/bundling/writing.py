@@ -1,9 +1,10 @@
 """From a pipeline that is up to date to one folder that serves it."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
-from shardline.api.bundling.classes import fit_of_classes
+from shardline.api.bundling.classes import declared_classes, fitted_classes
 from shardline.api.bundling.columns import settle_columns
 from shardline.api.bundling.folder import files_in, replacing
 from shardline.api.bundling.model import PackedModel
@@ -11,6 +12,7 @@ from shardline.api.bundling.packing import Packer
 from shardline.api.bundling.requirements import write_requirements
 from shardline.api.bundling.route import Manifests, Route, refuse, route_of
 from shardline.api.bundling.sample import sample_of
+from shardline.api.chain import Chain
 from shardline.api.serving.description import Batching, Columns, Description, Map
 from shardline.config import TRAIN
 from shardline.digests import digest_file
@@ -23,6 +25,7 @@ from shardline.engine.resolver import Resolver
 from shardline.engine.versions.recording import version_of
 from shardline.errors import StaleError
 from shardline.formats.schema import schema_from_text
+from shardline.formats.values import encode_value
 from shardline.stages.map import MapStage
 from shardline.stages.train import TrainStage
 from shardline.store import MODEL, VALUE
@@ -46,7 +49,7 @@ def bundle(config: ConfigLike, folder: str | os.PathLike[str], overrides: Overri
             )
     outcomes = [resolver.outcomes.get(step) or resolver.resolve(step) for step in pipeline.steps]
     manifests = {o.step: o.manifest for o in outcomes if o.manifest and o.status != "stale"}
-    fits = {step.name: made for step, made in manifests.items() if VALUE in made.files}
+    fits = {s.name: made.files[VALUE] for s, made in manifests.items() if VALUE in made.files}
     with replacing(target) as new, globals_kept():
         packer = Packer(pipeline, fits, new)
         description = _describe(pipeline, route, manifests, packer)
@@ -56,10 +59,11 @@ def bundle(config: ConfigLike, folder: str | os.PathLike[str], overrides: Overri
             assert job is not None
             schema = schema_from_text(description.columns.made)
             model = PackedModel(packer, job, manifests[training].files[MODEL], schema)
-        _try_out(description, pipeline, route, manifests, packer, model)
-        write_requirements(new, packer.libraries)
+        class_names = config.class_names if isinstance(config, Chain) else {}
+        _try_out(description, pipeline, route, manifests, packer, model, class_names)
         description.checksums = {name: digest_file(path) for name, path in files_in(new).items()}
         description.write(new)
+        write_requirements(new, packer.libraries)  # which users may edit, so it has no checksum
     return target
 
 
@@ -84,6 +88,7 @@ def _try_out(
     manifests: Manifests,
     packer: Packer,
     model: PackedModel | None,
+    class_names: Mapping[str, list[str]],
 ) -> None:
     """Adds what only a trial tells."""
     train, batching = pipeline.config.train, description.batching
@@ -93,8 +98,9 @@ def _try_out(
         batching.columns = tuple(n for n in names if {n, f"{n}_mask"}.intersection(features))
     sample = sample_of(pipeline.store, manifests, route)
     given, made = settle_columns(description, packer.folder, sample, label, features)
-    if fit := fit_of_classes(pipeline.store, manifests, route, label, given, made):
-        description.classes = packer.fitted(fit)
+    classes = fitted_classes(pipeline.store, manifests, route, label, given, made)
+    if classes := classes or declared_classes(class_names, label, given, made):
+        description.classes = packer.write("classes.json", encode_value(classes))
     if model:
         model.try_on(made, description)
         description.model = model.model

@@ -1,0 +1,47 @@
+"""Refuses a stage whose result for a row goes by anything but that row. Only running it tells."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from shardline.api.bundling.likeness import differing, listed
+from shardline.api.bundling.route import refuse
+from shardline.api.bundling.sample import spread
+from shardline.api.serving.maps import ServedMap, Values, values_of
+from shardline.formats.arrays import selectable_table
+
+ALONE = 4
+
+
+def check_steady(maps: Sequence[ServedMap], rows: pa.Table) -> None:
+    values = values_of(rows)
+    for stage in maps:
+        values = _checked(stage, values, len(rows))
+
+
+def _checked(stage: ServedMap, values: Values, count: int) -> Values:
+    made = stage(values)
+
+    def differs_on(rows: np.ndarray) -> bool:
+        expected, again = _taken(made, rows), stage(_taken(values, rows))
+        return bool(differing(listed(expected), listed(again), roughly=True))
+
+    if differs_on(np.arange(count)):
+        refuse(
+            stage.name,
+            "it gives other results each time for the same rows.",
+            "If it is an augmentation, limit it with `splits: [train]`. ",
+        )
+    shuffled = np.random.default_rng(0).permutation(count)
+    if any(map(differs_on, [shuffled, *spread(count, ALONE)[:, None]])):
+        refuse(
+            stage.name,
+            "it reorders rows, or its result for a row goes by the others in its batch.",
+            "Take figures over many rows in a `fit` stage. ",
+        )
+    return made
+
+
+def _taken(values: Values, rows: np.ndarray) -> Values:
+    return values_of(selectable_table(pa.table(values)).take(rows))
