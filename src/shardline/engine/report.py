@@ -1,6 +1,6 @@
 """What a run did or a plan would do. `--json` prints it as it is."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 Status = Literal["ran", "cached", "stale"]
@@ -54,7 +54,7 @@ class TrainReport:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "TrainReport":
         evaluations = [EvaluationReport(**each) for each in fields.get("evaluations", ())]
-        return cls(**fields | {"evaluations": evaluations})
+        return replace(cls(**fields), evaluations=evaluations)
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,10 @@ class Report:
 
     @property
     def is_cached(self) -> bool:
-        training = (self.train, *self.train.evaluations) if self.train else ()
-        return all(part.status == "cached" for part in (*self.stages, *training))
+        statuses = {stage.status for stage in self.stages}
+        if self.train:
+            statuses |= {self.train.status, *(each.status for each in self.train.evaluations)}
+        return statuses <= {"cached"}
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
