@@ -38,6 +38,7 @@ def counts(found):
     return found.rows.added, found.rows.removed, found.rows.changed
 
 
+@pytest.mark.slow
 def test_the_command_gives_causes_counts_and_samples(project):
     code = "def f(batch, by):\n    return {'n': [n * by for n in batch['n']]}\n"
     project.map(code, args={"by": 1})
@@ -116,14 +117,17 @@ def test_every_kind_of_value_is_compared(project):
             "tensor": from_numpy(pixels),
             "bytes": [b"", b"", b"", b"\0" * edit, None, None],
             "text": ["", "", "", "", page + "ab"[edit], None],
+            "ids": [*[[]] * 5, [*range(50), edit]],
         }
 
     old, new = columns(0), columns(1)
     old["nested"] = pa.array(old["nested"], pa.array(new["nested"]).type)
     found = compared(project, [old], [new], key="id")
-    assert counts(found) == (0, 0, 5)
-    assert [[*each.after] for each in found.samples.changed] == [[name] for name in [*new][1:]]
+    assert counts(found) == (0, 0, 6)
+    assert [[*each.after] for each in found.samples.changed] == [[name] for name in [*new][1:6]]
     assert found.samples.changed[4].after == {"text": "…word word word word b"}
+    last = ([{name: own[name][5:] for name in ("id", "ids")}] for own in (old, new))
+    assert compared(project, *last, key="id").samples.changed[0].after == {"ids": ["…", 48, 49, 1]}
 
 
 @pytest.mark.parametrize(

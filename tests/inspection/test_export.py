@@ -58,6 +58,7 @@ def files(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in found}
 
 
+@pytest.mark.slow
 def test_three_readers_get_the_rows_with_their_shapes(project, out, load):
     import pandas as pd
 
@@ -132,6 +133,11 @@ def test_empty_unlike_and_oddly_named_splits_load(project, out, load):
     assert load()["test"][0] == {"n": 2, "y": None}
     exported(project.configure(stages=[stage | {"args": {"name": "n", "value": "x"}}]), out)
     assert (load("train")["train"][0], load("test")["test"][0]) == ({"n": "x"}, {"n": 2})
+
+
+def test_a_column_with_a_name_that_datasets_uses_loads(project, out, load):
+    assert "_type" in exported(project.data([{"_type": "a"}]), out).warnings[0]
+    assert load()["train"][0] == {"_type": "a"}
 
 
 def test_an_export_replaces_the_last_and_nothing_else(project, out, monkeypatch):

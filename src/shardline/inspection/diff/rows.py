@@ -10,8 +10,8 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from shardline.errors import ConfigError
-from shardline.formats.samples import CHARACTERS, in_brief, sample_rows
-from shardline.formats.schema import is_text
+from shardline.formats.samples import CHARACTERS, ITEMS, in_brief, sample_rows
+from shardline.formats.schema import is_list, is_text
 from shardline.inspection.card import SAMPLE_ROWS
 from shardline.inspection.diff.sides import Side
 from shardline.tables.hashing import Hashes
@@ -20,8 +20,6 @@ from shardline.tables.reading import RowNumbers, read_rows, read_shard
 from shardline.warning import warn
 
 Row = dict[str, Any]
-_CONTEXT = 20
-"""The characters that a sample shows before the first that differs."""
 
 
 @dataclass(frozen=True)
@@ -134,9 +132,16 @@ def _change(old: Side, first: pa.Table, new: Side, then: pa.Table, key: list[str
     ]
     before, after = (sample_rows(row.select(differing), 1)[0] for row in (first, then))
     for name in differing:
-        if all(is_text(row[name].type) and not row[name].null_count for row in (first, then)):
-            texts = [row[name][0].as_py() for row in (first, then)]
-            alike = sum(1 for _ in takewhile(bool, map(eq, *texts)))
-            if (start := alike - _CONTEXT) > CHARACTERS // 2:
-                before[name], after[name] = (in_brief("…" + text[start:]) for text in texts)
+        cells = first[name][0], then[name][0]
+        if all(cell.is_valid and (is_text(cell.type) or is_list(cell.type)) for cell in cells):
+            before[name], after[name] = _from_difference(*(cell.as_py() for cell in cells))
     return Change(sample_rows(then.select(key), 1)[0], before, after)
+
+
+def _from_difference(old: Any, new: Any) -> tuple[Any, Any]:
+    """Two texts or lists in brief. A long start that they share would hide what differs."""
+    shown, dots = (CHARACTERS, "…") if isinstance(old, str) else (ITEMS, ["…"])
+    alike = sum(takewhile(bool, map(eq, old, new))) if type(old) is type(new) else 0
+    if alike > shown // 2:
+        old, new = (dots + own[alike - shown // 6 :] for own in (old, new))
+    return in_brief(old), in_brief(new)

@@ -1,7 +1,7 @@
 """What a column stands for, where its type does not say: the ids of classes, or pictures."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import datasets
 import pyarrow as pa
@@ -13,7 +13,7 @@ from shardline.formats.schema import is_bytes, schema_from_text
 from shardline.store import VALUE, Blob, Manifest, Store
 from shardline.tables import read_shard, read_value
 
-Meaning = datasets.ClassLabel | datasets.Image
+Meaning: TypeAlias = datasets.ClassLabel | datasets.Image
 
 
 def meanings_of(

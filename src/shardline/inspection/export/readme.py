@@ -6,7 +6,7 @@ from typing import Any
 import datasets
 from datasets.info import DatasetInfosDict
 from huggingface_hub import DatasetCardData
-from huggingface_hub.utils import yaml_dump
+from huggingface_hub.utils import yaml_dump  # type: ignore[attr-defined]
 
 from shardline.engine.versions import Version
 from shardline.errors import DataError
@@ -14,7 +14,7 @@ from shardline.formats.markdown import literal, name, table
 from shardline.formats.portable import portable_schema
 from shardline.formats.samples import column_types, in_brief
 from shardline.formats.schema import schema_from_text, unify
-from shardline.inspection.card import ancestor_of
+from shardline.inspection.card import Ancestor, ancestor_of
 from shardline.inspection.export.meanings import Meaning, meanings_of
 from shardline.store import Manifest, Store
 from shardline.warning import warn
@@ -42,7 +42,7 @@ def readme_of(store: Store, version: Version, splits: Splits) -> str:
         table(["column", "type", "splits", "holds"], _columns(splits, meanings)),
         "A tensor is stored as lists of fixed size, nested by axis.",
         "## How it was made",
-        table(["stage", "split", "rows", "dropped", "settings"], _stages(version, splits)),
+        table(["stage", "split", "rows", "dropped", "made by"], _stages(version, splits)),
     ]
     return "\n\n".join(sections) + "\n"
 
@@ -69,7 +69,11 @@ def _matter(splits: Splits, meanings: Mapping[str, Mapping[str, Meaning]]) -> di
         infos[config] = datasets.DatasetInfo(features=features, config_name=config)
         paths = [{"split": names[split], "path": f"{split}/*.parquet"} for split in own]
         files.append({"config_name": config, "data_files": paths})
-    infos.to_dataset_card_data(matter := DatasetCardData(configs=files))
+    matter = DatasetCardData(configs=files)
+    try:
+        infos.to_dataset_card_data(matter)
+    except TypeError:  # it takes a column or a member named `_type` for a word of its own
+        warn("The card cannot describe a column named _type, so it gives `load_dataset` no types.")
     return matter.to_dict()
 
 
@@ -89,8 +93,8 @@ def _loadable_names(splits: Sequence[str]) -> dict[str, str]:
 def _columns(splits: Splits, meanings: Mapping[str, Mapping[str, Meaning]]) -> Iterator[list[str]]:
     found: dict[tuple[str, str], list[str]] = {}
     for split, own in splits.items():
-        for column in column_types(schema_from_text(own.schema or "")).items():
-            found.setdefault(column, []).append(split)
+        for typed in column_types(schema_from_text(own.schema or "")).items():
+            found.setdefault(typed, []).append(split)
     for (column, kind), holders in found.items():
         match meanings[holders[0]].get(column):
             case datasets.ClassLabel(names=names):
@@ -102,6 +106,15 @@ def _columns(splits: Splits, meanings: Mapping[str, Mapping[str, Meaning]]) -> I
 
 def _stages(version: Version, splits: Splits) -> Iterator[list[str]]:
     for each in map(ancestor_of, version.leading_to(splits.values()).values()):
-        settings = (f"{name(key)}: {literal(value)}" for key, value in each.settings.items())
         rows = f"{each.rows:,}", f"{each.rows_dropped:,}" if each.rows_dropped else ""
-        yield [name(each.stage), name(each.split), *rows, ", ".join(settings)]
+        yield [name(each.stage), name(each.split), *rows, _recipe(each)]
+
+
+def _recipe(stage: Ancestor) -> str:
+    """A call with its arguments, a source's files, or another kind's settings."""
+    settings = stage.settings
+    if "code" in settings:
+        settings = {key: own for key, own in settings.items() if key.startswith(("code", "args."))}
+    elif stage.files:
+        settings = {"files": in_brief(list(stage.files))}
+    return ", ".join(f"{name(key)}: {literal(value)}" for key, value in settings.items())
