@@ -118,6 +118,16 @@ def test_class_names_and_images_survive(project, out, load):
     assert load()["train"].features["label"].int2str(1) == "yes"
 
 
+def test_a_chain_passes_on_the_class_names_that_it_read(project, out, load):
+    import datasets
+
+    rows = datasets.Dataset.from_dict({"y": ["b", "a"]}).class_encode_column("y")
+    chain = shardline.read(rows, store=project.store, cluster="inline").where("y > 0")
+    shardline.materialize(chain)
+    shardline.export(chain, out)
+    assert load()["train"].features["y"].int2str(load()["train"][0]["y"]) == "b"
+
+
 def test_empty_unlike_and_oddly_named_splits_load(project, out, load):
     splits = {name: {"n": [n]} for n, name in enumerate(["a-b", "a_b", "all", "none"])}
     from_tables(project, **splits).configure(stages=[{"name": "few", "where": "n < 3"}])

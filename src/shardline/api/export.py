@@ -30,4 +30,5 @@ def export(
         raise ConfigError("An export goes to a folder on this machine. Upload it from there.")
     pipeline = Pipeline(config, overrides)
     found = find_version(pipeline, version)
-    return export_parquet(pipeline.store, found, stage, Path(folder).expanduser())
+    classes = getattr(config, "class_names", {}) if version is None else {}  # a chain's
+    return export_parquet(pipeline.store, found, stage, Path(folder).expanduser(), classes)

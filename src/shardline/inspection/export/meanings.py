@@ -14,23 +14,28 @@ from shardline.store import VALUE, Blob, Manifest, Store
 from shardline.tables import read_shard, read_value
 
 Meaning: TypeAlias = datasets.ClassLabel | datasets.Image
+Declared = Mapping[str, list[str]]
+"""The names of the classes of a source's columns, which the store does not keep."""
 
 
 def meanings_of(
-    store: Store, version: Version, manifest: Manifest
+    store: Store, version: Version, declared: Declared, manifest: Manifest
 ) -> Iterator[tuple[str, Meaning]]:
     for field in _schema(manifest):
         if pa.types.is_integer(field.type):
-            if names := _class_names(store, version, manifest, field.name):
+            if names := _class_names(store, version, declared, manifest, field.name):
                 yield field.name, datasets.ClassLabel(names=names)
         elif _holds_files(field.type) and _holds_images(store, manifest, field.name):
             yield field.name, datasets.Image()
 
 
 def _class_names(
-    store: Store, version: Version, manifest: Manifest, column: str
+    store: Store, version: Version, declared: Declared, manifest: Manifest, column: str
 ) -> list[str] | None:
-    """Those of the fitted `LabelIds` that the column was made by, if it has not changed since."""
+    """Those of its source, or of the `LabelIds` that made it, if it has not changed since."""
+    if not manifest.parents:
+        sources = {own.stage for own in version.manifests.values() if not own.parents}
+        return declared.get(column) if len(sources) == 1 else None
     parents = [own for own in version.manifests.values() if own.id in manifest.parents]
     inputs = [parent for parent in parents if parent.schema]
     for fit in parents:
@@ -42,7 +47,7 @@ def _class_names(
     givers = [parent for parent in inputs if own & _blobs(parent, column)]
     if not own or own.difference(*(_blobs(parent, column) for parent in givers)):
         return None
-    first, *others = (_class_names(store, version, parent, column) for parent in givers)
+    first, *others = (_class_names(store, version, declared, parent, column) for parent in givers)
     return first if all(names == first for names in others) else None
 
 

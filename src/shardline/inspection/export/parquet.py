@@ -1,7 +1,7 @@
 """Writes each split's shards as Parquet, one shard in memory at a time."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,8 +38,13 @@ class Export:
     warnings: list[str]
 
 
-def export_parquet(store: Store, version: Version, stage: str | None, path: Path) -> Export:
-    """`path/SPLIT/*.parquet` and a card. An earlier export there stays until all is written."""
+def export_parquet(
+    store: Store, version: Version, stage: str | None, path: Path, classes: Mapping[str, list[str]]
+) -> Export:
+    """`path/SPLIT/*.parquet` and a card. An earlier export there stays until all is written.
+
+    `classes` has the names that the ids in a source's columns stand for.
+    """
     from shardline.inspection.export.readme import readme_of  # `datasets` is slow to import
 
     splits = _splits(version, stage)
@@ -48,7 +53,9 @@ def export_parquet(store: Store, version: Version, stage: str | None, path: Path
     try:
         with replacing(path, splits) as folder, collecting() as warnings:
             written = {name: _write(store, own, name, folder) for name, own in splits.items()}
-            folder.draft(CARD).write_text(readme_of(store, version, splits), encoding="utf-8")
+            folder.draft(CARD).write_text(
+                readme_of(store, version, classes, splits), encoding="utf-8"
+            )
     except OSError as error:
         raise ShardlineError(f"Cannot export to {path}: {error}. Give another folder.") from None
     return Export(os.fspath(path), version.id, written, warnings)

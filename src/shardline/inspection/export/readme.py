@@ -15,7 +15,7 @@ from shardline.formats.portable import portable_schema
 from shardline.formats.samples import column_types, in_brief
 from shardline.formats.schema import schema_from_text, unify
 from shardline.inspection.card import Ancestor, ancestor_of
-from shardline.inspection.export.meanings import Meaning, meanings_of
+from shardline.inspection.export.meanings import Declared, Meaning, meanings_of
 from shardline.store import Manifest, Store
 from shardline.warning import warn
 
@@ -23,9 +23,11 @@ Splits = Mapping[str, Manifest]
 _DEFAULT = "default"
 
 
-def readme_of(store: Store, version: Version, splits: Splits) -> str:
+def readme_of(store: Store, version: Version, declared: Declared, splits: Splits) -> str:
     """It warns of each split that `load_dataset` will not give under its own name."""
-    meanings = {split: dict(meanings_of(store, version, own)) for split, own in splits.items()}
+    meanings = {
+        split: dict(meanings_of(store, version, declared, own)) for split, own in splits.items()
+    }
     [pipeline] = {manifest.pipeline for manifest in splits.values()}
     # With every other character as its escape, no text can end the YAML or change in it.
     matter = yaml_dump(_matter(splits, meanings), allow_unicode=False, sort_keys=False)
