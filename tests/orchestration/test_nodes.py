@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -21,6 +23,13 @@ STEPS = """
             time.sleep(0.1)
         texts = [Path(words).name, Path(words).read_text(), Path(folder, "a/b.txt").read_text()]
         return {"text": [" ".join(texts)]}
+"""
+SCRIPT = """
+    import sys, numpy, shardline
+
+    TENS = numpy.arange(100) * 10
+    rows = shardline.read("in/*", store=sys.argv[1], cluster=sys.argv[2])
+    print(rows.map(lambda batch: {"ten": TENS[batch["v"]]}).dataset()["ten"])
 """
 TRAINING = """
     def fit(session, words):
@@ -129,6 +138,14 @@ def test_a_run_brings_all_that_a_late_node_lacks(cluster, work, s3_prefix):
     work.project.cli("gc", "pipeline.yaml", "--unfinished-days", 0)
     assert not archives()
     work.project.cli("verify", "pipeline.yaml")
+
+
+def test_code_captured_from_a_script_travels_with_its_values(cluster, work, s3_prefix):
+    work.project.write({"script.py": SCRIPT})
+    command = [sys.executable, "script.py", s3_prefix, cluster.address]
+    with cluster.node("far", blind_to=[work.home]):
+        output = subprocess.check_output(command, cwd=work.project.root, text=True, timeout=300)
+    assert output.splitlines()[-1] == str([10 * value for value in range(SHARDS)])
 
 
 def test_a_node_that_sees_no_store_or_source_is_named(cluster, work, s3_prefix):

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -37,11 +38,12 @@ class Executor:
     cluster: Cluster
     site: Site
     declared: Collection[DeclaredFile] = ()
+    captured: Collection[Path] = ()
     stop: threading.Event = field(default_factory=threading.Event)
 
     @cached_property
     def nodes(self) -> Nodes:
-        return Nodes(self.cluster, self.site, self.declared, self.check_running)
+        return Nodes(self.cluster, self.site, self.declared, self.captured, self.check_running)
 
     def run(
         self, job: Job, units: Sequence[Unit], resources: Resources, commit: bool

@@ -44,12 +44,14 @@ class Nodes:
         cluster: Cluster,
         site: Site,
         declared: Collection[DeclaredFile],
+        captured: Collection[Path],
         check_running: Callable[[], None],
     ) -> None:
         self._cluster = cluster
         cluster.ray().cloudpickle.register_pickle_by_value(probe)
         self._posting = Posting(replace(site, driver_node=cluster.own_node()))
         self._unstowed = set(declared)
+        self._captured = captured
         self._check_running = check_running
         self._lock = threading.Lock()
 
@@ -71,7 +73,8 @@ class Nodes:
         folder, library = probe.probe(str(site.root))
         found = self._ask(nodes, {}, probe.probe, str(site.root))
         if any(theirs != folder for theirs, _ in found):
-            package = _upload(project_files(site.root))
+            captured = {file.relative_to(site.root).as_posix(): file for file in self._captured}
+            package = _upload(project_files(site.root) | captured)
             self._posting = Posting(replace(site, is_copied=True), package, self._posting.nodes)
         elif any(theirs != library for _, theirs in found) and not self._posting.package:
             self._posting = replace(self._posting, package=_upload({}))

@@ -99,7 +99,7 @@ def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
             lease=lease,
             is_copied=pipeline.origin is not None,
         )
-        executor = Executor(cluster, site, tuple(pipeline.declared.values()))
+        executor = Executor(cluster, site, tuple(pipeline.declared.values()), pipeline.captured)
         run = Run(pipeline, steps, executor)
         try:
             yield run

@@ -23,6 +23,12 @@ def steady(name: str) -> str:
     return _NAME.sub("captured", name)
 
 
+def unsaved_files(root: Path, target: str) -> list[Path]:
+    """Those of a target's module that lie in `FOLDER`, which is not sent with a project."""
+    module = root / FOLDER / f"{target.partition(':')[0]}.py"
+    return [module, *value_files(module)] if module.is_file() else []
+
+
 def value_suffix(name: str) -> str:
     """What takes the place of `.py` in the name of the file that holds a global's value."""
     return f".{name}.pickle"

@@ -76,6 +76,11 @@ class ProjectCode:
         """The project's modules that `load` has run, by name."""
         return self._importer.imported
 
+    @property
+    def found(self) -> list[Module]:
+        """The modules that this view has come upon so far."""
+        return list(self._modules.by_file.values())
+
     def in_front(self) -> AbstractContextManager[None]:
         """Inside, what looks a project module up by name, as pickle does, finds this view's."""
         return self._importer.in_front()

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from shardline.cluster.origin import Origin
 from shardline.config import Call
 from shardline.lineage import Fingerprint, ProjectCode, Unfollowed
-from shardline.lineage.captured import steady
+from shardline.lineage.captured import steady, unsaved_files
 from shardline.lineage.variables import variable_digests
 from shardline.sources import DeclaredFile, resolve_declared
 from shardline.store import Store
@@ -42,6 +42,7 @@ class Project:
         self.store = Store.at(store, root)
         self.code = ProjectCode(root)
         self.declared: dict[str, DeclaredFile] = {}
+        self.captured: set[Path] = set()
         self._inspected: dict[str, Inspected] = {}
         self._seen: dict[Hashable, Any] = {}
 
@@ -73,6 +74,7 @@ class Project:
         return self.declared[uri]
 
     def _inspect(self, call: Call) -> Inspected:
+        self.captured.update(unsaved_files(self.root, call.target))
         by_hand = call.version is not None or not call.cache
         code = None if by_hand else self.code.fingerprint(call.target, call.args)
         if not all(name in os.environ for name in call.env):

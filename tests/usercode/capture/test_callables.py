@@ -45,6 +45,14 @@ CASES = {
         "def g(x): return x * 100",
         "def f(x): return g(x), old(x)",
     ],
+    "a default that a closure's variable would hide": [
+        """
+        def g(x): return x + NUMBER
+        def make(g, old):
+            return lambda x, h=old: (g(x), h(x))
+        f = make(abs, g)
+        """
+    ],
     "a decorator": [
         """
         import functools
@@ -232,6 +240,13 @@ def test_comments_hints_and_what_is_not_reached_do_not_count(cells):
     cells.run("import threading\nx = Hint = threading.Lock()")
     cells.run("def f(x: Hint):\n    'Doubles.'\n    return x * K  # twice")
     assert cells.fingerprint().digest == first.digest
+
+
+def test_what_is_held_counts_the_same_once_its_cell_has_run_again(cells):
+    cell = "def g(x): return x\nclass C:\n    def __call__(self, x): return g(x)"
+    cells.run(cell, "held, instance = g, C()")
+    first = [cells.fingerprint(name).digest for name in ("held", "instance")]
+    assert [cells.run(cell).fingerprint(name).digest for name in ("held", "instance")] == first
 
 
 def test_a_change_is_named_by_its_variable(cells):

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ruamel.yaml import YAML
 
-from shardline.api import functions
+from shardline.api import functions, saving
 from shardline.api.chain import links
 from shardline.api.chain.links import Link
 from shardline.config import EXPORT, TRAIN
@@ -148,6 +149,14 @@ class Chain:
         for warning in self.run(train=False).warnings:
             logging.getLogger(__name__).warning("%s", warning)
         return functions.open_dataset(self, split, stage)
+
+    def save(self, folder: str | os.PathLike[str] | None = None, *, replace: bool = False) -> Path:
+        """Write a config, and a module with the captured code. Gives the config's path.
+
+        It goes to the project's `configs/` by default, or outside one to the working folder. What
+        has been built stays cached. A file that holds something else is kept, unless `replace`.
+        """
+        return saving.save(self, Path(folder) if folder else None, replace)
 
     @property
     def config(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from shardline.config import Source
 from shardline.config.source import HubDataset
 from shardline.digests import digest_of
 from shardline.formats.schema import empty_table, schema_to_text
+from shardline.lineage.captured import steady
 from shardline.store import Record, Shard
 from shardline.tables import read_shard
 from shardline.tables.cuts import cut_by_content
@@ -81,7 +82,7 @@ class GenerateJob:
 
     def __call__(self, code: UserCode, site: Site) -> Record:
         built = code.build(site)
-        seed = code.target, dict(code.args)
+        seed = steady(code.target), dict(code.args)
         with code.running(site), seeded(*seed), blame(f"in {code.target}"):
             tables = as_tables(built.target(**built.keywords, **with_rng(built.target, *seed)))
             return _write(sources.as_declared("its output", tables, self.source), self.source, site)

@@ -10,6 +10,7 @@ from shardline.config import SOURCE, Source
 from shardline.config.source import Generator, HubDataset
 from shardline.digests import digest_of
 from shardline.lineage import Fingerprint
+from shardline.lineage.captured import steady
 from shardline.sources import Piece, check_options, discover, pinned, reader_settings
 from shardline.stages.base.stage import Graph, Splits, Stage, Step
 from shardline.stages.base.work import Draft, Work
@@ -76,7 +77,8 @@ class SourceStage(Stage):
         for number, generator in enumerate(generators, 1):
             code, own = work.code(f"{work.step} {number}", generator)
             units.append(self._unit("generate", own, code))
-            origins.append(generator.target + (f" #{number}" if len(generators) > 1 else ""))
+            mark = f" #{number}" if len(generators) > 1 else ""
+            origins.append(steady(generator.target) + mark)
             paths = {name: work.project.portable(path) for name, path in generator.files.items()}
             files = {paths.get(name, name): digest for name, digest in own.files.items()}
             whole = _joined(whole, replace(own, files=files), number)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from functools import reduce
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from shardline.lineage.libraries import is_importable
@@ -13,6 +14,10 @@ from shardline.lineage.modules import ProjectModules, top_package
 Address = tuple[str, str]  # a module, and a dotted name in it
 
 _MAX_WRAPPERS = 100
+
+
+class UncapturableError(Exception):
+    """Says what is wrong with a value, and what to do, after its name."""
 
 
 class Addresses:
@@ -35,15 +40,33 @@ class Addresses:
                         return namespace["__name__"], path
         return None
 
+    def of_module(self, module: ModuleType) -> str:
+        if not self.holds(vars(module)):
+            raise UncapturableError(
+                f"is the module {module.__name__}, which a worker cannot import. Install it, or "
+                "move it into the project"
+            )
+        return module.__name__
+
+    def can_import(self, value: Any) -> bool:
+        return isinstance(value, ModuleType) or bool(self.of(value))
+
+    def is_a_librarys(self, code: Any) -> bool:
+        """Whether pickle finds a function or class by its name, in any process."""
+        if inspect.isclass(code):
+            return "<" not in code.__qualname__ and self._is_library(code.__module__)
+        address = self.of(code)
+        return bool(address and self._is_library(address[0]))
+
     def holds(self, namespace: Mapping[str, Any]) -> bool:
         """Whether these are the globals of a module that can be imported."""
         name = str(namespace.get("__name__"))
         if module := self._modules.find(name):
             file = namespace.get("__file__")
             return file is None or Path(file).resolve() == module.path.resolve()
-        return self.is_library(name)
+        return self._is_library(name)
 
-    def is_library(self, module: str) -> bool:
+    def _is_library(self, module: str) -> bool:
         top = top_package(module)
         if top not in self._libraries:
             is_own = top == "__main__" or self._modules.find(top)

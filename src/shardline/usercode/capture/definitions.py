@@ -18,7 +18,7 @@ from enum import EnumType
 from types import FunctionType, MemberDescriptorType
 from typing import Any
 
-from shardline.lineage.references import Function, dotted, parameters, references
+from shardline.lineage.references import Function, bound_names, dotted, parameters, references
 from shardline.usercode.capture.addresses import layers
 from shardline.usercode.capture.sources import (
     Source,
@@ -45,10 +45,17 @@ class Definition:
     holes: list[tuple[ast.Name, str, Any]] = field(default_factory=list)
     attributes: dict[str, Any] = field(default_factory=dict)
     variants: dict[type, Any] = field(default_factory=dict)
+    wraps: Any = None
 
     @property
     def name(self) -> str | None:
         return getattr(self.source.node, "name", None)
+
+    @property
+    def members(self) -> set[str]:
+        """The names that a class's body binds."""
+        body = self.source.node.body if isinstance(self.source.node, ast.ClassDef) else []
+        return {name for statement in body for name in bound_names(statement)}
 
     def hole(self, name: str, value: Any) -> ast.Name:
         self.holes.append((node := ast.Name("None", ast.Load()), name, value))
@@ -81,7 +88,8 @@ def of_function(function: FunctionType) -> Definition:
     if definition.name:
         node.decorator_list = []
     _take_header(definition, node, function)
-    definition.attributes = {k: v for k, v in vars(function).items() if k != "__wrapped__"}
+    definition.attributes = dict(vars(function))
+    definition.wraps = definition.attributes.pop("__wrapped__", None)
     return definition
 
 

@@ -1,14 +1,15 @@
 """The text of a captured module, and the files beside it."""
 
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from shardline.errors import ConfigError
-from shardline.lineage.captured import value_files, value_suffix
+from shardline.lineage.captured import value_suffix
 
-HEADER = '"""Code captured by Shardline from a script or a notebook.'
+HEADER = '"""Code that Shardline captured from a script or a notebook."""'
 
 
 @dataclass
@@ -22,7 +23,7 @@ class Listing:
 
     def source(self) -> str:
         imports = sorted(self.imports.values(), key=lambda line: (line.startswith("from"), line))
-        top = [f'{HEADER}"""', "\n".join(imports), "\n".join(self.constants.values())]
+        top = [HEADER, "\n".join(imports), "\n".join(self.constants.values())]
         return "\n\n\n".join(["\n\n".join(filter(None, top)), *self.statements.values()]) + "\n"
 
     def joined(self, other: Self) -> Self | None:
@@ -32,24 +33,26 @@ class Listing:
             return None
         return type(self)(**{part: own | vars(other)[part] for part, own in vars(self).items()})
 
-    def write(self, module: Path) -> None:
+    def files(self, module: Path) -> dict[Path, bytes]:
         """The module comes last, so whoever finds it finds its values too."""
         files = {module.with_suffix(value_suffix(n)): data for n, data in self.pickles.items()}
-        try:
-            module.parent.mkdir(parents=True, exist_ok=True)
-            for path, content in {**files, module: self.source().encode()}.items():
-                if not path.is_file() or path.read_bytes() != content:
-                    draft = path.with_name(f".{uuid.uuid4().hex}")
-                    draft.write_bytes(content)
-                    draft.replace(path)
-            for path in set(value_files(module)) - set(files):
-                path.unlink()
-        except OSError as error:
-            raise ConfigError(
-                f"Cannot write captured code to {module.parent}: {error.strerror}. "
-                "Work in a folder that you can write to."
-            ) from None
+        return {**files, module: self.source().encode()}
 
     def _meanings(self) -> dict[str, tuple[str, bytes | None]]:
         texts = self.imports | self.constants | self.statements
         return {name: (text, self.pickles.get(name)) for name, text in texts.items()}
+
+
+def write_files(files: Mapping[Path, bytes]) -> None:
+    """Each appears whole, so runs may write the same at once."""
+    for path, content in files.items():
+        try:
+            if not path.is_file() or path.read_bytes() != content:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                draft = path.with_name(f".{uuid.uuid4().hex}")
+                draft.write_bytes(content)
+                draft.replace(path)
+        except OSError as error:
+            raise ConfigError(
+                f"Cannot write {path}: {error.strerror}. Use a folder that you can write to."
+            ) from None

@@ -11,13 +11,11 @@ from typing import Any
 
 from shardline.errors import ConfigError
 from shardline.lineage.references import references
-from shardline.lineage.syntax import ModuleSyntax
 from shardline.usercode.capture import values
-from shardline.usercode.capture.addresses import Addresses, layers
+from shardline.usercode.capture.addresses import Addresses, UncapturableError, layers
 from shardline.usercode.capture.definitions import Definition, of_class, of_decorated, of_function
 from shardline.usercode.capture.listing import Listing
-from shardline.usercode.capture.scope import Scope
-from shardline.usercode.capture.sources import UncapturableError
+from shardline.usercode.capture.scope import Scope, names_in
 
 
 def capture(code: Any, addresses: Addresses) -> tuple[Listing, str]:
@@ -50,11 +48,7 @@ class _Walk:
         """A global that holds the value."""
         with self._at(hint):
             text = self.express(value)
-        if text not in self._listing.statements:
-            name = self.scope.invent(hint, value, text)
-            self._listing.statements[name] = f"{name} = {text}"
-            return name
-        return text
+        return text if text in self._listing.statements else self.scope.alias(hint, value, text)
 
     def express(self, value: Any, name: str | None = None) -> str:
         """An expression for the value. If that takes a statement, it binds `name`, if given."""
@@ -63,7 +57,7 @@ class _Walk:
         if id(value) in self._written:
             return self._written[id(value)][0]
         if isinstance(value, ModuleType):
-            return self.scope.module(self._importable(value))
+            return self.scope.module(self._addresses.of_module(value))
         if address := self._addresses.of(value):
             return self.scope.imported(address, value)
         if id(value) in self._open:
@@ -85,7 +79,7 @@ class _Walk:
         with self._at(name):
             address = self._addresses.of(value)
             if isinstance(value, ModuleType):
-                self.scope.import_as(name, self._importable(value))
+                self.scope.import_as(name, self._addresses.of_module(value))
             elif address and "." not in address[1]:
                 self.scope.import_as(name, *address)
             elif id(value) in self._open and id(value) not in self._written:
@@ -95,45 +89,52 @@ class _Walk:
 
     def _assign(self, name: str, text: str, value: Any) -> None:
         if text != name:
-            is_constant = not any(references(ast.parse(text), "", {}))
-            part = self._listing.constants if is_constant else self._listing.statements
+            part = self._listing.statements if names_in(text) else self._listing.constants
             part[name] = f"{name} = {text}"
         if not isinstance(value, tuple | frozenset):  # equal ones are shared by chance
             self._written.setdefault(id(value), (name, value))
 
     def _definition(self, value: Any) -> Definition | None:
         if inspect.isclass(value):
-            return None if self._is_a_librarys(value) else of_class(value)
-        if callable(value) and (decorated := of_decorated(value, self._is_imported)):
+            return None if self._addresses.is_a_librarys(value) else of_class(value)
+        if callable(value) and (decorated := of_decorated(value, self._addresses.can_import)):
             return decorated
         return of_function(value) if isinstance(value, FunctionType) else None
 
     def _define(self, definition: Definition, value: Any, name: str | None) -> str:
-        own, reached = definition.name, definition.reached()
-        for hole, variable, held in definition.holes:
-            with self._at(variable):
-                hole.id = self.express(held)
+        reached = definition.reached()
         given = self._outer_variables(definition, value, reached)
+        self._fill_holes(definition, hidden={*given, *definition.members})
         for variable in sorted(definition.used_at_once() & reached.keys() - given.keys()):
             self._bind(variable, reached[variable])
-        is_global = definition.globals.get(own or "") is value
-        wrapped = vars(value).get("__wrapped__") if _is_bare_function(definition) else None
-        text = definition.source.written()
-        if own and is_global and not given and not wrapped and self.scope.claim(own, value):
-            name = own
+
+        own, wrapped = definition.name, definition.wraps
+        if own and not given and not wrapped and self.scope.claim(own, value):
+            name, text = own, definition.source.written()
         else:
             if own and (own in given or reached.get(own, value) is not value):
-                definition.source.node.name = own = f"{own}_"  # a wrapper has taken its name
-                text = definition.source.written()
-            if own or given:
-                text = self._factory(own, text, given)
+                definition.source.node.name += "_"  # its name has gone to a wrapper or a successor
+            text = self.scope.made(definition.source.node, given)
             if wrapped:
                 text = f"{self.express(functools.update_wrapper)}({text}, {self.express(wrapped)})"
-            name = name or self.scope.invent(own or "lambda", value, _steady(text))
+            name = name or self.scope.invent(own or "lambda", value, text)
             text = f"{name} = {text}"
         self._listing.statements[name] = text
         self._written[id(value)] = name, value
+
         self._bind_globals(definition, {k: v for k, v in reached.items() if k not in given})
+        self._complete(definition, name)
+        return name
+
+    def _fill_holes(self, definition: Definition, hidden: set[str]) -> None:
+        """Within the definition, the `hidden` names do not mean the module's globals."""
+        for hole, variable, held in definition.holes:
+            with self._at(variable):
+                hole.id = self.express(held)
+            if hidden & names_in(hole.id):
+                hole.id = self.scope.alias(variable, held, hole.id)
+
+    def _complete(self, definition: Definition, name: str) -> None:
         for attribute, held in definition.attributes.items():
             with self._at(attribute):
                 place = f"{name}.{attribute}"
@@ -141,27 +142,24 @@ class _Walk:
         for kind, variant in definition.variants.items():
             call = f"{name}.register({self.express(kind)}, {self.express(variant)})"
             self._listing.statements[call] = call
-        return name
 
     def _outer_variables(
         self, definition: Definition, value: Any, reached: dict[str, Any]
     ) -> dict[str, str]:
         """Expressions for the names that cannot be globals of the module."""
-        given, assigned = {}, definition.assigned(ast.Nonlocal)
-        for name, cell in zip(
-            definition.closure, getattr(value, "__closure__", None) or (), strict=False
-        ):
-            if id(cell) in self._cells and (self._cells[id(cell)] or name in assigned):
-                self.trail.append(name)
-                raise UncapturableError("is shared by functions that assign to it. Use a class")
-            self._cells[id(cell)] = name in assigned
+        self._check_cells(definition, value)
+        given = {}
         is_imported = self._addresses.holds(definition.globals)
         for name, held in {**reached, **definition.closure}.items():
             with self._at(name):
                 if name in definition.closure:
                     if held is not value or name != definition.name:
                         given[name] = self.express(held)
-                elif is_imported and name in definition.globals and not self._is_imported(held):
+                elif (
+                    is_imported
+                    and name in definition.globals
+                    and not self._addresses.can_import(held)
+                ):
                     given[name] = f"{self.scope.module(definition.globals['__name__'])}.{name}"
                 elif not self.scope.claim(name, held):
                     given[name] = self.express(held)
@@ -171,6 +169,16 @@ class _Walk:
                     )
         return given
 
+    def _check_cells(self, definition: Definition, value: Any) -> None:
+        """Each closure gets its own copy of a variable, which is wrong if another assigns to it."""
+        assigned = definition.assigned(ast.Nonlocal)
+        cells = value.__closure__ or () if isinstance(value, FunctionType) else ()
+        for name, cell in zip(definition.closure, cells, strict=False):
+            if id(cell) in self._cells and (self._cells[id(cell)] or name in assigned):
+                self.trail.append(name)
+                raise UncapturableError("is shared by functions that assign to it. Use a class")
+            self._cells[id(cell)] = name in assigned
+
     def _bind_globals(self, definition: Definition, reached: dict[str, Any]) -> None:
         for name, held in reached.items():
             self._bind(name, held)
@@ -178,17 +186,8 @@ class _Walk:
             if isinstance(module := reached.get(first), ModuleType):
                 self.scope.import_below(first, module, tuple(rest))
 
-    def _factory(self, own: str | None, text: str, given: dict[str, str]) -> str:
-        """A call of a function that runs a definition with these variables around it."""
-        tree: Any = ast.parse(f"def make({', '.join(given)}): return {own or text}")
-        tree.body[0].body[:0] = ast.parse(text).body if own else []
-        content = _steady(ast.unparse(tree))
-        maker = tree.body[0].name = self.scope.invent(f"make_{own or 'lambda'}", None, content)
-        self._listing.statements[maker] = ast.unparse(tree)
-        return f"{maker}({', '.join(f'{name}={text}' for name, text in given.items())})"
-
     def _pickle(self, value: Any, name: str | None) -> str:
-        if inspect.isclass(value) and not self._is_a_librarys(value):
+        if inspect.isclass(value) and not self._addresses.is_a_librarys(value):
             raise UncapturableError("has no source. Define it with a `class` statement")
         code = set()
 
@@ -196,7 +195,7 @@ class _Walk:
             is_code = (
                 isinstance(part, FunctionType | type | ModuleType) or part is not layers(part)[-1]
             )
-            if not is_code or self._is_a_librarys(part):
+            if not is_code or self._addresses.is_a_librarys(part):
                 return None
             code.add(text := self.express(part))
             return text
@@ -214,40 +213,12 @@ class _Walk:
     def _room(self) -> int:
         return values.MAX_BYTES - sum(map(len, self._listing.pickles.values()))
 
-    def _is_imported(self, value: Any) -> bool:
-        return isinstance(value, ModuleType) or bool(self._addresses.of(value))
-
-    def _is_a_librarys(self, code: Any) -> bool:
-        """Whether pickle finds a function or class by its name, in any process."""
-        if inspect.isclass(code):
-            return "<" not in code.__qualname__ and self._addresses.is_library(code.__module__)
-        address = self._addresses.of(code)
-        return bool(address and self._addresses.is_library(address[0]))
-
-    def _importable(self, module: ModuleType) -> str:
-        if not self._addresses.holds(vars(module)):
-            raise UncapturableError(
-                f"is the module {module.__name__}, which a worker cannot import. Install it, or "
-                "move it into the project"
-            )
-        return module.__name__
-
     @contextmanager
     def _at(self, variable: str) -> Iterator[None]:
         """After an error the trail stays, to say where that was."""
         self.trail.append(variable)
         yield
         self.trail.pop()
-
-
-def _is_bare_function(definition: Definition) -> bool:
-    node = definition.source.node
-    return not isinstance(node, ast.ClassDef) and not getattr(node, "decorator_list", None)
-
-
-def _steady(text: str) -> list[str]:
-    """What a fingerprint sees of some source."""
-    return [statement.digest for statement in ModuleSyntax(ast.parse(text), "").statements]
 
 
 def _title(code: Any) -> str:

@@ -1,5 +1,6 @@
 """The globals of a module that is being written: what each name means, and its imports."""
 
+import ast
 import builtins
 import itertools
 import re
@@ -7,7 +8,8 @@ from types import ModuleType
 from typing import Any
 
 from shardline.digests import digest_of
-from shardline.lineage.references import Dotted
+from shardline.lineage.references import Dotted, references
+from shardline.lineage.syntax import ModuleSyntax
 from shardline.usercode.capture.addresses import Address
 from shardline.usercode.capture.listing import Listing
 
@@ -32,6 +34,23 @@ class Scope:
         stem = f"{stem if stem.isidentifier() else 'value'}_{digest_of(*content)[:8]}"
         names = itertools.chain([stem], (f"{stem}_{count}" for count in itertools.count(2)))
         return next(name for name in names if self.claim(name, value))
+
+    def alias(self, hint: str, value: Any, expression: str) -> str:
+        name = self.invent(hint, value, expression)
+        self.listing.statements[name] = f"{name} = {expression}"
+        return name
+
+    def made(self, node: Any, given: dict[str, str]) -> str:
+        """An expression that runs a definition, with the `given` variables around it."""
+        own = getattr(node, "name", None)
+        if not (own or given):
+            return ast.unparse(node)
+        maker: Any = ast.parse(f"def make({', '.join(given)}): return {own or ast.unparse(node)}")
+        maker.body[0].body[:0] = [node] if own else []
+        [counted] = ModuleSyntax(ast.parse(ast.unparse(maker)), "").statements
+        name = maker.body[0].name = self.invent(f"make_{own or 'lambda'}", None, counted.digest)
+        self.listing.statements[name] = ast.unparse(maker)
+        return f"{name}({', '.join(f'{variable}={text}' for variable, text in given.items())})"
 
     def module(self, name: str) -> str:
         """An expression for a module."""
@@ -65,3 +84,7 @@ class Scope:
             self.listing.imports[below.__name__] = f"import {below.__name__}"
         elif below is not module:
             self.module(below.__name__)
+
+
+def names_in(expression: str) -> set[str]:
+    return {use.path[0] for use in references(ast.parse(expression), "", {})}

@@ -19,15 +19,11 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from shardline.lineage.references import Function, bound_names
-from shardline.usercode.capture.addresses import layers
+from shardline.usercode.capture.addresses import UncapturableError, layers
 
 # These depend on the code around a function, such as whether its cell imports a name that it calls.
 _INCIDENTAL = {"PUSH_NULL", "NOP", "EXTENDED_ARG"}
 _ALIKE = {"LOAD_METHOD": "LOAD_ATTR"}
-
-
-class UncapturableError(Exception):
-    """Says what is wrong with a value, and what to do, after its name."""
 
 
 @dataclass(frozen=True)

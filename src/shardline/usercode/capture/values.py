@@ -15,7 +15,7 @@ from typing import Any
 
 from shardline.lineage.captured import value_suffix
 from shardline.lineage.values import UnhashableError, digest_value
-from shardline.usercode.capture.sources import UncapturableError
+from shardline.usercode.capture.addresses import UncapturableError
 
 MAX_BYTES = 64 << 20
 """The most that the pickles of one callable may hold."""
