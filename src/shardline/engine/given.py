@@ -24,6 +24,9 @@ class Chained(Protocol):
     @property
     def root(self) -> Path: ...
 
+    @property
+    def class_names(self) -> dict[str, list[str]]: ...
+
 
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any] | Chained
 

@@ -152,3 +152,17 @@ def test_sections_add_their_stages_and_settings(read):
     assert (config.train.model, config.train.epochs) == ("models:build", 2)
     assert config.export[0].round_floats
     assert config.schedule.interval.days == 1
+
+
+def test_a_built_chain_is_tagged_compared_and_bundled(read):
+    def chain(*values):
+        return read(pa.table({"n": values})).fit(Total).map(double)
+
+    (old := chain(1, 2)).run()
+    old.tag("first")
+    (new := chain(1, 2, 4)).run()
+
+    assert (new.fitted("total"), new.fitted("total", version="first")) == (7, 3)
+    assert len(new.log()) == 2
+    assert new.diff("first") == shardline.diff(new.config, "first")
+    assert shardline.load_bundle(new.bundle("served")).transform({"n": [5]})["twice"] == [10]

@@ -12,13 +12,12 @@ from shardline.api.bundling.packing import Packer
 from shardline.api.bundling.requirements import write_requirements
 from shardline.api.bundling.route import Manifests, Route, refuse, route_of
 from shardline.api.bundling.sample import sample_of
-from shardline.api.chain import Chain
 from shardline.api.serving.description import Batching, Columns, Description, Map
 from shardline.config import TRAIN
 from shardline.digests import digest_file
 from shardline.engine import Pipeline, Step
 from shardline.engine.command import how_to_build
-from shardline.engine.given import ConfigLike
+from shardline.engine.given import Chained, ConfigLike
 from shardline.engine.lookup import first_stale_or
 from shardline.engine.pipeline import Overrides
 from shardline.engine.resolver import Resolver
@@ -59,7 +58,7 @@ def bundle(config: ConfigLike, folder: str | os.PathLike[str], overrides: Overri
             assert job is not None
             schema = schema_from_text(description.columns.made)
             model = PackedModel(packer, job, manifests[training].files[MODEL], schema)
-        class_names = config.class_names if isinstance(config, Chain) else {}
+        class_names = config.class_names if isinstance(config, Chained) else {}
         _try_out(description, pipeline, route, manifests, packer, model, class_names)
         description.checksums = {name: digest_file(path) for name, path in files_in(new).items()}
         description.write(new)

@@ -11,8 +11,12 @@ from typing import TYPE_CHECKING, Any, Self
 from ruamel.yaml import YAML
 
 from shardline.api import functions, saving
+from shardline.api.bundling import bundle
 from shardline.api.chain import links
 from shardline.api.chain.links import Link
+from shardline.api.diff import diff
+from shardline.api.versions.log import log
+from shardline.api.versions.tags import tag
 from shardline.config import EXPORT, TRAIN
 from shardline.config.document import copy_of
 from shardline.engine.config import Config, config_of
@@ -87,7 +91,9 @@ class Chain:
 
     def concat(self, *others: "Chain | str | Sequence[Chain | str]", **settings: Any) -> Self:
         """These rows and then the others'. The column `label` holds each one's last name."""
-        listed = [each for o in others for each in (o if isinstance(o, list | tuple) else [o])]
+        listed: list[Any] = [
+            each for o in others for each in (o if isinstance(o, list | tuple) else [o])
+        ]
         chain = self._then("concat", [self, *map(self._side, listed)], settings)
         links.merged_class_names([o.class_names for o in (self, *listed) if isinstance(o, Chain)])
         return chain
@@ -158,6 +164,13 @@ class Chain:
         """
         return saving.save(self, Path(folder) if folder else None, replace)
 
+    # The public functions, with the chain as their config. They build nothing.
+    fitted = functions.fitted
+    log = log
+    tag = tag
+    diff = diff
+    bundle = bundle
+
     @property
     def config(self) -> dict[str, Any]:
         """What a YAML file would hold, with functions in place of their names."""
@@ -218,7 +231,7 @@ class Chain:
         return self._then(kind, given, outer)
 
     def _then(self, kind: str, value: Any, settings: Mapping[str, Any], default: str = "") -> Self:
-        sides: list[Chain] = []
+        sides: list[Chain] = [self]
 
         def linked(node: Any) -> Any:
             if isinstance(node, Chain):
@@ -235,8 +248,8 @@ class Chain:
             )
         name = keys.pop("name", None)
         link = Link(str(name or default or kind), keys, self._links[-1], is_fixed=bool(name))
-        whole = (*dict.fromkeys(each for side in (self, *sides) for each in side._links), link)
-        for side in (self, *sides):
+        whole = (*dict.fromkeys(each for side in sides for each in side._links), link)
+        for side in sides:
             if side.root != self.root:
                 raise ConfigError(
                     f"One side was read in {self.root} and the other in {side.root}, where "
