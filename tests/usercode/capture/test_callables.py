@@ -243,7 +243,7 @@ def test_comments_hints_and_what_is_not_reached_do_not_count(cells):
 
 
 def test_what_is_held_counts_the_same_once_its_cell_has_run_again(cells):
-    cell = "def g(x): return x\nclass C:\n    def __call__(self, x): return g(x)"
+    cell = "def g(x): return x\nclass B: pass\nclass C(B):\n    def __call__(self, x): return g(x)"
     cells.run(cell, "held, instance = g, C()")
     first = [cells.fingerprint(name).digest for name in ("held", "instance")]
     assert [cells.run(cell).fingerprint(name).digest for name in ("held", "instance")] == first

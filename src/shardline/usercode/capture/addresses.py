@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
@@ -84,6 +84,12 @@ def layers(value: Any) -> list[Any]:
     return found
 
 
+def look_up(namespace: Mapping[str, Any], path: Sequence[str]) -> Any:
+    """What a dotted name means among these globals, or None."""
+    start = namespace.get(path[0]) if path else None
+    return reduce(lambda owner, name: getattr(owner, name, None), path[1:], start)
+
+
 def _homes(value: Any, module: str) -> Iterator[Mapping[str, Any]]:
     """The globals that may hold it. `random.choice` is a method of its module's own generator."""
     if own := getattr(layers(value)[-1], "__globals__", None):
@@ -94,6 +100,5 @@ def _homes(value: Any, module: str) -> Iterator[Mapping[str, Any]]:
 
 
 def _gives(namespace: Mapping[str, Any], path: str, value: Any) -> bool:
-    first, *rest = path.split(".")
-    found = reduce(lambda owner, name: getattr(owner, name, None), rest, namespace.get(first))
+    found = look_up(namespace, path.split("."))
     return found is value or (inspect.isroutine(found) and found == value)

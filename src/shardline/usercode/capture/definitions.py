@@ -19,7 +19,7 @@ from types import FunctionType, MemberDescriptorType
 from typing import Any
 
 from shardline.lineage.references import Function, bound_names, dotted, parameters, references
-from shardline.usercode.capture.addresses import layers
+from shardline.usercode.capture.addresses import layers, look_up
 from shardline.usercode.capture.sources import (
     Source,
     class_source,
@@ -121,8 +121,6 @@ def of_class(cls: type) -> Definition | None:
         return None
     node, home = source.node, sys.modules.get(cls.__module__)
     definition = Definition(source, vars(home) if home else {}, {})
-    if "__orig_bases__" not in vars(cls) and node.bases:
-        node.bases = [definition.hole(base.__name__, base) for base in cls.__bases__]
     is_plain = type(cls) in (type, ABCMeta) and not issubclass(cls, tuple)
     unwritten = dict(vars(cls))
     for statement in node.body:
@@ -133,6 +131,9 @@ def of_class(cls: type) -> Definition | None:
             case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
                 _take_attribute(definition, statement, name, cls, is_plain)
                 unwritten.pop(name, None)
+    if "__orig_bases__" not in vars(cls) and node.bases:
+        written = {id(look_up(definition.globals, dotted(each))): each for each in node.bases}
+        node.bases = [written.get(id(b)) or definition.hole(b.__name__, b) for b in cls.__bases__]
     definition.attributes = {
         name: value
         for name, value in unwritten.items()

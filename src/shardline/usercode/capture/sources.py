@@ -178,7 +178,7 @@ def _texts_of(module: str) -> Iterator[str]:
 
 
 @lru_cache(maxsize=64)
-def _definitions(file: str) -> list[tuple[ast.AST, str | None]]:
+def _definitions(file: str) -> list[tuple[Any, str | None]]:
     """Each function and class in the order of the text, with the name of the class around it."""
 
     def below(node: ast.AST, owner: str | None) -> Iterator[tuple[ast.AST, str | None]]:
