@@ -154,7 +154,8 @@ class Dataset:
         def series(column: pa.ChunkedArray) -> pd.Series:
             if column.type.num_fields or holds_arrays(column.type):
                 return pd.Series(to_python(column), dtype=object)
-            if column.null_count and pa.types.is_integer(column.type):
+            is_nullable_integer = column.null_count and pa.types.is_integer(column.type)
+            if is_nullable_integer or column.type == pa.time64("ns"):  # NumPy holds neither
                 return column.to_pandas(types_mapper=pd.ArrowDtype)
             return column.to_pandas()
 

@@ -159,3 +159,17 @@ def test_new_stages_emptied_splits_and_other_splits_are_named(project):
     found = shardline.diff(project.config, first, key="id")
     assert (found.split, counts(found), found.other_splits) == ("a", (0, 1, 0), ["b"])
     assert found.changes == {"none": ["stage added"]}
+
+
+@pytest.mark.parametrize("stage", [None, "source"])
+def test_a_split_that_one_version_lacks_is_all_added_or_all_removed(project, stage):
+    project.data([{"id": 1}], [{"id": 2}, {"id": 3}])
+    first = built(project.configure(source={"splits": {"train": "in/000.*"}}))
+    then = built(project.configure(source={"splits": {"train": "in/000.*", "test": "in/001.*"}}))
+    found = shardline.diff(project.config, first, stage=stage, split="test", key="id")
+    assert (counts(found), found.before.rows) == ((2, 0, 0), 0)
+    assert found.changes == {"source": ["split test added"]}
+    back = shardline.diff(project.config, then, first, stage=stage, split="test")
+    assert counts(back) == (0, 2, 0)
+    with pytest.raises(shardline.ConfigError, match="no split 'tset'"):
+        shardline.diff(project.config, first, stage=stage, split="tset")

@@ -85,6 +85,17 @@ def test_tensors_keep_their_shapes(project):
     data = project.open()
     for found in (data[1]["x"], data["x"][1], list(data)[1]["x"], data.to_pandas()["x"][1]):
         np.testing.assert_array_equal(found, tensors[1], strict=True)
+    assert data[2:] == data[[]] == {"x": []}
+    project.configure(stages=[{"name": "none", "where": "false"}]).materialize()
+    assert project.open().to_pandas().shape == (0, 1)
+    assert "0 rows" in project.open()._repr_html_()
+
+
+def test_a_frame_keeps_the_nanoseconds_of_a_time(project):
+    times = pa.array([1, None], pa.time64("ns"))
+    pq.write_table(pa.table({"t": times}), project.root / "t.parquet")
+    project.configure(source={"splits": {"train": "t.parquet"}}).materialize()
+    assert pa.array(project.open().to_pandas()["t"]) == times
 
 
 def test_a_notebook_shows_the_first_rows(data):

@@ -2,6 +2,7 @@ import keras
 import numpy as np
 import pytest
 
+import shardline
 from shardline import ConfigError
 from shardline.pipeline import Report
 from tests.projects import Project, jsonl
@@ -42,6 +43,7 @@ def test_a_new_or_changed_split_is_scored_once_and_retrains_nothing(trained, ray
     again = trained.materialize(train=True)
     assert again.is_cached
     assert again.train.metrics == report.train.metrics
+    assert shardline.log(trained.config)[0].metrics == report.train.metrics
     assert "test_accuracy" in trained.cli("plan", trained.config).stdout
 
 

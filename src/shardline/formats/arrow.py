@@ -54,7 +54,9 @@ def _update(state: digests.Hash, heading: str, column: pa.ChunkedArray) -> None:
 
 
 def one_array(column: pa.ChunkedArray) -> pa.Array:
-    """`combine_chunks`, less its copy of a lone chunk."""
+    """`combine_chunks`, less its copy of a lone chunk. With none, it fails on some tensors."""
+    if not column.num_chunks:
+        return pa.nulls(0, column.type)
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 

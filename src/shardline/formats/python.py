@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.formats.arrays import selectable
+from shardline.formats.arrow import one_array
 from shardline.formats.schema import is_list
 from shardline.formats.shapes import axes_of, holds_arrays, is_array
 
@@ -26,7 +27,7 @@ def to_numpy(column: pa.ChunkedArray) -> np.ndarray:
 
     That holds at every depth: Arrow itself would make floats of the integers beside a null.
     """
-    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    array = one_array(column)
     kind = array.type
     if array.null_count or pa.types.is_struct(kind) or pa.types.is_map(kind):
         return _objects(_rows(array, to_numpy))

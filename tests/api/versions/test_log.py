@@ -4,6 +4,7 @@ import shutil
 import time
 from datetime import UTC, datetime, timedelta
 
+import pandas as pd
 import pytest
 
 import shardline
@@ -57,6 +58,7 @@ def test_a_date_follows_an_edit_that_was_undone_in_the_zone_that_is_given(built,
         try:
             days = [w(built, f"2025-03-0{day}") for day in (1, 2, 3, 4)]
             local = w(built, datetime.fromisoformat("2025-03-03T08:31"))
+            assert w(built, pd.Timestamp("2025-03-03T08:31")) == local
         finally:
             patch.undo()
             time.tzset()

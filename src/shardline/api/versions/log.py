@@ -49,8 +49,9 @@ def reports_of(
 
     def report(entry: Entry) -> VersionReport:
         members = {(member.stage, member.split): member for member in entry.members}
-        trained = members.get((TRAIN, "train"))
-        model = manifest(trained.manifest) if trained else None
+        trained = {m.split: manifest(m.manifest) for m in entry.members if m.stage == TRAIN}
+        model = trained.get("train")
+        scores = (own.facts.get("metrics", {}) for own in trained.values() if own)
         return VersionReport(
             id=entry.id,
             date=entry.date.astimezone(),
@@ -58,7 +59,7 @@ def reports_of(
             reasons=list(entry.reasons),
             tags=[name for name, tagged in tags.items() if tagged and tagged.id == entry.id],
             model=store.files.uri(model.files[MODEL].path) if model else None,
-            metrics=model.facts.get("metrics", {}) if model else {},
+            metrics={name: value for own in scores for name, value in own.items()},
             kept=all(manifest_path(id_) in stored for id_ in entry.manifest_ids),
         )
 

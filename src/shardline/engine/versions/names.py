@@ -28,7 +28,8 @@ def moment_of(name: VersionName) -> datetime | None:
     """
     try:
         moment = _as_written(name)
-        return moment and (moment if moment.tzinfo else moment.astimezone())
+        # A pandas Timestamp is a datetime whose own `astimezone` needs a zone.
+        return moment and (moment if moment.tzinfo else datetime.astimezone(moment))
     except (ValueError, OverflowError) as error:
         raise ConfigError(f"{name} is not a date: {error}.") from None
 

@@ -1,7 +1,7 @@
 """All that differs between two versions, as plain data for any kind of display."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -63,7 +63,7 @@ def difference_of(
     """Rows are compared in any order, in the columns that both versions have."""
     digests = [_digests(version, stage) for version in (a, b)]
     split = split or next((own for own in ("train", *digests[1]) if own in digests[1]), "train")
-    old, new = a.rows(split, stage), b.rows(split, stage)
+    old, new = _rows(a, b, split, stage), _rows(b, a, split, stage)
     was, now = (schema_from_text(own.schema or "") for own in (old, new))
     shared = [name for name in now.names if name in was.names]
     if missing := [name for name in key if name not in shared]:
@@ -78,10 +78,20 @@ def difference_of(
         Compared(version.id, own.stage, own.rows, len(own.shards), len(side.shards))
         for version, own, side in zip((a, b), (old, new), sides, strict=True)
     )
-    made = (a.leading_to([old]), b.leading_to([new])) if stage else (a.manifests, b.manifests)
+    made = a.manifests, b.manifests
+    if stage and all(split in own for own in digests):
+        made = a.leading_to([old]), b.leading_to([new])
     others = sorted({own for own, _ in digests[0].items() ^ digests[1].items()} - {split})
     changes, schema = _changes(*made), _schema_changes(was, now)
     return Difference(split, before, after, changes, schema, rows, samples, others, warnings)
+
+
+def _rows(own: Version, other: Version, split: str, stage: str | None) -> Manifest:
+    """A split that only the other version has there counts as one with no rows."""
+    has, other_has = _digests(own, stage), _digests(other, stage)
+    if has and split not in has and split in other_has:
+        return replace(other.rows(split, stage), shards=())
+    return own.rows(split, stage)
 
 
 def _digests(version: Version, stage: str | None) -> dict[str, str]:
