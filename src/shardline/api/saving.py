@@ -79,7 +79,12 @@ def _check_stands_alone(pipeline: Pipeline, root: Path) -> None:
 
 def _callables_in(document: dict[str, Any]) -> list[Any]:
     found: list[Any] = []
-    with_targets(document, lambda code: str(found.append(code)))
+
+    def note(code: Any) -> str:
+        found.append(code)
+        return ""
+
+    with_targets(document, note)
     return found
 
 
