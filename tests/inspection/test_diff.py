@@ -173,3 +173,9 @@ def test_a_split_that_one_version_lacks_is_all_added_or_all_removed(project, sta
     assert counts(back) == (0, 2, 0)
     with pytest.raises(shardline.ConfigError, match="no split 'tset'"):
         shardline.diff(project.config, first, stage=stage, split="tset")
+
+
+def test_a_changed_tensor_shows_the_values_that_differ(project):
+    old, new = ({"id": [1], "x": from_numpy(np.array([[[1, 2], [3, n]]]))} for n in (4, 5))
+    [change] = compared(project, [old], [new], key="id").samples.changed
+    assert (change.before, change.after) == ({"x": [1, 2, 3, 4]}, {"x": [1, 2, 3, 5]})

@@ -198,3 +198,10 @@ def test_what_cannot_be_exported_is_refused_before_a_file_is_written(project, ou
     with pytest.raises(shardline.ConfigError, match="These do: source, m"):
         shardline.export(project.config, out, stage="n")
     assert not out.exists()
+
+
+def test_load_dataset_gives_a_new_export_and_not_its_cache_of_the_last(project, out, load):
+    for value in (1, 2):
+        project.data([{"v": value}]).materialize()
+        shardline.export(project.config, out)
+        assert load()["train"].to_dict() == {"v": [value]}

@@ -133,13 +133,17 @@ def _change(old: Side, first: pa.Table, new: Side, then: pa.Table, key: list[str
     before, after = (sample_rows(row.select(differing), 1)[0] for row in (first, then))
     for name in differing:
         cells = first[name][0], then[name][0]
-        if all(cell.is_valid and (is_text(cell.type) or is_list(cell.type)) for cell in cells):
+        is_hidden = (
+            isinstance(cells[0].type, pa.FixedShapeTensorType) and before[name] == after[name]
+        )
+        are_long = is_hidden or all(is_text(cell.type) or is_list(cell.type) for cell in cells)
+        if are_long and all(cell.is_valid for cell in cells):
             before[name], after[name] = _from_difference(*(cell.as_py() for cell in cells))
     return Change(sample_rows(then.select(key), 1)[0], before, after)
 
 
 def _from_difference(old: Any, new: Any) -> tuple[Any, Any]:
-    """Two texts or lists in brief. A long start that they share would hide what differs."""
+    """Two texts, lists or flat tensors in brief. A long, shared start would hide what differs."""
     shown, dots = (CHARACTERS, "…") if isinstance(old, str) else (ITEMS, ["…"])
     alike = sum(takewhile(bool, map(eq, old, new))) if type(old) is type(new) else 0
     if alike > shown // 2:

@@ -70,7 +70,9 @@ def _matter(splits: Splits, meanings: Mapping[str, Mapping[str, Meaning]]) -> di
                 features[column] = first
         infos[config] = datasets.DatasetInfo(features=features, config_name=config)
         paths = [{"split": names[split], "path": f"{split}/*.parquet"} for split in own]
-        files.append({"config_name": config, "data_files": paths})
+        # `datasets` keys its cache on this YAML, and would give the rows of an earlier export.
+        digests = ", ".join(f"{split} {splits[split].digest}" for split in own)
+        files.append({"config_name": config, "description": digests, "data_files": paths})
     matter = DatasetCardData(configs=files)
     try:
         infos.to_dataset_card_data(matter)
