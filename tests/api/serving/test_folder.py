@@ -162,6 +162,7 @@ def test_a_changed_bundle_or_another_folder_does_not_load(project, serve):
         shardline.load_bundle(project.root)
 
 
+@pytest.mark.slow
 def test_the_command_says_what_the_bundle_takes_and_which_version_it_is(project):
     adding(project).materialize()
     said = json.loads(project.forked("bundle", project.config, "served", "--json").stdout)

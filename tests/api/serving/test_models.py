@@ -26,11 +26,14 @@ MODELS = """
             ids, mask = (keras.ops.cast(each, "float32") for each in (ids, mask))
             return SCALE * keras.ops.stack([keras.ops.sum(ids, 1), keras.ops.sum(mask, 1)], 1)
 
+    def same(values):
+        return values
+
     def measure():
         ids = keras.Input((None,), dtype="int64", name="ids")
         mask = keras.Input((None,), dtype="bool", name="ids_mask")
         sums = Measure()(ids, mask)
-        zero = keras.layers.Dense(2)(sums) * 0
+        zero = keras.layers.Dense(2, activation=same)(sums) * 0
         model = keras.Model({"ids": ids, "ids_mask": mask}, sums + zero)
         model.compile("sgd", "mse")
         return model

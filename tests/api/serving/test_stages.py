@@ -56,6 +56,7 @@ def step(function, **options):
     return {"name": function, "map": f"steps:{function}", **options}
 
 
+@pytest.mark.slow
 def test_stages_that_pick_rows_are_passed_over_and_each_row_comes_back(project, serve):
     stages = [
         step("double", batch_size=2),
@@ -142,6 +143,8 @@ def test_a_concat_is_served_if_its_inputs_are_treated_alike(project, serve):
 
 
 def test_a_column_is_spared_only_if_nothing_but_the_label_comes_of_it(project, serve):
+    project.write({"one.jsonl": jsonl(ROWS[:1])})
+    project.configure(source={"splits": {"train": "in/*.jsonl", "validation": "one.jsonl"}})
     served = serve(project.configure(stages=[step("labelled")]))
     assert served.transform({"x": [1, 2], "id": [8, 9]}) == {"id": [8, 9], "x": [2, 4]}
     assert serve(project.configure(stages=[step("leaking")])).inputs.names == ["x", "kind"]

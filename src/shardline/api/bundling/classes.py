@@ -27,8 +27,8 @@ def fitted_classes(
                     yield value["names"]  # of `LabelIds`, and there are no ids to compare
 
     def explains(names: list[Any]) -> bool:
-        ids = made[label].to_pylist() if label in made.schema.names else [None]
-        if not all(isinstance(id_, int) and 0 <= id_ < len(names) for id_ in ids):
+        ids = made[label].to_pylist() if label in made.schema.names else []
+        if not ids or not all(isinstance(id_, int) and 0 <= id_ < len(names) for id_ in ids):
             return False
         plain = (column for column in given.columns if not column.type.num_fields)
         return any(column.to_pylist() == [names[id_] for id_ in ids] for column in plain)

@@ -11,14 +11,20 @@ import pyarrow as pa
 
 from shardline.api.bundling.packing import Packer
 from shardline.api.serving.batches import Batcher
-from shardline.api.serving.description import Description, Model
-from shardline.errors import ConfigError, ShardlineError
+from shardline.api.serving.description import Batching, Model
+from shardline.errors import ConfigError, StageError
 from shardline.stages.calling.failures import isolating
 from shardline.store import Blob
 from shardline.training.job import TrainJob
+from shardline.usercode.code import blame
 
 if TYPE_CHECKING:
     from shardline.api.serving.model import ServedModel
+
+_ADVICE = (
+    "Define each layer of your own as a class at the top of a module, in place of a `Lambda` or a "
+    "class inside a function."
+)
 
 
 class PackedModel:
@@ -29,14 +35,18 @@ class PackedModel:
         self.features: list[str] | None = None
         self._packer = packer
         if self.model.file.endswith(".keras"):
-            self._loaded = self._load(job)
-            self._find_inputs(job, schema)
+            try:
+                self._loaded = self._load(job)
+                with blame("Loading the model"):
+                    self._find_inputs(job, schema)
+            except StageError as error:
+                raise ConfigError(f"The model cannot be served. {error}\n{_ADVICE}") from None
 
-    def try_on(self, rows: pa.Table, description: Description) -> None:
+    def try_on(self, rows: pa.Table, batching: Batching) -> None:
         """Refuses a model that takes none of these rows, and notes the shape of its output."""
         if self.features is None:
             return
-        batcher = Batcher(self._packer.folder, description.batching)
+        batcher = Batcher(self._packer.folder, batching)
 
         def predict(some: np.ndarray) -> np.ndarray:
             return self._loaded.predict(batcher(rows.take(some)), self.model.inputs)
@@ -46,7 +56,7 @@ class PackedModel:
                 self.model.output_shape = result.shape[1:]
                 return
         raise ConfigError(
-            f"The model cannot be served: it fails on the served stages' rows. {result}"
+            f"The model cannot be served: it fails on the served stages' rows. {result}\n{_ADVICE}"
         )
 
     def _load(self, job: TrainJob) -> "ServedModel":
@@ -56,13 +66,7 @@ class PackedModel:
         with zipfile.ZipFile(self._packer.folder / self.model.file) as archive:
             if any(_own_objects(json.loads(archive.read("config.json")))):
                 self.model.code = self._packer.code(job.train)
-        try:
-            return ServedModel(self._packer.folder, self.model)
-        except ShardlineError as error:
-            raise ConfigError(
-                f"The model cannot be served. {error}\nDefine each layer of your own as a class at "
-                "the top of a module, in place of a `Lambda` or a class inside a function."
-            ) from None
+        return ServedModel(self._packer.folder, self.model)
 
     def _find_inputs(self, job: TrainJob, schema: pa.Schema) -> None:
         from keras import tree

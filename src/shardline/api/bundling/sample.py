@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.api.bundling.route import Manifests, Route
+from shardline.engine import Step
 from shardline.errors import DataError
 from shardline.formats.arrays import selectable_table
 from shardline.formats.schema import schema_from_text
-from shardline.store import Manifest, Store
+from shardline.store import Store
 from shardline.tables import read_shard
 from shardline.tables.reading import RowNumbers
 
@@ -36,13 +37,14 @@ class Sample:
 
 
 def sample_of(store: Store, manifests: Manifests, route: Route) -> Sample:
-    among = _some_shards(store, manifests[route.start])
+    """From every split, since one may be small or have few labels."""
+    among = _some_shards(store, manifests, route.start)
     rows = among.take(spread(len(among), ROWS))
     for step in route.passed_later:
         had = schema_from_text(manifests[step.inputs[0]].schema or "").names
         made = schema_from_text(manifests[step].schema or "").names
         if added := [name for name in made if name not in (*had, *rows.schema.names)]:
-            other = _some_shards(store, manifests[step]).select(added)
+            other = _some_shards(store, manifests, step).select(added)
             other = other.take(np.resize(spread(len(other), ROWS), len(rows)))
             for name in added:
                 rows = rows.append_column(name, other[name])
@@ -54,11 +56,10 @@ def spread(count: int, most: int) -> RowNumbers:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 
-def _some_shards(store: Store, manifest: Manifest) -> pa.Table:
-    if not manifest.rows:
-        raise DataError(
-            f"Stage {manifest.stage} has no {manifest.split} rows to try the bundle on. Check the "
-            "stages before it."
-        )
-    shards = (manifest.shards[place] for place in spread(len(manifest.shards), SHARDS))
+def _some_shards(store: Store, manifests: Manifests, step: Step) -> pa.Table:
+    own = step.name, manifests[step].schema
+    splits = (made.shards for made in manifests.values() if (made.stage, made.schema) == own)
+    shards = [split[place] for split in splits for place in spread(len(split), SHARDS)]
+    if not shards:
+        raise DataError(f"Stage {step} has no rows to try the bundle on. Check earlier stages.")
     return selectable_table(pa.concat_tables(read_shard(store, shard) for shard in shards))

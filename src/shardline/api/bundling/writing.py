@@ -10,7 +10,7 @@ from shardline.api.bundling.folder import files_in, replacing
 from shardline.api.bundling.model import PackedModel
 from shardline.api.bundling.packing import Packer
 from shardline.api.bundling.requirements import write_requirements
-from shardline.api.bundling.route import Manifests, Route, refuse, route_of
+from shardline.api.bundling.route import Route, refuse, route_of
 from shardline.api.bundling.sample import sample_of
 from shardline.api.serving.description import Batching, Columns, Description, Map
 from shardline.config import TRAIN
@@ -46,71 +46,53 @@ def bundle(config: ConfigLike, folder: str | os.PathLike[str], overrides: Overri
                 f"Stage {outcome.step} is not up to date: {'; '.join(outcome.reasons)}. "
                 f"{how_to_build('run' if training else 'preprocess', config, overrides)}."
             )
-    outcomes = [resolver.outcomes.get(step) or resolver.resolve(step) for step in pipeline.steps]
-    manifests = {o.step: o.manifest for o in outcomes if o.manifest and o.status != "stale"}
-    fits = {s.name: made.files[VALUE] for s, made in manifests.items() if VALUE in made.files}
+    class_names = config.class_names if isinstance(config, Chained) else {}
     with replacing(target) as new, globals_kept():
-        packer = Packer(pipeline, fits, new)
-        description = _describe(pipeline, route, manifests, packer)
-        model = None
-        if training and isinstance(training.stage, TrainStage):
-            job, _ = training.stage.job(resolver.work_for(training), training)
-            assert job is not None
-            schema = schema_from_text(description.columns.made)
-            model = PackedModel(packer, job, manifests[training].files[MODEL], schema)
-        class_names = config.class_names if isinstance(config, Chained) else {}
-        _try_out(description, pipeline, route, manifests, packer, model, class_names)
-        description.checksums = {name: digest_file(path) for name, path in files_in(new).items()}
-        description.write(new)
-        write_requirements(new, packer.libraries)  # which users may edit, so it has no checksum
+        _Writer(resolver, route, new).write(training, class_names)
     return target
 
 
-def _describe(
-    pipeline: Pipeline, route: Route, manifests: Manifests, packer: Packer
-) -> Description:
-    """What the config and the manifests tell."""
-    return Description(
-        pipeline=pipeline.name,
-        version=version_of(pipeline, manifests).id,
-        columns=Columns(made=manifests[route.steps[-1]].schema or ""),
-        maps=[_map(step, manifests, packer) for step in route.served],
-        passed_over=[step.name for step in route.steps if step.inputs and step not in route.served],
-        batching=_batching(pipeline, packer),
-    )
+class _Writer:
+    def __init__(self, resolver: Resolver, route: Route, folder: Path) -> None:
+        self._resolver, self._route, self._folder = resolver, route, folder
+        self._pipeline = pipeline = resolver.pipeline
+        outcomes = [resolver.outcomes.get(s) or resolver.resolve(s) for s in pipeline.steps]
+        self._built = {o.step: o.manifest for o in outcomes if o.manifest and o.status != "stale"}
+        self._made = self._built[route.steps[-1]].schema or ""
+        fits = {s.name: m.files[VALUE] for s, m in self._built.items() if VALUE in m.files}
+        self._packer = Packer(pipeline, fits, folder)
 
+    def write(self, training: Step | None, class_names: Mapping[str, list[str]]) -> None:
+        pipeline, route, built, folder = self._pipeline, self._route, self._built, self._folder
+        maps = list(map(self._map, route.served))
+        model = self._model(training) if training else None
+        features = model.features if model else None
+        label = pipeline.config.train.label if pipeline.config.train else "label"
+        description = Description(
+            pipeline=pipeline.name,
+            version=version_of(pipeline, built).id,
+            columns=Columns(made=self._made),
+            maps=maps,
+            passed_over=[s.name for s in route.steps if s.inputs and s not in route.served],
+            batching=self._batching(features),
+        )
+        sample = sample_of(pipeline.store, built, route)
+        given, made = settle_columns(description, folder, sample, label, features)
+        classes = fitted_classes(pipeline.store, built, route, label, given, made)
+        if classes := classes or declared_classes(class_names, label, given, made):
+            description.classes = self._packer.write("classes.json", encode_value(classes))
+        if model:
+            model.try_on(made, description.batching)
+            description.model = model.model
+        description.checksums = {name: digest_file(path) for name, path in files_in(folder).items()}
+        description.write(folder)
+        write_requirements(folder, self._packer.libraries)  # users may edit it, so has no checksum
 
-def _try_out(
-    description: Description,
-    pipeline: Pipeline,
-    route: Route,
-    manifests: Manifests,
-    packer: Packer,
-    model: PackedModel | None,
-    class_names: Mapping[str, list[str]],
-) -> None:
-    """Adds what only a trial tells."""
-    train, batching = pipeline.config.train, description.batching
-    label, features = train.label if train else "label", model.features if model else None
-    if features and not batching.collate:
-        names = schema_from_text(description.columns.made).names
-        batching.columns = tuple(n for n in names if {n, f"{n}_mask"}.intersection(features))
-    sample = sample_of(pipeline.store, manifests, route)
-    given, made = settle_columns(description, packer.folder, sample, label, features)
-    classes = fitted_classes(pipeline.store, manifests, route, label, given, made)
-    if classes := classes or declared_classes(class_names, label, given, made):
-        description.classes = packer.write("classes.json", encode_value(classes))
-    if model:
-        model.try_on(made, description)
-        description.model = model.model
-
-
-def _map(step: Step, manifests: Manifests, packer: Packer) -> Map:
-    stage = step.stage
-    assert isinstance(stage, MapStage)
-    for twin, made in manifests.items():
-        if twin.name == step.name:
-            given = manifests[twin.inputs[0]].rows - made.rows_set_aside
+    def _map(self, step: Step) -> Map:
+        assert isinstance(step.stage, MapStage)
+        for twin in (other for other in self._built if other.name == step.name):
+            made = self._built[twin]
+            given = self._built[twin.inputs[0]].rows - made.rows_set_aside
             if made.rows != given:
                 refuse(
                     step.name,
@@ -118,17 +100,29 @@ def _map(step: Step, manifests: Manifests, packer: Packer) -> Map:
                     "a row for each row.",
                     "To drop rows, use a `filter` stage. ",
                 )
-    return Map(
-        call=packer.call(step.name, stage),
-        takes=manifests[step.inputs[0]].schema or "",
-        **stage.model_dump(include=set(Map.model_fields)),
-    )
+        return Map(
+            call=self._packer.call(step.name, step.stage),
+            takes=self._built[step.inputs[0]].schema or "",
+            **step.stage.model_dump(include=set(Map.model_fields)),
+        )
 
+    def _model(self, training: Step) -> PackedModel:
+        assert isinstance(training.stage, TrainStage)
+        job, _ = training.stage.job(self._resolver.work_for(training), training)
+        assert job is not None
+        blob = self._built[training].files[MODEL]
+        return PackedModel(self._packer, job, blob, schema_from_text(self._made))
 
-def _batching(pipeline: Pipeline, packer: Packer) -> Batching:
-    feed, train = pipeline.config.feed, pipeline.config.train
-    return Batching(
-        batch_size=feed.batch_size // (train.workers if train else 1),
-        collate=packer.call("feed.collate", feed.collate) if train and feed.collate else None,
-        **feed.model_dump(include={"columns", "pad_value", "pad_to_multiple", "masks"}),
-    )
+    def _batching(self, features: list[str] | None) -> Batching:
+        """`collate` sees all columns. Without it, only those that the model takes are batched."""
+        feed, train = self._pipeline.config.feed, self._pipeline.config.train
+        columns = feed.columns
+        if features and not feed.collate:
+            names = schema_from_text(self._made).names
+            columns = tuple(name for name in names if {name, f"{name}_mask"} & {*features})
+        return Batching(
+            batch_size=feed.batch_size // (train.workers if train else 1),
+            columns=columns,
+            collate=self._packer.call("feed.collate", feed.collate) if feed.collate else None,
+            **feed.model_dump(include={"pad_value", "pad_to_multiple", "masks"}),
+        )

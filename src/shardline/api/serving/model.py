@@ -2,9 +2,8 @@
 
 import inspect
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import keras
@@ -18,14 +17,13 @@ from shardline.usercode.code import blame
 
 class ServedModel:
     def __init__(self, folder: Path, model: Model) -> None:
-        self._code = code = model.code and Code(folder, model.code)
-        with blame("Loading the model"), code.running() if code else nullcontext():
-            if code:
-                code.load()
+        self._code = model.code and Code(folder, model.code)
+        with blame("Loading the model"):
+            own = _defined_by(self._code) if self._code else {}
             # The scope outranks Keras's registry, where another bundle may have the same names.
-            with keras.saving.custom_object_scope(_defined(code.imported.values() if code else ())):
+            with self._running(), keras.saving.custom_object_scope(own):
                 self.keras = keras.saving.load_model(
-                    folder / model.file, compile=False, safe_mode=False
+                    folder / model.file, custom_objects=own, compile=False, safe_mode=False
                 )
 
     def predict(self, batches: Iterable[Batch], inputs: Any) -> np.ndarray:
@@ -36,17 +34,22 @@ class ServedModel:
         return np.concatenate(list(map(np.pad, outputs, gaps)))
 
     def _predict(self, batch: Batch, inputs: Any) -> np.ndarray:
-        with blame("In the model"), self._code.running() if self._code else nullcontext():
+        with blame("In the model"), self._running():
             features = keras.tree.map_structure(lambda name: batch[name], inputs)
             [output] = keras.tree.flatten(self.keras.predict_on_batch(features))
         return output
 
+    def _running(self) -> AbstractContextManager[None]:
+        return self._code.running() if self._code else nullcontext()
 
-def _defined(modules: Iterable[ModuleType]) -> dict[str, Any]:
-    """The modules' own classes and functions, by the names that a .keras file has for them."""
+
+def _defined_by(code: Code) -> dict[str, Any]:
+    """Its own classes and functions, by the names that a .keras file has for them."""
+    with code.running():
+        code.load()
     return {
         name: value
-        for module in modules
+        for module in code.imported.values()
         for value in vars(module).values()
         if inspect.isclass(value) or inspect.isfunction(value)
         if value.__module__ == module.__name__
