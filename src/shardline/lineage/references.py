@@ -1,6 +1,7 @@
 """What a statement refers to outside itself, by Python's rules of scope."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ Dotted = tuple[str, ...]
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _Locals = Mapping[str, list[Dotted]]  # each local name, with what imports bind it to
+_QUERIED = re.compile(r"(?<!\w)@(\w+(?:\.\w+)*)")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Reference:
 
 def references(node: ast.AST, package: str, local: _Locals) -> Iterator[Reference]:
     """Every use of a global or of an imported name in `node`, in the order of the source."""
+    for name in queried(node):
+        yield from references(name, package, local)
     named, arguments = _applied(node)
     if path := dotted(named):
         literals = tuple(_literal(argument) for argument in arguments)
@@ -50,6 +54,20 @@ def references(node: ast.AST, package: str, local: _Locals) -> Iterator[Referenc
         children = ast.iter_child_nodes(node)
     for child in children:
         yield from references(child, package, local)
+
+
+def queried(node: ast.AST) -> Iterator[ast.expr]:
+    """The variables that pandas looks up for a call such as `frame.query("x > @LIMIT")`."""
+    match node:
+        case ast.Call(ast.Attribute(attr="query" | "eval"), arguments, keywords):
+            given = [*arguments, *(keyword.value for keyword in keywords)]
+            for text in filter(None, (_literal(part) for each in given for part in ast.walk(each))):
+                for path in _QUERIED.findall(text):
+                    first, *rest = path.split(".")
+                    name: ast.expr = ast.Name(first, ast.Load())
+                    for attribute in rest:
+                        name = ast.Attribute(name, attribute, ast.Load())
+                    yield name
 
 
 def dotted(node: ast.AST) -> Dotted:
@@ -115,7 +133,7 @@ def _applied(node: ast.AST) -> tuple[ast.AST, list[ast.expr]]:
     return node, []
 
 
-def _literal(node: ast.expr) -> str | None:
+def _literal(node: ast.AST) -> str | None:
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
 
 

@@ -23,6 +23,11 @@ STEPS = """
     def twice(row):
         return [row, row]
 
+    IDS = {}
+
+    def number(batch):
+        return {"id": [IDS.setdefault(x, len(IDS)) for x in batch["x"]]}
+
     def by_size(batch):
         order = sorted(range(len(batch["x"])), key=batch["x"].__getitem__)
         return {name: [values[i] for i in order] for name, values in batch.items()}
@@ -93,6 +98,7 @@ def test_serve_false_reruns_nothing(project):
         (step("noise"), "other results each time"),
         (step("jitter", batch_format="numpy"), "other results each time"),
         (step("twice", batched=False), "made 40 train rows from 20"),
+        (step("number"), "rows that it saw before"),
         (step("by_size"), "reorders rows"),
         (step("centre", batch_format="numpy"), "goes by the others in its batch"),
         ({"name": "sums", "group": {"by": ["kind"]}}, "each of its rows from many"),

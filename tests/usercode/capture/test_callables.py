@@ -1,5 +1,7 @@
 """Each case defines `f`, whose result depends on the number written as NUMBER."""
 
+import sys
+
 import pytest
 
 CASES = {
@@ -8,6 +10,11 @@ CASES = {
         "def helper(x): return -1",
         "def f(x): return helper(x)",
         "def helper(x): return x + NUMBER",
+    ],
+    "a constant in a pandas query": [
+        "import pandas as pd",
+        "K = NUMBER",
+        "def f(x): return len(pd.DataFrame({'n': range(99)}).query('n < @K + @x'))",
     ],
     "a mutated list": ["L = [1]", "f = lambda x: x + sum(L)", "L.append(NUMBER)"],
     "a default whose name has moved on": ["K = NUMBER", "def f(x, k=K): return x * k", "K = 99"],
@@ -284,3 +291,15 @@ def test_an_edit_to_a_module_that_a_cell_uses_counts(cells, monkeypatch):
 
     module.write_text(module.read_text().replace("K = 2", "K = 3"))
     assert "own_scales.py: K changed" in cells.fingerprint().changes_since(first)
+
+
+@pytest.mark.parametrize("way", ["own_limits.scaled", "scaled"])
+def test_what_a_cell_sets_in_a_module_of_the_project_counts(cells, monkeypatch, way):
+    monkeypatch.syspath_prepend(cells.root)
+    monkeypatch.delitem(sys.modules, "own_limits", raising=False)
+    (cells.root / "own_limits.py").write_text("K = 2\ndef scaled(x): return x * K")
+    cells.run("import own_limits\nfrom own_limits import scaled", f"def f(x): return {way}(x)")
+    first = cells.run("own_limits.K = 3").fingerprint()
+    assert cells.captured()(1) == 3
+    assert cells.run("own_limits.K = 4").fingerprint().digest != first.digest
+    assert cells.captured()(1) == 4

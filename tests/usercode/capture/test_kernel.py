@@ -21,8 +21,9 @@ DEFINITIONS = [
     WORD = re.compile(r"\\w+")
     WEIGHTS = pd.DataFrame({"word": ["card", "lost", None], "weight": [10, 20, 0]})
     """,
-    "def words(text):\n    return [w for w in WORD.findall(text) if w not in STOP]",
+    "%%time\ndef words(text):\n    return [w for w in WORD.findall(text) if w not in STOP]",
     """
+    %%time
     @dataclass
     class Options:
         scale: np.ndarray
@@ -36,10 +37,8 @@ DEFINITIONS = [
             sums = [sum(weights.get(w, BONUS) for w in words(t)) for t in batch["text"]]
             return {"score": np.array(sums) * self.options.scale}
     """,
+    """%time above = lambda least: lambda batch: [score > least for score in batch["score"]]""",
     """
-    def above(least):
-        return lambda batch: [score > least for score in batch["score"]]
-
     def report():
         frame = pd.DataFrame({"text": ["lost my card", "a new card", "my"]})
         chain = shardline.read(frame, cluster=CLUSTER).map(Score(Options(np.array([2]))))

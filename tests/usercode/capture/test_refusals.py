@@ -26,6 +26,7 @@ THING = make()
         ("THING = type('Made', (), {})", "`THING`.* has no source"),
         ("import types; THING = types.ModuleType('loose')", "`THING`.* module loose"),
         ("import numpy; THING = numpy.zeros(1 << 18)", "`THING`.* too large.* 1 MiB"),
+        ("THING = lambda: globals().get('K', 1)", "`THING`.* calls `globals"),
         (SHARED, "`count`.* shared by functions"),
     ],
 )

@@ -33,7 +33,7 @@ def settle_columns(
         return {name: [rows.get(name), batch.get(name)] for name in {*rows, *batch}}
 
     rows = sound_rows(lambda values: observe(run(maps, values)), sample.rows)
-    check_steady(maps, rows)
+    check_steady(maps, [ServedMap(folder, stage) for stage in description.maps], rows)
     found = Trial(maps, Sample(rows, sample.among), observe, label, features).findings()
     columns = description.columns
     columns.given = schema_to_text(rows.schema)

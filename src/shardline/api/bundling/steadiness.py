@@ -14,16 +14,17 @@ from shardline.formats.arrays import selectable_table
 ALONE = 4
 
 
-def check_steady(maps: Sequence[ServedMap], rows: pa.Table) -> None:
+def check_steady(maps: Sequence[ServedMap], unused: Sequence[ServedMap], rows: pa.Table) -> None:
+    """`unused` are the same stages, loaded again, which have seen no rows."""
     values = values_of(rows)
-    for stage in maps:
-        values = _checked(stage, values, len(rows))
+    for stage, twin in zip(maps, unused, strict=True):
+        values = _checked(stage, twin, values, len(rows))
 
 
-def _checked(stage: ServedMap, values: Values, count: int) -> Values:
+def _checked(stage: ServedMap, twin: ServedMap, values: Values, count: int) -> Values:
     made = stage(values)
 
-    def differs_on(rows: np.ndarray) -> bool:
+    def differs_on(rows: np.ndarray, stage: ServedMap = stage) -> bool:
         expected, again = _taken(made, rows), stage(_taken(values, rows))
         return bool(differing(listed(expected), listed(again), roughly=True))
 
@@ -39,6 +40,12 @@ def _checked(stage: ServedMap, values: Values, count: int) -> Values:
             stage.name,
             "it reorders rows, or its result for a row goes by the others in its batch.",
             "Take figures over many rows in a `fit` stage. ",
+        )
+    if differs_on(np.arange(count)[::-1], twin):
+        refuse(
+            stage.name,
+            "its result for a row goes by the rows that it saw before, or by when it was loaded.",
+            "Learn a vocabulary or the like in a `fit` stage. ",
         )
     return made
 

@@ -48,6 +48,9 @@ class Addresses:
             )
         return module.__name__
 
+    def is_the_projects(self, module: str) -> bool:
+        return bool(self._modules.find(module))
+
     def can_import(self, value: Any) -> bool:
         return isinstance(value, ModuleType) or bool(self.of(value))
 

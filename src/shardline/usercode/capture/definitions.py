@@ -18,7 +18,14 @@ from enum import EnumType
 from types import FunctionType, MemberDescriptorType
 from typing import Any
 
-from shardline.lineage.references import Function, bound_names, dotted, parameters, references
+from shardline.lineage.references import (
+    Function,
+    bound_names,
+    dotted,
+    parameters,
+    queried,
+    references,
+)
 from shardline.usercode.capture.addresses import layers, look_up
 from shardline.usercode.capture.sources import (
     Source,
@@ -63,8 +70,12 @@ class Definition:
 
     def reached(self) -> dict[str, Any]:
         """The globals and builtins that it uses, by name. Call it before the holes are filled."""
-        text = ast.unparse(enclosed(self.source.node, self.closure))
-        names = set(_globals_in(symtable.symtable(text, "", "exec"))) - {"__name__"}
+        outer = enclosed(self.source.node, self.closure)
+        names = set(_globals_in(symtable.symtable(ast.unparse(outer), "", "exec")))
+        names |= {use.path[0] for use in references(outer, "", {}) if not use.absolute} & {
+            dotted(name)[0] for node in ast.walk(outer) for name in queried(node)
+        }
+        names -= {"__name__"}
         known = {**vars(builtins), **self.globals}
         return {name: known[name] for name in sorted(names) if name in known}
 

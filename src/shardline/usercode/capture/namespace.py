@@ -16,6 +16,7 @@ from shardline.usercode.capture.addresses import Addresses, UncapturableError, l
 from shardline.usercode.capture.definitions import Definition, of_class, of_decorated, of_function
 from shardline.usercode.capture.listing import Listing
 from shardline.usercode.capture.scope import Scope, names_in
+from shardline.usercode.capture.settings import settings
 
 
 def capture(code: Any, addresses: Addresses) -> tuple[Listing, str]:
@@ -103,6 +104,8 @@ class _Walk:
 
     def _define(self, definition: Definition, value: Any, name: str | None) -> str:
         reached = definition.reached()
+        if reached.get("globals") is builtins.globals:
+            raise UncapturableError("calls `globals()`. Name what it needs, or put that in a dict")
         given = self._outer_variables(definition, value, reached)
         self._fill_holes(definition, hidden={*given, *definition.members})
         for variable in sorted(definition.used_at_once() & reached.keys() - given.keys()):
@@ -182,6 +185,13 @@ class _Walk:
     def _bind_globals(self, definition: Definition, reached: dict[str, Any]) -> None:
         for name, held in reached.items():
             self._bind(name, held)
+        for owner, attribute in settings(definition.globals, reached.values(), self._addresses):
+            place = f"{self.scope.module(owner.__name__)}.{attribute}"
+            if place not in self._bound:
+                self._bound.add(place)
+                with self._at(place):
+                    text = self.express(getattr(owner, attribute))
+                self._listing.statements[place] = f"{place} = {text}"
         for first, *rest in (use.path for use in references(definition.source.node, "", {})):
             if isinstance(module := reached.get(first), ModuleType):
                 self.scope.import_below(first, module, tuple(rest))

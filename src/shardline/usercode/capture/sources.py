@@ -9,8 +9,6 @@ import __future__
 import ast
 import dis
 import inspect
-import linecache
-import sys
 from collections.abc import Collection, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
@@ -20,6 +18,7 @@ from typing import Any
 
 from shardline.lineage.references import Function, bound_names
 from shardline.usercode.capture.addresses import UncapturableError, layers
+from shardline.usercode.capture.texts import texts_around, texts_of
 
 # These depend on the code around a function, such as whether its cell imports a name that it calls.
 _INCIDENTAL = {"PUSH_NULL", "NOP", "EXTENDED_ARG"}
@@ -47,13 +46,14 @@ class Source:
 
 def function_source(function: FunctionType) -> Source:
     code = function.__code__
-    if not (file := _text(code.co_filename, function.__globals__)):
+    if not (files := texts_around(function)):
         raise UncapturableError(
             "has no source. Define it in a file or a notebook cell, and not by exec or at a prompt"
         )
-    for node, owner in _definitions(file):
-        if is_source_of(node, code, owner):
-            return Source.at(node, file)
+    for file in files:
+        for node, owner in _definitions(file):
+            if is_source_of(node, code, owner):
+                return Source.at(node, file)
     raise UncapturableError(
         f"is not what {code.co_filename} holds now, or has no source there. If you edited that "
         "file, run it again"
@@ -70,9 +70,9 @@ def class_source(cls: type) -> Source | None:
         if function.__code__.co_qualname.startswith(prefix)
     ]
     if methods:
-        files = [_text(methods[0].__code__.co_filename, methods[0].__globals__)]
+        files = texts_around(methods[0])
     else:
-        files = [text for text in _texts_of(cls.__module__) if cls.__name__ in text]
+        files = [text for text in texts_of(cls.__module__) if cls.__name__ in text]
     for file in files:
         for node, _ in reversed(_definitions(file)):
             is_namesake = isinstance(node, ast.ClassDef) and node.name == cls.__name__
@@ -161,20 +161,6 @@ def _fits(node: ast.ClassDef, cls: type, methods: list[FunctionType]) -> bool:
     hinted = [ast.unparse(part.target) for part in node.body if isinstance(part, ast.AnnAssign)]
     bound = {name for part in node.body for name in bound_names(part)}
     return hinted == list(inspect.get_annotations(cls)) and bound <= {*vars(cls), *hinted}
-
-
-def _text(filename: str, namespace: dict[str, Any] | None = None) -> str:
-    if filename == "<string>" and "-c" in sys.orig_argv[:-1]:
-        return sys.orig_argv[sys.orig_argv.index("-c") + 1]
-    linecache.checkcache(filename)
-    return "".join(linecache.getlines(filename, namespace))
-
-
-def _texts_of(module: str) -> Iterator[str]:
-    """A module's file, or the cells that a notebook has run, the latest first."""
-    namespace = vars(sys.modules[module]) if module in sys.modules else {}
-    yield from reversed(namespace.get("_ih", ()))  # IPython's history
-    yield _text(namespace.get("__file__") or "<string>")
 
 
 @lru_cache(maxsize=64)
