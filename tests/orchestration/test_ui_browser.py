@@ -2,43 +2,15 @@
 
 import json
 import os
-import shutil
 from pathlib import Path
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.projects import jsonl
 
-CHROMIUM = shutil.which("chromium")
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 MARKUP = "a | b \\| `c` <img src=x> [d](http://e.test) www.f.test\n# g"
-
-pytestmark = pytest.mark.skipif(
-    not CHROMIUM and not os.environ.get("CI"), reason="needs chromium on PATH"
-)
-
-
-@pytest.fixture(scope="module")
-def page(up):
-    assert CHROMIUM, "CI needs chromium on PATH"
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
-        page = browser.new_page(
-            base_url=up.api.removesuffix("/api"), viewport={"width": 1440, "height": 1150}
-        )
-        page.set_default_timeout(60_000)
-        yield page
-        browser.close()
 
 
 def last_run(up, name):
