@@ -2,14 +2,16 @@ import json
 import math
 from xml.etree import ElementTree
 
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from prefect.client.schemas.actions import ArtifactCreate
 
-from shardline.formats.markdown import literal, name, table
+from shardline.formats.markdown import breakable, literal, name, table
 from shardline.inspection.show import show
-from shardline.orchestration.artifacts import artifact_key, dataset_card
+from shardline.orchestration.artifacts import artifact_key
+from shardline.orchestration.card import dataset_card
 from shardline.orchestration.curves import BOTTOM, LEFT, RIGHT, TOP, draw_curves
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -70,3 +72,21 @@ def test_one_epoch_of_odd_metrics_is_a_valid_picture():
     picture = ElementTree.fromstring(draw_curves([{"<a>&\0": 1.0, "loss": math.inf}]))
     assert {"<a>&", "loss"} <= {text.text for text in picture.iter(f"{SVG}text")}
     assert len(list(picture.iter(f"{SVG}circle"))) == 1
+
+
+@pytest.mark.parametrize("text", ["می\u200cروم", "👩\u200d💻", "10\xa0km", "\U0001fae8"])
+def test_what_scripts_and_emoji_are_written_with_is_not_escaped(text):
+    assert name(text) == f"` {text} `"
+
+
+def test_a_character_that_turns_text_around_is_escaped():
+    assert name("a\u202eb") == "` a\\u202eb `"
+
+
+@given(st.lists(st.sampled_from([*MARKUP, "x" * 29, "y"])).map("".join))
+@example("x" * 30 + "|" + "x" * 30)
+def test_a_long_word_is_breakable_and_still_one_cell_of_code(text):
+    tokens = MarkdownIt().enable("table").parse(table(["a"], [[breakable(literal(text))]]))
+    _, [value] = (token.children for token in tokens if token.type == "inline")
+    assert value.type == "code_inline"
+    assert json.loads(value.content.replace("\u200b", "")) == json.loads(json.dumps(text))

@@ -4,7 +4,7 @@ from html import escape
 
 import pyarrow as pa
 
-from shardline.formats.pictures import thumbnail
+from shardline.formats.pictures import Thumbnail
 from shardline.formats.samples import column_types, sample_rows
 
 MAX_COLUMNS = 50
@@ -20,8 +20,8 @@ def html_table(table: pa.Table, caption: str) -> str:
         for name, kind in column_types(shown.schema).items()
     )
     body = "".join(
-        f"<tr>{''.join(_cell(shown[name][at], brief) for name, brief in row.items())}</tr>"
-        for at, row in enumerate(sample_rows(shown, len(shown)))
+        f"<tr>{''.join(map(_cell, row.values()))}</tr>"
+        for row in sample_rows(shown, len(shown), pictures=True)
     )
     # The classes keep MathJax from reading the text between two dollar signs as a formula.
     return (
@@ -31,8 +31,7 @@ def html_table(table: pa.Table, caption: str) -> str:
     )
 
 
-def _cell(value: pa.Scalar, brief: object) -> str:
-    text = escape(str(brief))
-    if picture := thumbnail(value):
-        return f'<td><img src="{picture}" alt="{text}"></td>'
-    return f"<td>{text}</td>"
+def _cell(value: object) -> str:
+    if isinstance(value, Thumbnail):
+        return f'<td><img src="{value.uri}" alt="thumbnail"></td>'
+    return f"<td>{escape(str(value))}</td>"

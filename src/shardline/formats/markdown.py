@@ -8,6 +8,10 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from shardline.formats.samples import is_readable
+
+LONGEST_WORD = 32
+
 
 def literal(value: Any) -> str:
     """A JSON value, for a table's cell."""
@@ -19,6 +23,16 @@ def name(text: str) -> str:
     return _code(json.dumps(text, ensure_ascii=False)[1:-1])
 
 
+def breakable(span: str) -> str:
+    """A span from `literal` or `name`, in which a browser may break a long word, such as a URL."""
+    return re.sub(rf"[^\s`]{{{LONGEST_WORD}}}(?<!\\)(?=[^\s`]{{4}})", "\\g<0>\u200b", span)
+
+
+def block(text: str) -> str:
+    """A line that is copied as it is, and that scrolls if it is long."""
+    return "    " + json.dumps(text, ensure_ascii=False)[1:-1]
+
+
 def table(head: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
     """The cells are Markdown."""
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (head, ["---"] * len(head), *rows))
@@ -26,6 +40,6 @@ def table(head: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
 
 def _code(text: str) -> str:
     """JSON has doubled each backslash of `text`, so none can undo the escape of a pipe."""
-    visible = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
+    visible = "".join(c if is_readable(c) else json.dumps(c)[1:-1] for c in text)
     fence = "`" * (1 + max(map(len, re.findall("`+", visible)), default=0))
     return f"{fence} {visible} {fence}".replace("|", "\\|")

@@ -3,6 +3,7 @@
 import base64
 import io
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,11 @@ SIDE = 96
 MAX_PIXELS = 50_000_000  # a larger image is not decoded for a thumbnail
 _SMALLEST_SIDE = 8
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    uri: str
 
 
 def thumbnail(cell: pa.Scalar) -> str | None:

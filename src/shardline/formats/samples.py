@@ -1,6 +1,7 @@
 """Rows and fitted values in brief: JSON of a bounded size, whatever they hold."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence, Set
 from itertools import islice
 from typing import Any
@@ -8,20 +9,36 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from shardline.formats.pictures import Thumbnail, thumbnail
+
 CHARACTERS = 120
 ITEMS = 12
 
+# Spaces of any width, the joiners and marks that scripts are spelt with, and emoji of any age.
+_PART_OF_WRITING = re.compile(
+    "[\xa0\u061c\u2000-\u200a\u200c-\u200f\u202f\u3000\U0001f000-\U0001faff\U000e0020-\U000e007f]"
+)
 
-def sample_rows(table: pa.Table, count: int) -> list[dict[str, Any]]:
+
+def sample_rows(table: pa.Table, count: int, *, pictures: bool = False) -> list[dict[str, Any]]:
+    """With `pictures`, a value that is one comes as a `Thumbnail`."""
+
+    def brief(cell: pa.Scalar) -> Any:
+        return Thumbnail(uri) if pictures and (uri := thumbnail(cell)) else _cell(cell)
+
     head = table.slice(0, count)
     return [
-        {name: _cell(head[name][row]) for name in head.schema.names} for row in range(len(head))
+        {name: brief(head[name][row]) for name in head.schema.names} for row in range(len(head))
     ]
+
+
+def is_readable(character: str) -> bool:
+    return character.isprintable() or bool(_PART_OF_WRITING.match(character))
 
 
 def visible(text: str) -> str:
     """With control characters as their escapes, so that a terminal does not obey them."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return "".join(c if is_readable(c) else c.encode("unicode_escape").decode() for c in text)
 
 
 def column_types(schema: pa.Schema) -> dict[str, str]:

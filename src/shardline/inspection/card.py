@@ -68,9 +68,9 @@ class Card:
         return f", of {', and '.join(parts)}" if parts else ""
 
 
-def card_of(store: Store, manifest: Manifest) -> Card:
+def card_of(store: Store, manifest: Manifest, *, pictures: bool = False) -> Card:
     """Reads the manifests on the way, and a bounded number of shards."""
-    card, known = brief_card_of(store, manifest), _ancestry(store, manifest)
+    card, known = brief_card_of(store, manifest, pictures=pictures), _ancestry(store, manifest)
     return replace(
         card,
         lineage=list(map(ancestor_of, known.values())),
@@ -79,7 +79,9 @@ def card_of(store: Store, manifest: Manifest) -> Card:
     )
 
 
-def brief_card_of(store: Store, manifest: Manifest, rows: int = SAMPLE_ROWS) -> Card:
+def brief_card_of(
+    store: Store, manifest: Manifest, rows: int = SAMPLE_ROWS, *, pictures: bool = False
+) -> Card:
     """With no lineage, funnel or histograms. Reads only the shards of the first `rows` rows."""
     sizes = {
         "arrow": sum(blob.size for blob in {b for shard in manifest.shards for b in shard.blobs()}),
@@ -96,11 +98,11 @@ def brief_card_of(store: Store, manifest: Manifest, rows: int = SAMPLE_ROWS) -> 
         shards=len(manifest.shards),
         bytes={kind: size for kind, size in sizes.items() if size},
         schema=column_types(schema_from_text(manifest.schema)) if manifest.schema else {},
-        samples=_first_rows(store, manifest.shards, rows),
+        samples=_first_rows(store, manifest.shards, rows, pictures),
         rows_set_aside=manifest.rows_set_aside,
-        samples_set_aside=_first_rows(store, manifest.set_aside, rows),
+        samples_set_aside=_first_rows(store, manifest.set_aside, rows, pictures),
         rows_dropped=manifest.rows_dropped,
-        samples_dropped=sample_rows(read_dropped(store, manifest, rows), rows)
+        samples_dropped=sample_rows(read_dropped(store, manifest, rows), rows, pictures=pictures)
         if manifest.dropped
         else [],
         value=in_brief(decode_value(store.checked(value).read_bytes())) if value else None,
@@ -108,12 +110,14 @@ def brief_card_of(store: Store, manifest: Manifest, rows: int = SAMPLE_ROWS) -> 
     )
 
 
-def _first_rows(store: Store, shards: Sequence[Shard], count: int) -> list[dict[str, Any]]:
+def _first_rows(
+    store: Store, shards: Sequence[Shard], count: int, pictures: bool
+) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     for shard in shards:
         if len(rows) >= count:
             break
-        rows += sample_rows(read_shard(store, shard), count - len(rows))
+        rows += sample_rows(read_shard(store, shard), count - len(rows), pictures=pictures)
     return rows
 
 

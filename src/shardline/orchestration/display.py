@@ -17,6 +17,7 @@ from shardline.engine.run import warnings_of
 from shardline.inspection.card import brief_card_of, card_of
 from shardline.orchestration import artifacts
 from shardline.orchestration.artifacts import Artifact, artifact_key
+from shardline.orchestration.card import dataset_card, is_card_of
 from shardline.orchestration.poster import Make, Poster, posting
 from shardline.store import Manifest
 
@@ -47,11 +48,10 @@ class Display:
 
     def ended(self, step: Step, state: State[None]) -> None:
         task_run_id = state.state_details.task_run_id
+        self._hide_percent(step)
         if not state.is_completed():
             self._unfinished[step] = "stopped" if state.is_cancelled() else "failed"
             return
-        if step in self._percents:  # training may have stopped early
-            self._show_percent(step, 100, task_run_id)
         if step == self._final.get(step.split):
             self._post(("dataset", step.split), partial(self._card, step), task_run_id)
         if step.is_training:
@@ -60,6 +60,8 @@ class Display:
             self._post(("scores", step.split), partial(artifacts.scores, metrics), task_run_id)
 
     def show_steps(self) -> None:
+        for step in list(self._percents):
+            self._hide_percent(step)
         table = partial(
             artifacts.steps_table, self._run.steps, self._run.outcomes, self._unfinished
         )
@@ -72,9 +74,12 @@ class Display:
     def _show_percent(self, step: Step, percent: int, task_run_id: UUID | None) -> None:
         if self._percents.get(step) != percent:
             self._percents[step] = percent
-            names = (step.name,) if step.is_training else (step.name, step.split)
             bar = partial(artifacts.progress_bar, step, percent)
-            self._post(("progress", *names), bar, task_run_id)
+            self._post(_bar_of(step), bar, task_run_id)
+
+    def _hide_percent(self, step: Step) -> None:
+        if self._percents.pop(step, None) is not None:
+            self._poster.withdraw(self._key(*_bar_of(step)))
 
     def _show_training(self, facts: Mapping[str, Any], task_run_id: UUID | None) -> None:
         """A user's own training function may have reported nothing."""
@@ -93,15 +98,14 @@ class Display:
         )
         if outcomes[last].status == "cached":
             posted: Any = Posted.get(self._key("dataset", last.split), _sync=True)  # type: ignore[call-arg]
-            if posted and artifacts.is_card_of(store.uri_of(manifest), posted.data):
-                return Artifact("markdown", posted.description, posted.data)
+            if posted and is_card_of(store.uri_of(manifest), posted.data):
+                return Artifact("markdown", posted.description, posted.data, comes_first=True)
         way = [step for step in (*last.upstream[::-1], last) if step.name != EXPORT]
         losing = [
             s for s in way if outcomes[s].draft.output.set_aside or outcomes[s].draft.rows_dropped
         ]
-        return artifacts.dataset_card(
-            card_of(store, manifest), [brief_card_of(store, self._manifest(s)) for s in losing]
-        )
+        briefs = [brief_card_of(store, self._manifest(step), pictures=True) for step in losing]
+        return dataset_card(card_of(store, manifest, pictures=True), briefs)
 
     def _manifest(self, step: Step) -> Manifest:
         manifest = self._run.outcomes[step].manifest
@@ -113,6 +117,10 @@ class Display:
 
     def _key(self, *names: str) -> str:
         return artifact_key(self._run.pipeline.config.name, *names)
+
+
+def _bar_of(step: Step) -> tuple[str, ...]:
+    return ("progress", step.name) if step.is_training else ("progress", step.name, step.split)
 
 
 @contextmanager
