@@ -1,11 +1,15 @@
 """Real runs in Prefect's UI, in Chromium. Set SCREENSHOTS to a folder to keep what it saw."""
 
+import io
 import json
 import os
 from pathlib import Path
 
 import httpx
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 from tests.projects import jsonl
@@ -68,7 +72,6 @@ def test_the_graph_has_the_dependencies_through_cached_tasks(up, quickstart):
     ("key", "text"),
     [
         ("steps", "max_length 4 → 32"),
-        ("progress-tokenize-train", "Progress: 100%"),
         ("dataset-validation", "input_ids"),
         ("waiting", "rows a second"),
     ],
@@ -77,6 +80,14 @@ def test_an_artifact_opens_from_its_run(page, quickstart, key, text):
     open_artifact(page, quickstart, f"quickstart-{key}")
     expect(page.get_by_role("tabpanel").get_by_text(text).first).to_be_visible()
     keep(page, key)
+
+
+def test_the_cards_and_curves_come_first_and_no_finished_bar_is_left(page, quickstart):
+    page.goto(f"/v2/runs/flow-run/{quickstart['id']}?tab=Artifacts")
+    headings = page.get_by_role("tabpanel").get_by_role("heading")
+    expect(headings).to_have_count(5)
+    keys = [text.removeprefix("quickstart-") for text in headings.all_inner_texts()]
+    assert set(keys[:3]) == {"dataset-train", "dataset-validation", "curves"}
 
 
 def test_the_picture_of_the_curves_loads(page, quickstart):
@@ -104,3 +115,21 @@ def test_users_text_stays_text(page, up):
     expect(card.get_by_role("table").last.get_by_role("cell")).to_have_text([json.dumps(MARKUP)])
     expect(card.locator("a, img, h1")).to_have_count(0)
     keep(page, "markup")
+
+
+def test_a_card_of_pictures_and_many_columns_fits_the_page(page, up):
+    Image.new("RGB", (200, 100), "red").save(file := io.BytesIO(), "JPEG")
+    wide = {f"column_{n}": ["Some words, as a person might write them. " * 4] for n in range(6)}
+    persian = "می\u200cروم 👩\u200d💻"
+    columns = {"image": [file.getvalue()], "url": ["http://e.test/" + "w" * 99], "say": [persian]}
+    pq.write_table(pa.table(columns | wide), up.project.root / "wide.parquet")
+    config = {"name": "wide", "cluster": "inline", "source": {"splits": {"train": "wide.parquet"}}}
+    up.project.write({"wide.yaml": json.dumps(config)}).cli("preprocess", "wide.yaml")
+
+    open_artifact(page, last_run(up, "wide"), "wide-dataset-train")
+    card = page.get_by_test_id("markdown-display")
+    picture = card.get_by_role("img", name="thumbnail")
+    assert picture.evaluate("image => image.decode().then(() => image.naturalWidth)") == 96
+    expect(card.get_by_role("table").last).to_contain_text(persian)
+    keep(page, "wide")
+    assert card.evaluate("card => card.scrollWidth <= card.parentElement.clientWidth")

@@ -1,6 +1,7 @@
 """What runs leave in Prefect, read through its API."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -40,6 +41,23 @@ def post():
         poster.post("Not a key", lambda: Artifact("markdown", "", "lost"))
         poster.post("unmade", lambda: 1 / 0)
         poster.post("fine", lambda: Artifact("markdown", "", "kept"))
+
+post()
+"""
+
+RETRIED = """
+from prefect import flow, runtime
+from prefect.artifacts import create_markdown_artifact
+from shardline.orchestration.artifacts import Artifact
+from shardline.orchestration.poster import posting
+
+@flow(flow_run_name="tried-twice", retries=1)
+def post():
+    count = runtime.flow_run.run_count
+    create_markdown_artifact("the user's own", f"own{count}")
+    with posting() as poster:
+        poster.post(f"try{count}", lambda: Artifact("markdown", "", "ours"))
+    assert count == 2
 
 post()
 """
@@ -241,7 +259,7 @@ def test_a_run_with_the_embedded_server_is_whole_in_another(project, prefect_url
     artifacts = run.artifacts()
     assert statuses(artifacts.pop("earlier-steps"))[:2] == [("source", "ran"), ("invert", "cached")]
     assert "ZeroDivisionError" in artifacts.pop("earlier-dataset-train").split("Set aside by")[1]
-    assert artifacts == {"earlier-progress-source-train": 100}
+    assert artifacts == {}
     assert run.log().count("Its lineage is unchanged.") == 16
 
 
@@ -277,3 +295,9 @@ def test_a_cached_run_posts_its_card_again_and_reads_no_shard(project, prefect_u
     cards = run.post("artifacts/filter", artifacts={"key": {"any_": ["again-dataset-train"]}})
     first, second = (card["data"] for card in cards)
     assert "### Histograms" in first == second
+
+
+def test_a_retry_removes_what_the_last_try_posted(prefect_url):
+    environment = os.environ | {"PREFECT_API_URL": prefect_url}
+    subprocess.run([sys.executable, "-c", RETRIED], env=environment, check=True)
+    assert set(Seen(prefect_url, "tried-twice").artifacts()) == {"own1", "own2", "try2"}
