@@ -51,7 +51,7 @@ from prefect.artifacts import create_markdown_artifact
 from shardline.orchestration.artifacts import Artifact
 from shardline.orchestration.poster import posting
 
-@flow(flow_run_name="tried-twice", retries=1)
+@flow(flow_run_name="tried-twice", retries=1, persist_result=False)
 def post():
     count = runtime.flow_run.run_count
     create_markdown_artifact("the user's own", f"own{count}")
