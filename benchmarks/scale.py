@@ -22,7 +22,7 @@ from pyarrow import csv
 import shardline
 from benchmarks import corpus
 from benchmarks.results import Figure, in_new_process, seconds
-from shardline.cluster import fanout
+from shardline.cluster import backlog
 from shardline.cluster.local_ray import start_local
 
 ROWS = 2_000_000
@@ -60,7 +60,7 @@ def by_rows(rows: int) -> Iterator[Figure]:
 
 def by_shards(shards: int) -> list[Figure]:
     """The driver's cost of a map stage. Each shard gets a task to itself, as a full one does."""
-    fanout.TASK_UNITS = 1
+    backlog.TASK_UNITS = 1
     start_local()
     with project({"splits": {"train": "rows.csv"}, "shard_rows": 10}, [UPPER]) as config:
         write_queries(config.with_name("rows.csv"), 100)

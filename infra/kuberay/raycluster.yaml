@@ -59,6 +59,7 @@ spec:
 
     # Remove this group if there are no GPU nodes: `device: auto` would wait for one.
     - groupName: gpu
+      labels: {shardline/gpu-only: "true"} # or CPU stages start these once the CPU group is full
       replicas: 0
       minReplicas: 0
       maxReplicas: 4

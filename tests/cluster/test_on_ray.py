@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from shardline import ConfigError, StageError
-from shardline.cluster.fanout import group
+from shardline.cluster.backlog import group
 from shardline.cluster.job import Unit
 from shardline.errors import ClusterError
 from tests.projects import ran

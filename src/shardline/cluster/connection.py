@@ -4,7 +4,7 @@ import logging
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -63,29 +63,9 @@ class Cluster:
         is_client = ray.util.client.ray.is_connected()
         return None if is_client else ray.get_runtime_context().get_node_id()
 
-    def capacity(self, needs: Mapping[str, float]) -> int:
-        """How many tasks with these needs the live nodes hold at once."""
-        nodes = (node["Resources"] for node in self.ray().nodes() if node["Alive"])
-        return sum(_fitting(needs, node) for node in nodes)
-
-    def require(self, needs: Mapping[str, float], count: int, who: str) -> None:
-        """Refuse what the cluster can never give, even after it has scaled up."""
-        if self.capacity(needs) >= count or self.capacity_at_most(needs) >= count:
-            return
-        has = self.ray().cluster_resources()
-        raise ClusterError(
-            f"{who} needs {count} × ({_amounts(needs, needs)}), and the cluster has "
-            f"{_amounts(needs, has)} in all. Ask for less, or use a larger cluster."
-        )
-
-    def capacity_at_most(self, needs: Mapping[str, float]) -> float:
-        """How many such tasks an autoscaling cluster could come to hold; 0 for a fixed one."""
-        scaling = self.ray()._private.state.state.get_cluster_config()
-        return sum(
-            fitting * (group.max_count if group.max_count >= 0 else float("inf"))
-            for group in (scaling.node_group_configs if scaling else ())
-            if (fitting := _fitting(needs, group.resources))
-        )
+    def is_local(self) -> bool:
+        """Whether Shardline started this Ray, for this run or in `shardline up`."""
+        return self.address == LOCAL and self.start().result()
 
     def _connect(self) -> bool:
         """Connect, and say whether the connection is ours to end."""
@@ -156,17 +136,3 @@ def result_of(ray: Any, reference: Any) -> Any:
     except errors.RuntimeEnvSetupError as error:
         last_words = str(error).strip().rpartition("\n")[2]
         raise ClusterError(f"a node could not unpack the project: {last_words}") from None
-
-
-def _fitting(needs: Mapping[str, float], node: Mapping[str, float]) -> int:
-    return min(int(node.get(name, 0) / amount + 1e-9) for name, amount in needs.items() if amount)
-
-
-def _amounts(names: Mapping[str, float], amounts: Mapping[str, float]) -> str:
-    return ", ".join(
-        f"{amounts.get(name, 0) / 2**30:.3g} GiB of memory"
-        if name == "memory"
-        else f"{amounts.get(name, 0):g} {name}"
-        for name, needed in names.items()
-        if needed
-    )

@@ -3,7 +3,6 @@
 import math
 import os
 import threading
-from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,18 +12,17 @@ from typing import Any
 
 import pyarrow as pa
 
+from shardline.cluster.backlog import Backlog
 from shardline.cluster.connection import INLINE, POLL_SECONDS, Cluster, result_of
 from shardline.cluster.job import Job, Site, Unit, perform
 from shardline.cluster.nodes import Nodes, require_sources
 from shardline.cluster.probe import if_admitted
+from shardline.cluster.supply import Need, Say, Supply
 from shardline.config import Resources
 from shardline.errors import StoppedError
 from shardline.sources import DeclaredFile
 from shardline.store import Record
 
-TASK_BYTES = 8 << 20
-TASK_UNITS = 32
-TASKS_PER_SLOT = 4
 LOST_WORKER_RETRIES = 3
 GRACE_SECONDS = 1
 
@@ -46,11 +44,11 @@ class Executor:
         return Nodes(self.cluster, self.site, self.declared, self.captured, self.check_running)
 
     def run(
-        self, job: Job, units: Sequence[Unit], resources: Resources, commit: bool
+        self, job: Job, units: Sequence[Unit], resources: Resources, commit: bool, say: Say
     ) -> Iterator[tuple[Unit, Record]]:
         if self.cluster.address == INLINE:
             return self._inline(job, units, commit)
-        return self._on_ray(job, units, resources, commit)
+        return self._on_ray(job, units, resources, commit, say)
 
     def check_running(self) -> None:
         if self.stop.is_set():
@@ -72,28 +70,30 @@ class Executor:
             yield unit, record
 
     def _on_ray(
-        self, job: Job, units: Sequence[Unit], resources: Resources, commit: bool
+        self, job: Job, units: Sequence[Unit], resources: Resources, commit: bool, say: Say
     ) -> Iterator[tuple[Unit, Record]]:
         ray = self.cluster.ray()
-        needs = {"CPU": resources.cpus, "GPU": resources.gpus, "memory": resources.memory or 0}
-        self.cluster.require(needs, 1, "a task")
+        need = Need("a task", resources.cpus, resources.gpus, resources.memory or 0)
+        supply = Supply(self.cluster, self.check_running, say)
+        supply.require(need)
         posting = self.nodes.admit()
         task = ray.remote(
             name=type(job).__name__,
             num_cpus=resources.cpus,
             num_gpus=resources.gpus,
             memory=resources.memory and int(resources.memory),
+            label_selector=need.label_selector,
             max_retries=LOST_WORKER_RETRIES + resources.retries,
         )(if_admitted)
-        slots = max(1, self.cluster.capacity(needs))
-        waiting = deque(group(units, slots, on_gpu=resources.gpus > 0))
+        waiting = Backlog(units, supply, need)
         running: dict[Any, list[Unit]] = {}
         try:
             while waiting or running:
                 self.check_running()
+                waiting.follow_cluster()
                 # More tasks than slots keep the workers busy, and tell an autoscaler to grow.
-                while waiting and len(running) < 2 * slots + 2:
-                    some = waiting.popleft()
+                while waiting and len(running) < 2 * waiting.slots + 2:
+                    some = waiting.take()
                     call = partial(_task, job, posting.site, some, commit, resources.cpus)
                     send = task.options(**posting.options).remote
                     running[send(posting.nodes, ray.cloudpickle.dumps(call))] = some
@@ -104,37 +104,11 @@ class Executor:
                     some = running.pop(reference)
                     if (records := result_of(ray, reference)) is None:  # a node has joined
                         posting = self.nodes.admit()
-                        waiting.appendleft(some)
+                        waiting.put_back(some)
                     else:
                         yield from zip(some, records, strict=True)
-                if not done:
-                    slots = max(1, self.cluster.capacity(needs))
         finally:
             _cancel(ray, list(running))
-
-
-def group(units: Sequence[Unit], slots: int, *, on_gpu: bool = False) -> Iterator[list[Unit]]:
-    """Units in the groups that tasks take: small ones together, while every slot still gets some.
-
-    Groups shrink toward the end, so that the slots finish together. But Ray ends a worker after
-    each GPU task, to free the device, so those take all that they can.
-    """
-    shares = slots * TASKS_PER_SLOT
-    some: list[Unit] = []
-    size = 0
-    for place, unit in enumerate(units):
-        some.append(unit)
-        size += unit.size
-        if on_gpu:
-            is_full = len(some) >= len(units) / shares
-        else:
-            most = min(TASK_UNITS, (len(units) - place) // shares)
-            is_full = size >= TASK_BYTES or len(some) >= most
-        if is_full:
-            yield some
-            some, size = [], 0
-    if some:
-        yield some
 
 
 def _cancel(ray: Any, references: list[Any]) -> None:

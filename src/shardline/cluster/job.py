@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from shardline.cluster.declared import fetch, find_here
 from shardline.cluster.package import COPIED_ROOT
+from shardline.cluster.private_ray import hide_unreserved_gpus
 from shardline.sources import DeclaredFile
 from shardline.store import COUNTS, WARNINGS, Record, Shard, Store
 from shardline.warning import collecting, counting
@@ -41,6 +42,7 @@ class Site:
         """Called on a Ray worker, before any work. Gives the site as this node sees it."""
         if self.environment is not None:
             _adopt(self.environment)
+        hide_unreserved_gpus()
         if _node_id() == self.driver_node and not self.is_copied:
             return self
         return replace(

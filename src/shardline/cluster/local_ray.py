@@ -5,15 +5,16 @@ import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from shardline.cluster import private_ray
+
 QUIET_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would build a new environment
-    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",  # a task that reserved no GPU sees none
 }
 
 
@@ -22,10 +23,9 @@ def import_ray(*, loopback: bool) -> Any:
     if loopback:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     import ray
-    from ray._private import ray_constants
 
     if loopback:
-        ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before this call
+        private_ray.keep_to_loopback()
     return ray
 
 
@@ -37,18 +37,9 @@ def start_local(dashboard_port: int | None = None, **options: Any) -> Any:
     Ray has no option for that, so the process is either left out or given such a home.
     """
     ray = import_ray(loopback=True)
-    from ray._private.node import Node
-
-    start = Node.start_api_server
-
-    def start_dashboard(node: Any, **keywords: Any) -> None:
-        # The agent that takes jobs has one fixed port, which another Ray on this machine may hold.
-        node._ray_params.dashboard_agent_listen_port = 0
-        if dashboard_port is not None:
-            with _home_of_a_configured_cluster():
-                start(node, **keywords)
-
-    with _replaced(Node, "start_api_server", start_dashboard):
+    with private_ray.starting_head(
+        None if dashboard_port is None else _home_of_a_configured_cluster
+    ):
         return ray.init(
             "local",
             include_dashboard=dashboard_port is not None,
@@ -71,13 +62,3 @@ def _home_of_a_configured_cluster() -> Iterator[None]:
         yield
     finally:
         os.environ["HOME"] = str(real)
-
-
-@contextmanager
-def _replaced(owner: type, name: str, method: Callable[..., None]) -> Iterator[None]:
-    original = getattr(owner, name)
-    setattr(owner, name, method)
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)

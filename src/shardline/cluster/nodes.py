@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from shardline.cluster import probe
+from shardline.cluster import private_ray, probe
 from shardline.cluster.connection import POLL_SECONDS, Cluster, NodeLostError, result_of
 from shardline.cluster.declared import find_here, stow
 from shardline.cluster.job import Site, this_node
@@ -138,11 +138,6 @@ def _lacking(driver: Site, declared: Collection[DeclaredFile]) -> list[DeclaredF
 
 
 def _upload(project: dict[str, Path]) -> str:
-    from ray._private.runtime_env import packaging
-
     with tempfile.TemporaryDirectory() as folder:
         write_package(archive := Path(folder, "package.zip"), project, {})
-        uri = packaging.get_uri_for_package(archive)
-        if not packaging.package_exists(uri):
-            packaging.upload_package_to_gcs(uri, archive.read_bytes())
-    return uri
+        return private_ray.upload(archive)

@@ -8,6 +8,7 @@ from typing import Any
 from shardline.cluster.connection import INLINE, POLL_SECONDS, result_of
 from shardline.cluster.fanout import Executor
 from shardline.cluster.job import Site
+from shardline.cluster.supply import Need, Say, Supply
 from shardline.config import Train
 from shardline.errors import ClusterError, StageError
 from shardline.store import MODEL, WARNINGS, Record
@@ -77,7 +78,7 @@ def _train_inline(job: TrainJob, executor: Executor, tell: Tell) -> Trained:
 def _train_on_ray(job: TrainJob, executor: Executor, tell: Tell) -> list[Trained]:
     ray = executor.cluster.ray()
     for left in reversed(range(job.train.restarts + 1)):
-        with _gang(executor, job.train) as (workers, site):
+        with _gang(executor, job.train, lambda note: tell(0, 1, note)) as (workers, site):
             try:
                 return _attempt(workers, site, job, executor, tell)
             except ray.exceptions.RayActorError:
@@ -90,32 +91,39 @@ def _train_on_ray(job: TrainJob, executor: Executor, tell: Tell) -> list[Trained
 
 
 @contextmanager
-def _gang(executor: Executor, settings: Train) -> Iterator[tuple[list[Any], Site]]:
-    cluster = executor.cluster
-    ray = cluster.ray()
-    has_gpus = cluster.capacity({"GPU": 1}) or cluster.capacity_at_most({"GPU": 1})
-    gpus = int(settings.device == "gpu" or (settings.device == "auto" and bool(has_gpus)))
-    needs = {"CPU": settings.cpus, "GPU": gpus}
-    cluster.require(needs, settings.workers, "train.workers")
-    # All or none: two runs that each held some of their workers would wait for each other.
-    group = ray.util.placement_group([needs] * settings.workers)
-    actor = ray.remote(
-        num_cpus=settings.cpus,
-        num_gpus=gpus,
-        max_concurrency=2,
-        scheduling_strategy=ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(group),
-    )(Worker)
-    workers = []
-    try:
-        while not group.wait(1):  # its nodes may have yet to join
-            executor.check_running()
+def _gang(executor: Executor, settings: Train, say: Say) -> Iterator[tuple[list[Any], Site]]:
+    ray = executor.cluster.ray()
+    supply = Supply(executor.cluster, executor.check_running, say)
+    need = _need(settings, supply, say)
+    with supply.reserved(need) as group:
+        actor = ray.remote(
+            num_cpus=need.cpus,
+            num_gpus=need.gpus,
+            max_concurrency=2,
+            scheduling_strategy=ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(
+                group
+            ),
+        )(Worker)
         posting = executor.nodes.admit()
-        workers = [actor.options(**posting.options).remote() for _ in range(settings.workers)]
-        yield workers, posting.site
-    finally:
-        for worker in workers:
-            ray.kill(worker)
-        ray.util.remove_placement_group(group)
+        workers = [actor.options(**posting.options).remote() for _ in range(need.count)]
+        try:
+            yield workers, posting.site
+        finally:
+            for worker in workers:
+                ray.kill(worker)
+
+
+def _need(settings: Train, supply: Supply, say: Say) -> Need:
+    """`auto` takes GPUs if each worker can have one."""
+    on_cpus = Need("train.workers", settings.cpus, count=settings.workers)
+    on_gpus = replace(on_cpus, gpus=1)
+    if settings.device == "cpu":
+        return on_cpus
+    if settings.device == "gpu" or supply.obtain(on_gpus):
+        return on_gpus
+    if some := supply.slots(on_gpus):
+        say(f"Only {some} of {settings.workers} workers could have a GPU, so all train on CPUs")
+    return on_cpus
 
 
 def _attempt(

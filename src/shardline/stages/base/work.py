@@ -204,8 +204,12 @@ class Work:
             stage = self.step.stage
             resources = stage if isinstance(stage, Resources) and not is_light else Resources()
             filed = [replace(unit, key=self._filed[unit.key]) for unit in units]
-            announce(Progress(self.step, 0, len(units)))
-            results = self.executor.run(job, filed, resources, commit)
+            announce(Progress(self.step, done := 0, len(units)))
+
+            def say(note: str) -> None:
+                announce(Progress(self.step, done, len(units), f"{self.step}: {note}"))
+
+            results = self.executor.run(job, filed, resources, commit, say)
             for done, (unit, record) in enumerate(results, 1):
                 yield unit.key, record
                 announce(Progress(self.step, done, len(units)))

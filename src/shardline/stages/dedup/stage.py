@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from shardline.cluster.fanout import TASK_BYTES
+from shardline.cluster.backlog import TASK_BYTES
 from shardline.cluster.job import Unit
 from shardline.config.base import Section, SomeNames
 from shardline.digests import digest_of

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
 
-from shardline.cluster.fanout import TASK_BYTES
+from shardline.cluster.backlog import TASK_BYTES
 from shardline.cluster.job import Unit
 from shardline.config import SOURCE, Source
 from shardline.config.source import Generator, HubDataset

@@ -1,0 +1,153 @@
+"""Every call into Ray that is not its public interface. Read this file when upgrading Ray.
+
+It is sent to nodes by value, and imports nothing of Shardline.
+"""
+
+import json
+import os
+import socket
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+_AGENT_PORTS = (
+    "dashboard_agent_listen_port",
+    "metrics_agent_port",
+    "metrics_export_port",
+    "runtime_env_agent_port",
+)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """What an autoscaler said in one `round` of its loop. It does not tell what it could add.
+
+    `starting` counts nodes by their group. `declined` holds the ids of the placement groups for
+    which it has no node to add.
+    """
+
+    can_grow: bool
+    round: float = 0
+    starting: Counter[str] = field(default_factory=Counter)
+    declined: frozenset[str] = frozenset()
+    failure: str = ""
+
+
+def scaling() -> Scaling | None:
+    """The autoscaler's latest report, or None before its first. Not for a Ray client."""
+    from ray.autoscaler.v2.utils import is_autoscaler_v2
+
+    return _scaling_v2() if is_autoscaler_v2(fetch_from_server=True) else _scaling_v1()
+
+
+def _scaling_v2() -> Scaling:
+    from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
+    from ray.experimental.internal_kv import internal_kv_get_gcs_client
+
+    reply = GetClusterStatusReply.FromString(internal_kv_get_gcs_client().get_cluster_status())
+    state = reply.autoscaling_state
+    starting = Counter(node.ray_node_type_name for node in state.pending_instances)
+    for request in state.pending_instance_requests:
+        starting[request.ray_node_type_name] += request.count
+    groups = state.infeasible_gang_resource_requests
+    return Scaling(
+        can_grow=any(node.instance_id for node in reply.cluster_resource_state.node_states),
+        round=state.autoscaler_state_version,
+        starting=starting,
+        declined=frozenset(group.details.partition(":")[0] for group in groups),
+        failure=next((failed.reason for failed in state.failed_instance_requests), ""),
+    )
+
+
+def _scaling_v1() -> Scaling | None:
+    """This version does not say what it declines: it sees a request, and starts nothing."""
+    import ray
+    from ray._private.ray_constants import DEBUG_AUTOSCALING_STATUS
+    from ray.autoscaler._private.util import format_readonly_node_type
+    from ray.experimental.internal_kv import _internal_kv_get
+
+    status = json.loads(_internal_kv_get(DEBUG_AUTOSCALING_STATUS) or "{}")
+    if not (report := status.get("autoscaler_report")):
+        return None
+    groups = {*report["active_nodes"], *(report["idle_nodes"] or ())}
+    started_by_hand = {format_readonly_node_type(node["NodeID"]) for node in ray.nodes()}
+    starting = Counter(report["pending_launches"]) + Counter(n[1] for n in report["pending_nodes"])
+    records = report["node_availability_summary"]["node_availabilities"].values()
+    failures = [r["unavailable_node_information"] for r in records if not r["is_available"]]
+    declines = status["load_metrics_report"]["pg_demand"] and not starting and not failures
+    return Scaling(
+        can_grow=bool(groups - started_by_hand),
+        round=status["time"],
+        starting=starting,
+        declined=frozenset(ray.util.placement_group_table() if declines else ()),
+        failure=failures[0]["description"] if failures else "",
+    )
+
+
+def free_resources() -> dict[str, dict[str, float]]:
+    """What no task holds, by the id of each live node. Not for a Ray client."""
+    from ray._private.state import available_resources_per_node
+
+    return available_resources_per_node()
+
+
+def hide_unreserved_gpus() -> None:
+    """On a worker. Left alone, Ray shows all of a node's GPUs to a task that reserved none."""
+    from ray._private.utils import set_visible_accelerator_ids
+
+    os.environ["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "1"
+    set_visible_accelerator_ids()
+
+
+def upload(archive: Path) -> str:
+    """Give a zip file to the cluster, and return the URI by which a task asks for it."""
+    from ray._private.runtime_env import packaging
+
+    uri = packaging.get_uri_for_package(archive)
+    if not packaging.package_exists(uri):
+        packaging.upload_package_to_gcs(uri, archive.read_bytes())
+    return uri
+
+
+def keep_to_loopback() -> None:
+    """For a Ray that was imported before its environment variable said so."""
+    from ray._private import ray_constants
+
+    ray_constants.ENABLE_RAY_CLUSTER = False
+
+
+@contextmanager
+def starting_head(
+    around_dashboard: Callable[[], AbstractContextManager[None]] | None,
+) -> Iterator[None]:
+    """Inside, `ray.init` starts the dashboard's process in the given context, or not at all.
+
+    It also names the ports of the node's agents. A node that has to learn them gives its agents 15
+    seconds to import their code, and dies if the machine is too busy for that.
+    """
+    from ray._private.node import Node
+
+    start = Node.start_api_server
+
+    def start_dashboard(node: Any, **keywords: Any) -> None:
+        if around_dashboard:
+            with around_dashboard():
+                start(node, **keywords)
+        node._ray_params.update(**_free_ports())
+
+    Node.start_api_server = start_dashboard  # type: ignore[method-assign, assignment]
+    try:
+        yield
+    finally:
+        Node.start_api_server = start  # type: ignore[method-assign]
+
+
+def _free_ports() -> dict[str, int]:
+    with ExitStack() as held:
+        return {
+            name: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+            for name in _AGENT_PORTS
+        }
