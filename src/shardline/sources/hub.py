@@ -1,7 +1,8 @@
-"""Datasets on the Hugging Face Hub, each read at one commit."""
+"""The Hugging Face Hub: datasets, each read at one commit, and single files."""
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 BATCH_ROWS = 256
 TIMEOUT_SECONDS = 30
+_CONNECTION = "the connection and any proxy (HTTPS_PROXY), and set HF_TOKEN if it is private"
 
 
 def pinned(dataset: HubDataset, split: str) -> HubDataset:
@@ -50,6 +52,23 @@ def embedded_rows(rows: "datasets.Dataset") -> Iterator[pa.Table]:
     return map(embed_table_storage, rows.with_format("arrow").iter(BATCH_ROWS))
 
 
+def download(uri: str) -> Path:
+    """The file `hf://org/repo[@revision]/file`, in the Hugging Face cache."""
+    from huggingface_hub import hf_hub_download, parse_hf_uri
+
+    try:
+        file = parse_hf_uri(uri)
+        if not file.path_in_repo:
+            raise ValueError("it names no file, as hf://org/repo[@revision]/file does.")
+        return Path(
+            hf_hub_download(file.id, file.path_in_repo, repo_type=file.type, revision=file.revision)
+        )
+    except Exception as error:  # The client passes on those of its HTTP library.
+        raise ConfigError(
+            f"cannot fetch {uri}: {_cause(error)}. Check the name, {_CONNECTION}."
+        ) from None
+
+
 def _commit(dataset: HubDataset) -> str:
     from huggingface_hub import dataset_info
 
@@ -61,9 +80,12 @@ def _commit(dataset: HubDataset) -> str:
 
 
 def _refusal(dataset: HubDataset, error: BaseException) -> ConfigError:
-    cause = " ".join(str(error).split())[:300].rstrip(".")
     return ConfigError(
-        f"cannot load {dataset.huggingface} at {dataset.revision}: {cause}. Check the name, "
-        "`config`, `split` and the connection, and set HF_TOKEN if it is private. With a full "
-        "commit as `revision`, data that is already built needs no connection."
+        f"cannot load {dataset.huggingface} at {dataset.revision}: {_cause(error)}. Check the "
+        f"name, `config`, `split`, {_CONNECTION}. With a full commit as `revision`, data that is "
+        "already built needs no connection."
     )
+
+
+def _cause(error: BaseException) -> str:
+    return " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__

@@ -8,6 +8,7 @@ from shardline.errors import ConfigError
 from shardline.sources.finding.digest_cache import content_digests
 from shardline.sources.finding.listing import files_under, locate
 from shardline.sources.finding.objects import fetch_objects
+from shardline.sources.hub import download
 from shardline.store.backends.bucket import is_s3
 
 
@@ -53,22 +54,4 @@ def _left_by_tools(root: Path, path: Path) -> set[str]:
 def _local_path(root: Path, uri: str) -> Path:
     if is_s3(uri):
         return fetch_objects(uri)
-    return _download(uri) if uri.startswith("hf://") else locate(root.absolute(), uri)
-
-
-def _download(uri: str) -> Path:
-    from huggingface_hub import hf_hub_download, parse_hf_uri
-
-    try:
-        file = parse_hf_uri(uri)
-        if not file.path_in_repo:
-            raise ValueError("it names no file, as hf://org/repo[@revision]/file does.")
-        return Path(
-            hf_hub_download(file.id, file.path_in_repo, repo_type=file.type, revision=file.revision)
-        )
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise ConfigError(
-            f"cannot fetch {uri}: {cause} Check the name and the connection, and set HF_TOKEN "
-            "if the repository is private."
-        ) from None
+    return download(uri) if uri.startswith("hf://") else locate(root.absolute(), uri)
