@@ -22,6 +22,14 @@ class NodeLostError(ClusterError):
     """A task ended with its node, and Ray will not try it again."""
 
 
+class WorkerDiedError(StageError):
+    """A task ended with its worker's process."""
+
+
+class OutOfMemoryError(WorkerDiedError):
+    """Ray ended a task's worker, as its node was running out of memory."""
+
+
 class Cluster:
     """A Ray at an address, or a local one: that of `shardline up`, or else one for this run.
 
@@ -118,10 +126,14 @@ def result_of(ray: Any, reference: Any) -> Any:
                 f"a node lacks a library: {error.cause}. Install Shardline's dependencies on all."
             ) from None
         raise
-    except (errors.WorkerCrashedError, errors.OutOfMemoryError) as error:
-        raise StageError(
-            f"its worker died on every try ({type(error).__name__}). If it ran out of memory, "
-            "lower `batch_size` or set `memory`."
+    except errors.WorkerCrashedError:
+        raise WorkerDiedError(
+            "its worker died on every try. If it ran out of memory, lower `batch_size` or set "
+            "`memory`."
+        ) from None
+    except errors.OutOfMemoryError:
+        raise OutOfMemoryError(
+            "its worker ran out of memory on every try. Lower `batch_size` or set `memory`."
         ) from None
     except (
         errors.NodeDiedError,

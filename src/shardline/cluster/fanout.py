@@ -12,18 +12,21 @@ from typing import Any
 
 import pyarrow as pa
 
+from shardline.cluster.alarm import Alarm
 from shardline.cluster.backlog import Backlog
 from shardline.cluster.connection import INLINE, POLL_SECONDS, Cluster, result_of
+from shardline.cluster.flight_recorder import Flight
 from shardline.cluster.job import Job, Site, Unit, perform
 from shardline.cluster.nodes import Nodes, require_sources
 from shardline.cluster.probe import if_admitted
+from shardline.cluster.recovery import LOSSES, Recovery
 from shardline.cluster.supply import Need, Say, Supply
+from shardline.cluster.watch import watching
 from shardline.config import Resources
 from shardline.errors import StoppedError
 from shardline.sources import DeclaredFile
 from shardline.store import Record
 
-LOST_WORKER_RETRIES = 3
 GRACE_SECONDS = 1
 
 _inline = threading.Lock()
@@ -47,7 +50,8 @@ class Executor:
         self, job: Job, units: Sequence[Unit], resources: Resources, commit: bool, say: Say
     ) -> Iterator[tuple[Unit, Record]]:
         if self.cluster.address == INLINE:
-            return self._inline(job, units, commit)
+            alarm = Alarm(resources.timeout_seconds, self.check_running)
+            return alarm.guard(self._inline(job, units, commit, alarm))
         return self._on_ray(job, units, resources, commit, say)
 
     def check_running(self) -> None:
@@ -62,10 +66,10 @@ class Executor:
             yield
 
     def _inline(
-        self, job: Job, units: Sequence[Unit], commit: bool
+        self, job: Job, units: Sequence[Unit], commit: bool, alarm: Alarm
     ) -> Iterator[tuple[Unit, Record]]:
         for unit in units:
-            with self.in_this_process():
+            with self.in_this_process(), watching(alarm):
                 [record] = perform(job, self.site, [unit], commit)
             yield unit, record
 
@@ -83,29 +87,38 @@ class Executor:
             num_gpus=resources.gpus,
             memory=resources.memory and int(resources.memory),
             label_selector=need.label_selector,
-            max_retries=LOST_WORKER_RETRIES + resources.retries,
+            max_retries=0,  # Ray would count a whole task's deaths, whatever it got done
         )(if_admitted)
         waiting = Backlog(units, supply, need)
-        running: dict[Any, list[Unit]] = {}
+        recovery = Recovery(self.nodes, resources)
+        running: dict[Any, tuple[list[Unit], Flight]] = {}
         try:
             while waiting or running:
                 self.check_running()
                 waiting.follow_cluster()
                 # More tasks than slots keep the workers busy, and tell an autoscaler to grow.
-                while waiting and len(running) < 2 * waiting.slots + 2:
+                while waiting and len(running) < min(2 * waiting.slots + 2, recovery.most_tasks):
                     some = waiting.take()
-                    call = partial(_task, job, posting.site, some, commit, resources.cpus)
-                    send = task.options(**posting.options).remote
-                    running[send(posting.nodes, ray.cloudpickle.dumps(call))] = some
+                    flight = recovery.flight(some)
+                    call = partial(_task, job, posting.site, some, commit, resources.cpus, flight)
+                    send = task.options(**recovery.options(some, posting.options)).remote
+                    running[send(posting.nodes, ray.cloudpickle.dumps(call))] = some, flight
                 # A wait looks at every running task, so each takes all that are done by then.
                 ray.wait(list(running), timeout=POLL_SECONDS)
                 done, _ = ray.wait(list(running), num_returns=len(running), timeout=0)
                 for reference in done:
-                    some = running.pop(reference)
-                    if (records := result_of(ray, reference)) is None:  # a node has joined
+                    some, flight = running.pop(reference)
+                    try:
+                        records = result_of(ray, reference)
+                    except LOSSES as error:
+                        for part in recovery.lost(some, flight, error, len(running)):
+                            waiting.put_back(part)
+                        continue
+                    if records is None:  # a node has joined
                         posting = self.nodes.admit()
                         waiting.put_back(some)
                     else:
+                        recovery.finished()
                         yield from zip(some, records, strict=True)
         finally:
             _cancel(ray, list(running))
@@ -119,7 +132,9 @@ def _cancel(ray: Any, references: list[Any]) -> None:
             ray.cancel(reference, force=True)
 
 
-def _task(job: Job, site: Site, units: list[Unit], commit: bool, cpus: float) -> list[Record]:
+def _task(
+    job: Job, site: Site, units: list[Unit], commit: bool, cpus: float, flight: Flight
+) -> list[Record]:
     site = site.enter()
     if site.driver_root:
         require_sources(site, [unit.input for unit in units])
@@ -128,4 +143,4 @@ def _task(job: Job, site: Site, units: list[Unit], commit: bool, cpus: float) ->
     os.environ["RAYON_NUM_THREADS"] = str(threads)
     os.environ["TOKENIZERS_PARALLELISM"] = str(threads > 1).lower()
     pa.set_cpu_count(threads)
-    return perform(job, site, units, commit)
+    return flight.record(lambda unit: perform(job, site, [unit], commit)[0], units)

@@ -65,6 +65,12 @@ class Nodes:
                 self._posting = replace(self._posting, nodes=self._posting.nodes | new)
             return self._posting
 
+    def ask_all(self, function: Any, *arguments: Any) -> list[Any]:
+        """What a function of the library gives on each live node but the driver's own."""
+        posting = self.admit()
+        others = (posting.nodes & self._cluster.working_nodes()) - {posting.site.driver_node}
+        return self._ask(sorted(others), posting.options, function, *arguments)
+
     def _send_what_lacks(self, nodes: list[str]) -> None:
         """One node without the project, or with other code for the library, decides for all."""
         site = self._posting.site

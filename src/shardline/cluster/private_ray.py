@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +101,27 @@ def hide_unreserved_gpus() -> None:
 
     os.environ["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "1"
     set_visible_accelerator_ids()
+
+
+def session_folder() -> Path:
+    """Where this node's Ray keeps its temporary files. Not for a Ray client."""
+    from ray._private.worker import global_worker
+
+    return Path(global_worker.node.get_session_dir_path())
+
+
+@cache
+def hush_dead_workers() -> None:
+    """Ray prints a paragraph of ids for each dead worker, and has no option to leave that out."""
+    from ray._private import worker
+
+    show = worker.print_worker_logs
+
+    def show_the_rest(data: Any, print_file: Any, ignore_prefix: bool = False) -> None:
+        lines = [line for line in data["lines"] if not line.startswith("A worker died or was kill")]
+        show(data | {"lines": lines}, print_file, ignore_prefix)
+
+    worker.print_worker_logs = show_the_rest
 
 
 def upload(archive: Path) -> str:

@@ -1,29 +1,20 @@
 """When a pipeline runs by itself."""
 
-import re
 from datetime import datetime, timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
 
 from shardline.config.base import Section
-
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+from shardline.config.duration import Duration
 
 
 class Timetable(Section):
     cron: str | None = None
-    interval: Annotated[timedelta, Field(ge=timedelta(seconds=1))] | None = None
+    interval: Annotated[Duration, Field(ge=timedelta(seconds=1))] | None = None
     timezone: str = "UTC"
     flow: Literal["pipeline", "preprocess", "train"] = "pipeline"
-
-    @field_validator("interval", mode="before")
-    @classmethod
-    def _from_text(cls, interval: Any) -> Any:
-        if isinstance(interval, str) and (short := re.fullmatch(r"(\d{1,6}) ?([smhd])", interval)):
-            return timedelta(**{_UNITS[short[2]]: int(short[1])})
-        return interval
 
     @field_validator("cron")
     @classmethod

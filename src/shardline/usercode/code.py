@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from shardline.cluster.job import Site
+from shardline.cluster.watch import watched
 from shardline.errors import ShardlineError, StageError
 from shardline.lineage import Fingerprint, ProjectCode, watch_reads, working_in
 from shardline.lineage.variables import EVERYTHING, differing
@@ -158,11 +159,15 @@ class UserCode:
 
 
 @contextmanager
-def blame(doing: str | Callable[[], str]) -> Iterator[None]:
-    """Turn an error inside into a StageError with the user's own frames, and none of ours."""
+def blame(doing: str | Callable[[], str], rows: range | None = None) -> Iterator[None]:
+    """Turn an error inside into a StageError with the user's own frames, and none of ours.
+
+    A crash or a hang inside is named by `doing` too. `rows` are given if they may be set aside.
+    """
     said = doing if callable(doing) else lambda: doing
     try:
-        yield
+        with watched(said(), rows):
+            yield
     except ShardlineError as error:
         raise type(error)(f"{said()}: {error}") from error.__cause__
     except (Exception, SystemExit) as error:

@@ -1,9 +1,11 @@
 """Finding the rows that a function fails on."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
+from shardline.cluster.watch import FatalCallError
 from shardline.errors import DataError, StageError
 from shardline.tables.reading import RowNumbers
 from shardline.usercode.code import retrying
@@ -26,6 +28,8 @@ def isolating(
         if len(rows) == 1:
             yield rows, error
         else:
+            if isinstance(error.__cause__, FatalCallError) and not error.__cause__.is_traced:
+                _try_each(apply, rows)
             yield from isolating(apply, rows[: len(rows) // 2], retries, isolates)
             yield from isolating(apply, rows[len(rows) // 2 :], retries, isolates)
 
@@ -38,6 +42,13 @@ def why(error: Exception) -> str:
     """Why a row failed, with no path in it: the same on every machine."""
     cause = error.__cause__
     return f"{type(cause).__name__}: {cause}" if cause else str(error).partition(": ")[2]
+
+
+def _try_each(apply: Callable[[Some], object], rows: Some) -> None:
+    """Finds a fatal row at the cost of one worker, where halving would lose one at each step."""
+    for place in range(len(rows)):
+        with suppress(StageError, DataError):
+            apply(rows[place : place + 1])
 
 
 def _is_about_rows(error: Exception) -> bool:

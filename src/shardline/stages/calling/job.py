@@ -126,7 +126,7 @@ class _Calls:
         built, shard = self._built, self._shard
         rng = built.seed(self._stage.seed, shard.digest, start, stop)
         has_drawn = built.noticing_draws(rng) if self._isolates else bool
-        with blame(f"on {name_rows(shard, start, stop)}"):
+        with blame(f"on {name_rows(shard, start, stop)}", rows if self._isolates else None):
             call = partial(built.target, **built.keywords, **rng)
             result = self._stage.apply(call, self._table[start:stop])
         self.drew |= has_drawn()

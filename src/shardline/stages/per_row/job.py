@@ -133,7 +133,8 @@ class _Rows:
                 raise StageError(f"the function drew random numbers. {DRAWS}")
             return result
 
-        with blame(lambda: f"on {self._name(at_hand)}"):
+        span = range(rows[0], rows[-1] + 1) if self._isolates else None
+        with blame(lambda: f"on {self._name(at_hand)}", span):
             return stage.apply_per_row(on_batch if stage.batched else on_row, table)
 
     def _name(self, rows: RowNumbers) -> str:
