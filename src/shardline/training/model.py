@@ -25,13 +25,26 @@ def precision(name: str) -> Iterator[None]:
         keras.mixed_precision.set_global_policy(before)
 
 
+@contextmanager
+def _xla_on_request() -> Iterator[None]:
+    """Inside, `jit_compile="auto"` means no XLA, which would compile for every padded length.
+
+    Keras resolves "auto" in `compile`, to True on a GPU, and keeps no trace of what was asked.
+    """
+    keras.Model._resolve_auto_jit_compile = lambda _: False
+    try:
+        yield
+    finally:
+        del keras.Model._resolve_auto_jit_compile  # it inherits the real one
+
+
 def build_model(job: TrainJob, site: Site, data: Mapping[str, Dataset]) -> keras.Model:
     """Call the builder, with the datasets if it has a parameter `data`."""
     builder, keywords = job.code.load(site)
     if "data" in inspect.signature(builder).parameters:
         keywords = {"data": data, **keywords}
     keras.utils.set_random_seed(job.feed.seed)
-    with blame(f"building {job.code.target}"):
+    with blame(f"building {job.code.target}"), _xla_on_request():
         model = builder(**keywords)
     if not isinstance(model, keras.Model) or getattr(model, "optimizer", None) is None:
         raise ConfigError(f"{job.code.target} must return a Keras model after `model.compile`.")

@@ -4,7 +4,7 @@
 `train_step` and `test_step`. Every rank takes every step, and reads every variable.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -28,7 +28,7 @@ class Replica:
     def __init__(self, job: TrainJob, site: Site, place: Place, session: Session) -> None:
         self.device = claim_device(job.train.device)
         self._session = session
-        self._strategy = join_peers(place)
+        self._strategy = join_peers(place, self.device)
         with self._strategy.scope():
             self.model = build_model(job, site, session.data)
         schema = session.data["train"].schema
@@ -40,15 +40,18 @@ class Replica:
         self._validation = None
         if "validation" in session.data:
             self._validation = session.feed("validation", columns=self.columns)
-        self._stepper = Stepper(self._train_step)
-        self._evaluate = tf.function(self._test_step, reduce_retracing=True)
+        self._stepper = Stepper(self._step(self.model.train_step))
+        self._evaluate = tf.function(self._step(self.model.test_step), reduce_retracing=True)
         with self._strategy.scope(), blame("building the model's weights"):
-            features, labels = next(iter(self.batches(0, 0)))
+            batches = self.batches(0, 0)
+            features, labels = next(iter(batches))
             if not self.model.built:
                 self.model(self._arrange(features))
             prepare_optimizer(self.model, job.train)
         with blame("in the model's first step"):
-            self._evaluate(features, labels)  # creates the metrics' variables, for `state`
+            self._evaluate((features, labels))  # creates the metrics' variables, for `state`
+        if self.model.jit_compile:
+            session.progress(0, 0, _xla_note(batches.element_spec[0]))
 
     def batches(self, epoch: int, start: int) -> tf.data.Dataset:
         device = "/GPU:0" if self.device != "CPU" else None
@@ -99,7 +102,7 @@ class Replica:
         self.model.reset_metrics()
         for features, labels, valid in feed.to_tf(**self._roles):
             if rows := int(np.count_nonzero(valid)):
-                self._evaluate(*tf.nest.map_structure(lambda x, n=rows: x[:n], (features, labels)))
+                self._evaluate(tf.nest.map_structure(lambda x, n=rows: x[:n], (features, labels)))
         return {f"{split}_{name}": value for name, value in self.metrics().items()}
 
     def _training_feed(self, format: str) -> Any:
@@ -111,12 +114,24 @@ class Replica:
         session.steps_per_epoch = feed.steps
         return feed
 
-    def _train_step(self, batch: tuple[dict[str, Any], Any]) -> None:
-        features, labels = batch
-        self._strategy.run(self.model.train_step, args=((self._arrange(features), labels),))
+    def _step(self, method: Callable[[Any], object]) -> Callable[[Any], None]:
+        """One of the model's steps as a function of a batch, through XLA if the model asks."""
 
-    def _test_step(self, features: dict[str, Any], labels: Any) -> None:
-        self._strategy.run(self.model.test_step, args=((self._arrange(features), labels),))
+        def step(batch: tuple[dict[str, Any], Any]) -> None:
+            features, labels = batch
+            self._strategy.run(method, args=((self._arrange(features), labels),))
+
+        return tf.function(step, jit_compile=True) if self.model.jit_compile else step
 
     def _arrange(self, features: dict[str, Any]) -> Any:
         return keras.tree.map_structure(lambda name: features[name], self._inputs)
+
+
+def _xla_note(features: dict[str, tf.TensorSpec]) -> str:
+    varying = [name for name, spec in features.items() if not spec.shape[1:].is_fully_defined()]
+    if not varying:
+        return "XLA compiles the model's steps"
+    return (
+        f"XLA compiles the model's steps anew for each length of {', '.join(varying)}. "
+        "To have fewer lengths, raise feed.pad_to_multiple"
+    )

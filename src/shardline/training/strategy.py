@@ -30,12 +30,18 @@ def claim_device(wanted: str) -> str:
     return f"GPU ({tf.config.experimental.get_device_details(gpus[0]).get('device_name')})"
 
 
-def join_peers(place: Place) -> tf.distribute.Strategy:
+def join_peers(place: Place, device: str) -> tf.distribute.Strategy:
     """Waits until all workers have come. Several need a process that has run no TensorFlow op."""
     if place.world_size == 1:
         return tf.distribute.get_strategy()
-    strategy = tf.distribute.MultiWorkerMirroredStrategy()
-    if sys.platform == "linux" and all(peer.startswith("127.") for peer in place.peers):
+    on_loopback = sys.platform == "linux" and all(peer.startswith("127.") for peer in place.peers)
+    ways = tf.distribute.experimental.CommunicationImplementation
+    way = ways.AUTO if device == "CPU" else ways.NCCL  # AUTO is a ring over gRPC, also on GPUs
+    if way == ways.NCCL and on_loopback:
+        os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
+    options = tf.distribute.experimental.CommunicationOptions(implementation=way)
+    strategy = tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
+    if on_loopback:
         _confine_to_loopback(int(place.peers[place.rank].rpartition(":")[2]))
     return strategy
 

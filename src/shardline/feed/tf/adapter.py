@@ -99,7 +99,9 @@ def _packed_blocks(recipe: Recipe, begin: Begin, span: Span, spec: Spec) -> tf.d
 
     @traced
     def one_pass(_: tf.Tensor) -> tf.data.Dataset:
-        start, stop, size, ahead = tf.unstack(tf.numpy_function(start_pass, [], tf.int64), 4)
+        pace = tf.reshape(tf.numpy_function(start_pass, [], tf.int64), [4])
+        # Under op determinism TensorFlow rewrites `prefetch`, and fails on an output of `unstack`.
+        start, stop, size, ahead = (pace[index] for index in range(4))
         fetch = traced(lambda first: tf.numpy_function(make, [start, stop, first, size], types))
         return tf.data.Dataset.range(start, stop, size).map(fetch).prefetch(ahead)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.framework.config import is_op_determinism_enabled
 
 
 class Stepper:
@@ -24,9 +25,9 @@ class Stepper:
         def step_and_take(elements: Any, current: Any) -> tuple[tf.Tensor, Any]:
             following = elements.get_next_as_optional()
             with tf.control_dependencies([whole_step(current.get_value())]):
-                done = tf.timestamp()
+                done = _now()
             with tf.control_dependencies([done, following.has_value()]):
-                return tf.timestamp() - done, following
+                return _now() - done, following
 
         self._step_and_take = step_and_take
 
@@ -39,3 +40,10 @@ class Stepper:
             waited, current = self._step_and_take(elements, current)
             yield first + float(waited)
             first = 0
+
+
+def _now() -> tf.Tensor:
+    """Op determinism forbids TensorFlow's own clock. Python's costs more, as it takes the GIL."""
+    if is_op_determinism_enabled():
+        return tf.numpy_function(time.perf_counter, [], tf.float64)
+    return tf.timestamp()
