@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import shardline
 from shardline.errors import ConfigError
 from shardline.feed.order.ranks import find_rank
 
@@ -119,3 +120,19 @@ def test_ray_train_places_its_workers_and_not_the_driver(ray_address, tmp_path, 
     ).fit()
     assert {path.stem for path in tmp_path.glob("*.place")} == {"0-of-2", "1-of-2"}
     assert find_rank(None, None) == (0, 1)
+
+
+@pytest.mark.slow
+def test_a_ray_tune_trial_reads_whole_batches(ray_address, project, tmp_path):
+    from ray import tune
+
+    project.data([{"id": n} for n in range(4)]).materialize()
+    config = project.config
+
+    def trial(_):
+        feed = shardline.open_dataset(config).feed(4, shuffle=False)
+        tune.report({"ids": [batch["id"].tolist() for batch in feed.epoch()]})
+
+    [result] = tune.Tuner(trial, run_config=tune.RunConfig(storage_path=str(tmp_path))).fit()
+    assert result.error is None
+    assert result.metrics["ids"] == [[0, 1, 2, 3]]

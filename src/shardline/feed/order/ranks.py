@@ -47,9 +47,10 @@ def _of_ray_train() -> Place | None:
         return None
     try:
         context = train.get_context()
-    except RuntimeError:  # not in a worker
+        rank, size = context.get_world_rank(), context.get_world_size()
+    except (RuntimeError, DeprecationWarning):  # not in a worker; the second is a Tune trial's
         return None
-    return context.get_world_rank(), context.get_world_size()
+    return None if rank is None else (rank, size)
 
 
 def _of_variables(rank_name: str, size_name: str) -> Place | None:
