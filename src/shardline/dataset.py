@@ -23,8 +23,9 @@ from shardline.formats.schema import empty_table, schema_from_text
 from shardline.formats.shapes import holds_arrays
 from shardline.store import FEATURES, Blob, Manifest, Shard, Store, manifest_path
 from shardline.store.backends.cache import LIMIT_VARIABLE
+from shardline.store.readers import HeldStore
 from shardline.tables import read_dropped, read_shard
-from shardline.tables.compaction import whole_blobs
+from shardline.tables.compaction import Stored, whole_blobs
 from shardline.tables.indexing import numbers_of
 from shardline.tables.origins import RowSource, source_of
 from shardline.tables.reading import RowNumbers, read_rows
@@ -40,6 +41,8 @@ _ROWS_AT_ONCE = 256
 class Dataset:
     """The shards that one manifest lists. It never changes, whatever runs later.
 
+    `gc` keeps them while it or one of its feeds lives, if this process may write to the store.
+
     data = Dataset.open(uri)
     for batch in data.feed(batch_size=128).epoch(0):
         ...
@@ -47,7 +50,7 @@ class Dataset:
 
     def __init__(self, store: Store, manifest: Manifest, unstored: Sequence[Manifest] = ()) -> None:
         """`unstored` are those of the manifest and its ancestors that no run has written yet."""
-        self.store = store
+        self.store = HeldStore(store.uri, _claim_on(manifest, unstored))
         self.manifest = manifest
         self._unstored = unstored
 
@@ -61,7 +64,8 @@ class Dataset:
         if manifest is None or manifest.schema is None:
             raise StoreError(
                 f"{uri} is missing, damaged, or not a dataset's manifest. Pass a dataset's "
-                "`manifest_uri`, or find the current one with `open_dataset`."
+                "`manifest_uri`, or find the current one with `open_dataset`. `gc` removes old "
+                "versions that have no tag."
             )
         return cls(store, manifest)
 
@@ -139,7 +143,7 @@ class Dataset:
             self._require_export()
         shards = self.manifest.shards if format == "arrow" else self.manifest.tfrecords
         self.store.require(shard.blob for shard in shards if shard.is_whole)
-        return [home.files.uri(blob.path) for home, blob in whole_blobs(self.store, shards)]
+        return [home.files.uri(blob.path) for home, blob in self._whole(shards)]
 
     def to_arrow(self) -> pa.Table:
         """All rows, mapped and not copied. From S3, the mappings may outgrow the cache."""
@@ -168,9 +172,7 @@ class Dataset:
         from datasets.table import ConcatenationTable, InMemoryTable
 
         if shards := self.manifest.shards:
-            tables = [
-                mapped_table(home.checked(blob)) for home, blob in whole_blobs(self.store, shards)
-            ]
+            tables = [mapped_table(home.checked(blob)) for home, blob in self._whole(shards)]
             table = ConcatenationTable.from_blocks(tables)
         else:
             columns = list(map(tensors_as_lists, empty_table(self.schema).columns))
@@ -235,6 +237,12 @@ class Dataset:
         path = StoredShards(self.store, shards).path
         return TFRecordFeed(TFRecords(self.schema, rows, path), batch_size=batch_size, **options)
 
+    def _whole(self, shards: Sequence[Shard]) -> list[Stored]:
+        found = whole_blobs(self.store, shards)
+        pairs = zip(shards, found, strict=True)
+        self.store.hold(copy.blob.path for shard, copy in pairs if not shard.is_whole)
+        return found
+
     def _stored_twin(self) -> Manifest | None:
         """A stored version of this stage with the same rows and files, in the same order."""
         own = self.manifest
@@ -265,6 +273,14 @@ class Dataset:
                 f"{self!r} has no TFRecord files. Add `export: [tfrecord]` to the config, run it, "
                 "and open its last stage."
             )
+
+
+def _claim_on(manifest: Manifest, unstored: Sequence[Manifest]) -> Iterator[str]:
+    """`gc` cannot read what an unstored manifest needs, so that is spelled out."""
+    yield manifest_path(manifest.id)
+    for each in unstored:
+        yield from map(manifest_path, each.parents)
+        yield from (blob.path for blob in each.blobs())
 
 
 def _as_lists(table: pa.Table) -> dict[str, list[Any]]:

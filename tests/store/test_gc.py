@@ -188,13 +188,14 @@ def test_it_refuses_to_guess(built):
 
 
 def test_a_live_run_keeps_the_old_version_that_it_reverts_to(versions):
-    pipeline = Pipeline(versions.config)
+    pipeline = Pipeline(versions.config, times(5))
+    age(files(versions), DAY)
     with open_run(pipeline, pipeline.steps) as run:
         collection = gc(versions.config, keep=1)
         for step in run.steps:
             run.build(step)
         assert run.report().is_cached
-    assert collection.removed.files == 0
+    assert collection.by_folder["manifests"].files == 1  # that for 3
     assert collection.left.files > 0
     assert len(collection.live_runs) == 1
 

@@ -29,6 +29,7 @@ def test_reading_after_a_rename_changes_nothing(built):
     data = built.open()
     assert data.to_arrow()["w"].to_pylist() == [2, 4, 6]
     assert len(list(data.feed(1).epoch())) == show(built.config).card.rows == 3
+    del data  # and with it its lease
     assert {path: path.stat().st_mtime_ns for path in files(built)} == before
 
 

@@ -140,6 +140,7 @@ def test_verify_show_and_gc(built, store, s3):
     assert repair(built.config).ok
 
     built.materialize({"stages.m.args.n": 3})
+    del data
     with in_use(store):
         assert collect(store, keep=1, grace_seconds=0, dry_run=False).removed.files == 0
     collected = collect(store, keep=1, grace_seconds=0, dry_run=False)

@@ -46,9 +46,11 @@ def _print(collection: Collection) -> None:
     say(f"Kept {amount(kept.files, kept.bytes)}.")
     for doubt in collection.doubts:
         say(f"Kept every version that may be the current one of {doubt}", "yellow")
-    if collection.live_runs:
+    if collection.live_runs or (collection.readers and left.files):
+        users = [f"a live run, {run}" for run in collection.live_runs]
+        users += [f"an open dataset, {reader}" for reader in collection.readers]
         say(
-            f"Left {amount(left.files, left.bytes)}, which a live run may need "
-            f"({'; '.join(collection.live_runs)}). Run `gc` again when it has ended.",
+            f"Left {amount(left.files, left.bytes)}, which may be in use ({'; '.join(users)}). "
+            "Run `gc` again when that has ended.",
             "yellow",
         )

@@ -14,6 +14,7 @@ from shardline.cluster.package import COPIED_ROOT
 from shardline.cluster.private_ray import hide_unreserved_gpus
 from shardline.sources import DeclaredFile
 from shardline.store import COUNTS, WARNINGS, Record, Shard, Store
+from shardline.store.claims import store_of_run
 from shardline.warning import collecting, counting
 
 _SET_BY_RAY = ("RAY_", "CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")
@@ -51,7 +52,7 @@ class Site:
 
     @cached_property
     def store(self) -> Store:
-        return Store(self.store_uri)
+        return store_of_run(self.store_uri, self.lease)
 
     def declared(self, file: DeclaredFile) -> DeclaredFile:
         """Where a file that the driver found is on this node: the same place for a whole run."""

@@ -17,7 +17,7 @@ from shardline.engine.resolver import Outcome, Resolver
 from shardline.engine.versions.recording import record, start_history
 from shardline.errors import StoppedError
 from shardline.stages.base.stage import Step
-from shardline.store import MODEL, Store, in_use, replacements
+from shardline.store import MODEL, Store, claiming, manifest_path, replacements
 
 STEPS_AT_ONCE = 16
 
@@ -83,10 +83,8 @@ class Run:
 @contextmanager
 def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
     """A run, checked before any work. Ray starts only if a shard needs it; leaving cancels all."""
-    plan_steps(pipeline, steps)
-    pipeline.store.create()
     with (
-        in_use(pipeline.store) as lease,
+        _planned(pipeline, steps) as lease,
         open_cluster(pipeline.config.cluster, pipeline.root) as cluster,
     ):
         replacements.finish(pipeline.store)
@@ -106,6 +104,19 @@ def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
         finally:
             executor.stop.set()
             _record_version(run)
+
+
+@contextmanager
+def _planned(pipeline: Pipeline, steps: list[Step]) -> Iterator[str]:
+    """The run's lease. The plan claims all that is there to reuse, and a bad one makes no store."""
+    if is_new := not pipeline.store.exists():
+        plan_steps(pipeline, steps)
+        pipeline.store.create()
+    with claiming(pipeline.store) as lease:
+        if not is_new:
+            planned = [outcome.manifest for outcome in map(Resolver(pipeline).resolve, steps)]
+            pipeline.store.keep([manifest_path(each.id) for each in planned if each])
+        yield lease
 
 
 def _record_version(run: Run) -> None:

@@ -13,6 +13,7 @@ from shardline.stages.base.stage import Graph, Splits, Stage, Step, require_spli
 from shardline.stages.base.work import Draft, Work
 from shardline.stages.evaluate import EvaluateStage
 from shardline.store import Manifest, Output
+from shardline.store.layout import checkpoints_folder
 from shardline.training.gang import train
 from shardline.training.job import TrainJob
 from shardline.usercode.calls import check_training
@@ -84,6 +85,7 @@ class TrainStage(Stage):
             announce(Progress(work.step, done, total, note))
 
         job = replace(known, course=work.own([known.course])[0])
+        work.store.keep([checkpoints_folder(job.course)])
         key = digest_of(job.course, self.train.model_dump(include=_LENGTH))
         record = work.do_once(key, lambda executor: train(job, executor, tell, afresh=work.force))
         output = Output(files=record.files, facts=record.facts) if record else Output()

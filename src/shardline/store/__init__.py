@@ -1,5 +1,6 @@
 """Where results are kept, by content."""
 
+from shardline.store.claims import claiming
 from shardline.store.documents import (
     COUNTS,
     FEATURES,
@@ -33,6 +34,7 @@ __all__ = [
     "Selection",
     "Shard",
     "Store",
+    "claiming",
     "in_use",
     "manifest_path",
 ]

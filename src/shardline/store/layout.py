@@ -4,6 +4,7 @@ import re
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from shardline.digests import DIGEST_LENGTH, Hash, new_fast_hash, new_hash
 
@@ -43,7 +44,8 @@ CHECKPOINTS = Area("checkpoints", rf"(?P<name>{HASH})/\d+\.json")
 JOURNALS = Area("journals", rf"(?P<name>{HASH})\.json")
 SHELVES = Area("shelves", rf"[0-9a-f]{{2}}/(?P<shelf>{HASH})/(?P<name>{HASH})")
 SCRATCH = Area("tmp", rf"shardline-{HASH}(\.\w+)*")
-LEASES = Area("leases", rf"(?P<role>run|gc)-(?P<host>{HASH})-(?P<pid>\d{{1,9}})-{HASH}")
+LEASES = Area("leases", rf"(?P<role>run|read|gc)-(?P<host>{HASH})-(?P<pid>\d{{1,9}})-{HASH}")
+CLAIMS = Area("claims", rf"(paths|notices)/(?P<name>{LEASES.pattern})/{HASH}")
 
 SHELF = "shelf"
 """The name under a `per_row` record's `facts` of the shelf that lists its key."""
@@ -72,6 +74,10 @@ def versions_path(pipeline: str, stage: str, split: str) -> str:
     return f"{VERSIONS.folder}/{pipeline}/{stage}/{split}.txt"
 
 
+def checkpoints_folder(course: str) -> str:
+    return f"{CHECKPOINTS.folder}/{course}"
+
+
 def history_path(pipeline: str, number: int, version_id: str) -> str:
     return f"{HISTORY.folder}/{pipeline}/{number}-{version_id}.json"
 
@@ -98,6 +104,10 @@ def shelf_path(shelf: str, key: str) -> str:
 
 def scratch_path(suffix: str) -> str:
     return f"{SCRATCH.folder}/shardline-{uuid.uuid4().hex}{suffix}"
+
+
+def claims_folder(kind: Literal["paths", "notices"], lease: str) -> str:
+    return f"{CLAIMS.folder}/{kind}/{lease.rpartition('/')[2]}"
 
 
 def lease_path(role: str, host: str, pid: int) -> str:

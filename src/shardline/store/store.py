@@ -2,9 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self, TypeVar
 
 from shardline.digests import digest_bytes, digest_file
 from shardline.errors import ConfigError, StoreError
@@ -26,6 +28,15 @@ from shardline.store.layout import (
 from shardline.store.shards import Blob
 
 MAX_VERSIONS = 1000
+T = TypeVar("T")
+
+
+class Guard(Protocol):
+    """A run's protection from `gc`, as `claims` gives it."""
+
+    def claim(self, paths: Iterable[str]) -> None: ...
+
+    def guarded(self, action: Callable[[], T]) -> T: ...
 
 
 class Store:
@@ -43,6 +54,7 @@ class Store:
             )
         self.files: Files = S3Files(uri) if is_s3(uri) else LocalFiles(Path(uri).absolute())
         self.uri = self.files.uri()
+        self.guards: list[Guard] = []
         self._format: int | None = None
 
     @classmethod
@@ -94,13 +106,35 @@ class Store:
         found = self.files.walk(area.folder)
         return {path: found[path] for path in sorted(found) if area.match(path)}
 
+    def keep(self, paths: Sequence[str]) -> None:
+        """In a run, what is in these files or folders from now on stays until it ends."""
+        self._guarded(lambda: self._claim(paths))
+
+    def _claim(self, paths: Sequence[str]) -> None:
+        for guard in [*self.guards]:
+            guard.claim(paths)
+
+    def _guarded(self, action: Callable[[], T]) -> T:
+        for guard in [*self.guards]:
+            action = partial(guard.guarded, action)
+        return action()
+
     # Blobs
 
     def add(self, scratch: Path, suffix: str) -> Blob:
         """Move a scratch file in. `suffix` ends its name, as ".json" or "/model.keras" do."""
         checksum = digest_file(scratch, hash_for(suffix))
         blob = Blob(blob_path(checksum, suffix), scratch.stat().st_size, checksum)
-        self.files.move_in(scratch, blob.path)
+
+        def move_in() -> None:
+            if not scratch.exists():  # this is the second time, and `gc` may have removed the first
+                with scratch.open("wb") as copy:
+                    original.seek(0)
+                    shutil.copyfileobj(original, copy)
+            self.files.move_in(scratch, blob.path)
+
+        with scratch.open("rb") as original:
+            self._guarded(move_in)
         return blob
 
     def add_bytes(self, chunks: Iterable[bytes | memoryview], suffix: str) -> Blob:
@@ -134,6 +168,7 @@ class Store:
     def _loss(self, blob: Blob) -> StoreError:
         return StoreError(
             f"{self.files.uri(blob.path)} is missing or cut short. "
+            "`gc` may have removed it, if its version is old and has no tag. "
             "Run the pipeline again to rebuild it."
         )
 
@@ -157,20 +192,29 @@ class Store:
 
     def lookup(self, keys: Sequence[str]) -> dict[str, Record]:
         """The records of these keys whose blobs are all in place: work that need not be done."""
-        records = self.records(keys)
+        records = self._guarded(lambda: self._claimed_records(keys))
         lost = self.lost(blob for record in records.values() for blob in record.blobs())
         if not lost:
             return records
         return {key: record for key, record in records.items() if lost.isdisjoint(record.blobs())}
 
+    def _claimed_records(self, keys: Sequence[str]) -> dict[str, Record]:
+        """The blobs are claimed by name, since a forced run may replace a record."""
+        records = self.records(keys)
+        if self.guards:
+            blobs = (blob.path for record in records.values() for blob in record.blobs())
+            self._claim([*map(record_path, records), *blobs])
+        return records
+
     def commit(self, key: str, record: Record, *, replace: bool = False) -> Record:
         """File a record, and return the one that counts: a whole earlier one wins."""
+        path, text = record_path(key), record.encode()
         if not replace:
-            if self.files.create(record_path(key), record.encode()):
+            if self._guarded(lambda: self.files.create(path, text)):
                 return record
             if winner := self.lookup([key]).get(key):
                 return winner
-        self.files.write(record_path(key), record.encode())
+        self._guarded(lambda: self.files.write(path, text))
         return record
 
     # Manifests
@@ -203,10 +247,12 @@ class Store:
 
     def latest(self, pipeline: str, stage: str, split: str) -> Manifest | None:
         versions = self.versions(pipeline, stage, split)
+        self.keep([manifest_path(id_) for id_ in versions[:1]])
         return self.manifest(versions[0]) if versions else None
 
     def publish(self, manifest: Manifest) -> None:
         """Make a manifest the latest version of its stage. Nothing is written if it is."""
+        self.keep([manifest_path(manifest.id)])
         if self._manifest_text(manifest.id) is None:
             if manifest.format > 1:
                 self.upgrade()

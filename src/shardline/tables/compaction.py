@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from shardline.digests import digest_of
 from shardline.errors import StoreError
-from shardline.store import Blob, Record, Shard, Store, in_use
+from shardline.store import Blob, Record, Shard, Store, claiming
 from shardline.store.backends.cache import Cache
 from shardline.tables.reading import read_blob, read_shard
 from shardline.tables.writer import add_table
@@ -40,7 +40,7 @@ def _copies(store: Store, shards: Mapping[str, Shard], home: Store) -> dict[str,
     facts = {_DAY: time.strftime("%Y-%m-%d", time.gmtime())}
     records = home.lookup(list(shards))
     if due := [key for key in shards if key not in records or records[key].facts != facts]:
-        with in_use(home):
+        with claiming(home):
             home.upgrade()
             kept = home.lookup(due)  # `gc` may have been at work until now
             for key in due:

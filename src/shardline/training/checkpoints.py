@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from shardline.store import Record, Store
-from shardline.store.layout import CHECKPOINTS
+from shardline.store.layout import CHECKPOINTS, checkpoints_folder
 
 STATE = "state"
 KEPT = 2
@@ -20,7 +20,7 @@ class Checkpoints:
 
     def __init__(self, store: Store, course: str) -> None:
         self._store = store
-        self._folder = f"{CHECKPOINTS.folder}/{course}"
+        self._folder = checkpoints_folder(course)
 
     def latest(self, epochs: int, steps: int | None) -> Record | None:
         """The furthest whole checkpoint that a run of this length passes through."""
@@ -37,8 +37,8 @@ class Checkpoints:
         name = f"/model{scratch.suffix}" if scratch.suffix else ".ckpt"
         record = Record(files={STATE: self._store.add(scratch, name)}, facts=facts)
         path = f"{self._folder}/{facts['step']:012}.json"
+        self._records[path] = record  # first, as that claims the folder
         self._store.files.write(path, record.encode())
-        self._records[path] = record
         superseded = sorted(other for other in self._records if other <= path)[:-KEPT]
         self._remove([other for other in superseded if not self._records[other].facts["final"]])
 
@@ -48,6 +48,7 @@ class Checkpoints:
     @cached_property
     def _records(self) -> dict[str, Record]:
         """By path, which sorts as the steps do."""
+        self._store.keep([self._folder])
         paths = list(filter(CHECKPOINTS.match, self._store.files.walk(self._folder)))
         records = zip(paths, self._store.records_at(paths), strict=True)
         return {path: record for path, record in records if record}

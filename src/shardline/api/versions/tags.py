@@ -12,7 +12,7 @@ from shardline.engine.versions.names import check_tag
 from shardline.engine.versions.recording import history_of, record, start_history
 from shardline.engine.versions.version import SHORT_ID
 from shardline.errors import ConfigError
-from shardline.store import in_use
+from shardline.store import claiming, manifest_path
 from shardline.store.history import Entry
 
 
@@ -32,8 +32,9 @@ def tag(
     pipeline = Pipeline(config, overrides)
     store, history = pipeline.store, history_of(pipeline)
     store.check_exists()
-    with in_use(store):
+    with claiming(store):
         entry = _current(pipeline) if version is None else find_entry(pipeline, version)
+        store.keep(list(map(manifest_path, entry.manifest_ids)))
         manifests = Version.load(store, entry).manifests.values()
         store.require({blob for manifest in manifests for blob in manifest.blobs()})
         if not history.tag(name, entry, replace=move):

@@ -8,8 +8,9 @@ from shardline.store import Shard, Store
 from shardline.store.read_ahead import FETCHERS, ReadAhead
 from shardline.tables.reading import read_parts
 
-# tf.data opens these by name, and nothing tells when it is done. So they stay in the cache.
-_given_to_tensorflow: set[Path] = set()
+# tf.data opens these by name, and nothing tells when it is done. So they stay in the cache,
+# and their stores stay to keep them from `gc`.
+_given_to_tensorflow: dict[Path, Store] = {}
 
 
 class StoredShards:
@@ -37,5 +38,6 @@ class StoredShards:
         """For tf.data, which is given all files at once."""
         if index == 0:
             self.expect(range(len(self._shards)))
-        _given_to_tensorflow.add(path := self._store.checked(self._shards[index].blob))
+        path = self._store.checked(self._shards[index].blob)
+        _given_to_tensorflow.setdefault(path, self._store)
         return path

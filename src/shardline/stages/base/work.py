@@ -145,6 +145,8 @@ class Work:
             record = self.shared.replacements.setdefault(key, record)
         elif self.executor:
             record = self._lookup([key]).get(key) or self.store.commit(key, record)
+        else:
+            record = self._lookup([key]).get(key, record)
         return record.facts["era"]
 
     def redo(self, job: Job, units: Sequence[Unit]) -> list[Record | None]:

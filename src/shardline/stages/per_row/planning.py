@@ -7,6 +7,7 @@ from shardline.digests import digest_of
 from shardline.stages.base.shardwise import Pass
 from shardline.stages.per_row.job import Keyed
 from shardline.stages.per_row.shelf import Shelf
+from shardline.store.layout import shelf_folder
 
 
 def keyed(todo: Pass) -> Pass:
@@ -25,6 +26,7 @@ def shelf_for(todo: Pass, fitted: Sequence[str], *, is_cached: bool) -> Shelf:
     schema = todo.rows.schema
     types = [(name, str(schema.field(name).type)) for name in todo.reads or schema.names]
     name = digest_of(era, fitted, types)
+    work.store.keep([shelf_folder(name)])  # a run's plan does so before any of its work
     if work.force or not work.executor:
         return Shelf(name)
     keys = {unit.input.key for unit in todo.units}

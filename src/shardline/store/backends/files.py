@@ -120,14 +120,15 @@ class LocalFiles:
                 path.unlink(missing_ok=True)
 
     def move_in(self, scratch: Path, path: str) -> None:
+        os.utime(scratch)  # `gc` goes by its time, which a copy may have taken from its original
         with scratch.open("rb") as file:
             os.fsync(file.fileno())
-        scratch.replace(self._prepare(path))
+        self._rename(scratch, path)
 
     def write(self, path: str, data: bytes) -> None:
         with self.scratch() as scratch:
             scratch.write_bytes(data)
-            scratch.replace(self._prepare(path))
+            self._rename(scratch, path)
 
     def create(self, path: str, data: bytes) -> bool:
         with self.scratch() as scratch:
@@ -145,6 +146,12 @@ class LocalFiles:
                 if path.count("/") > 2:  # a folder this deep, as a model's, is the file's own
                     with suppress(OSError):
                         self.local(path).parent.rmdir()
+
+    def _rename(self, scratch: Path, path: str) -> None:
+        try:
+            scratch.replace(self._prepare(path))
+        except FileNotFoundError:  # another process removed the last file there, and the folder
+            scratch.replace(self._prepare(path))
 
     def _prepare(self, path: str) -> Path:
         target = self.root / path
