@@ -1,6 +1,12 @@
 """What counts as a secret, to be kept out of logs, manifests and flow parameters."""
 
+import os
 import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+MASK = "***"
+SHORTEST_MASKED = 6  # to mask `1` or `true` would garble a log
 
 _SECRET_NAME = re.compile(
     r"password|passwd|(^|[_.-])(secret|credentials?|(api|access|private|secret)[_-]?key"
@@ -10,6 +16,10 @@ _SECRET_NAME = re.compile(
 _DOUBTFUL_NAME = re.compile(r"(^|_)(KEY|PASS|PWD|AUTH|DSN|PAT)(_|$)", re.IGNORECASE)
 _URL_WITH_SECRET = re.compile(
     r"://[^/\s@]*:[^/\s@]*@|://\S*[?&][\w-]*(signature|sig|token|key)=", re.IGNORECASE
+)
+_SECRET_IN_URL = re.compile(
+    r"(://[^/\s@:]*:)[^/\s@]+(?=@)|([?&][\w-]{0,40}(?:signature|sig|token|key)=)[^\s&'\"]+",
+    re.IGNORECASE,
 )
 
 
@@ -26,3 +36,25 @@ def may_be_secret_name(name: str) -> bool:
 def holds_secret(text: str) -> bool:
     """Whether a text holds a URL with a password or a signature in it."""
     return bool(_URL_WITH_SECRET.search(text))
+
+
+def secret_values(value: Any, is_secret: bool = False) -> Iterator[str]:
+    """The texts, at any depth of some settings, that stand under a name like a secret's."""
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from secret_values(item, is_secret or is_secret_name(str(name)))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from secret_values(item, is_secret)
+    elif is_secret:
+        yield str(value)
+
+
+def masked(text: str, secrets: Iterable[str] = ()) -> str:
+    """A text without these secrets, those of this process's environment, and those in URLs."""
+    own = [os.environ[name] for name in os.environ if name != "PWD" and may_be_secret_name(name)]
+    lines = {line.strip() for secret in (*secrets, *own) for line in secret.splitlines()}
+    for line in sorted(lines, key=len, reverse=True):
+        if len(line) >= SHORTEST_MASKED:
+            text = text.replace(line, MASK)
+    return _SECRET_IN_URL.sub(rf"\1\2{MASK}", text)

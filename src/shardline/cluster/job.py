@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from shardline.cluster.declared import fetch, find_here
 from shardline.cluster.package import COPIED_ROOT
+from shardline.cluster.printed import keeping_printed
 from shardline.cluster.private_ray import hide_unreserved_gpus
 from shardline.sources import DeclaredFile
 from shardline.store import COUNTS, WARNINGS, Record, Shard, Store
@@ -123,7 +124,7 @@ def perform(job: Job, site: Site, units: Sequence[Unit], commit: bool) -> list[R
 
 
 def _do(job: Job, unit: Unit, site: Site) -> Record:
-    with collecting() as warnings, counting() as counts:
+    with collecting() as warnings, counting() as counts, keeping_printed():
         record = job(unit.input, site)
     said = {name: own for name, own in ((WARNINGS, warnings), (COUNTS, counts)) if own}
     return replace(record, facts={**record.facts, **said})

@@ -7,6 +7,7 @@ from collections import deque
 from dataclasses import replace
 
 from shardline.cluster.job import Site
+from shardline.cluster.printed import keeping_printed
 from shardline.startup import collect_garbage_rarely
 from shardline.training.job import Place, Tell, Trained, TrainJob
 from shardline.warning import collecting
@@ -24,7 +25,8 @@ def prepare_process(place: Place) -> None:
 
 
 def train_here(job: TrainJob, site: Site, place: Place, tell: Tell) -> Trained:
-    trained = _train(job, site, place, tell)
+    with keeping_printed():
+        trained = _train(job, site, place, tell)
     with collecting() as warnings:
         for code in (job.code, *job.hooks.values()):
             code.warn_of_variables(site)
