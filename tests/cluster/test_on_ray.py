@@ -1,12 +1,15 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from shardline import ConfigError, StageError
-from shardline.cluster.backlog import group
+from shardline.cluster import backlog
+from shardline.cluster.backlog import Backlog, group
 from shardline.cluster.job import Unit
+from shardline.cluster.supply import Need
 from shardline.errors import ClusterError
 from tests.projects import ran
 
@@ -100,6 +103,22 @@ def test_small_units_share_tasks_but_leave_no_slot_idle():
     assert (small[:10], small[-8:], sum(small)) == ([32] * 10, [1] * 8, 640)
     assert small == sorted(small, reverse=True)
     assert sizes(640, 64 << 20) == [1] * 640
+
+
+def test_units_are_grouped_anew_when_nodes_join(monkeypatch):
+    monkeypatch.setattr(backlog, "RECOUNT_SECONDS", 0)
+    supply = SimpleNamespace(can_grow=lambda: True, slots=lambda need: 1)
+    units = [Unit(str(i), None, 10) for i in range(200)]
+    waiting = Backlog(units, supply, Need("a task", cpus=1, gpus=1))
+    taken = [waiting.take() for _ in range(4)]
+    assert [len(some) for some in taken] == [1, 2, 3, 4]
+
+    supply.slots = lambda need: 16
+    waiting.follow_cluster()
+    while waiting:
+        taken.append(waiting.take())
+    assert max(len(some) for some in taken[4:]) == 3
+    assert [unit for some in taken for unit in some] == units
 
 
 TWO_THREADS = """

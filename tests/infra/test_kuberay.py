@@ -7,6 +7,7 @@ import pytest
 from kubernetes_validate import ValidationError, validate
 from ruamel.yaml import YAML
 
+from shardline.cluster.supply import GPU_ONLY
 from shardline.secrets import is_secret_name
 
 FOLDER = Path(__file__).parents[2] / "infra/kuberay"
@@ -88,6 +89,7 @@ def test_the_autoscaler_grows_cpu_and_gpu_workers_from_zero():
     for name, gpus in [("cpu", 0), ("gpu", 1)]:
         assert types[name]["min_workers"] == 0 < types[name]["max_workers"]
         assert types[name]["resources"].get("GPU", 0) == gpus
+        assert (types[name]["labels"].get(GPU_ONLY) == "true") == bool(gpus)
     with pytest.raises(KeyError, match="maxReplicas"):
         node_types(load("raycluster", "maxReplicas", "maximum"))
 

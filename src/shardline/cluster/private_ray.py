@@ -5,15 +5,19 @@ It is sent to nodes by value, and imports nothing of Shardline.
 
 import json
 import os
+import random
 import socket
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+_UNASSIGNED_PORTS = range(20_000, 32_000)  # above Ray's workers, below those that the system picks
+_AGENT_SECONDS = 300
 _AGENT_PORTS = (
     "dashboard_agent_listen_port",
     "metrics_agent_port",
@@ -56,7 +60,7 @@ def _scaling_v2() -> Scaling:
     groups = state.infeasible_gang_resource_requests
     return Scaling(
         can_grow=any(node.instance_id for node in reply.cluster_resource_state.node_states),
-        round=state.autoscaler_state_version,
+        round=state.last_seen_cluster_resource_state_version,
         starting=starting,
         declined=frozenset(group.details.partition(":")[0] for group in groups),
         failure=next((failed.reason for failed in state.failed_instance_requests), ""),
@@ -151,25 +155,43 @@ def starting_head(
     seconds to import their code, and dies if the machine is too busy for that.
     """
     from ray._private.node import Node
+    from ray._raylet import DASHBOARD_AGENT_LISTEN_PORT_NAME, persist_port
 
-    start = Node.start_api_server
+    start, ports = Node.start_api_server, dict(zip(_AGENT_PORTS, _free_ports(), strict=False))
 
     def start_dashboard(node: Any, **keywords: Any) -> None:
         if around_dashboard:
             with around_dashboard():
                 start(node, **keywords)
-        node._ray_params.update(**_free_ports())
+        node._ray_params.update(**ports)
+        # The node reads this one from a file, even if it is given.
+        port = node.dashboard_agent_listen_port
+        persist_port(
+            node.get_session_dir_path(), node.node_id, DASHBOARD_AGENT_LISTEN_PORT_NAME, port
+        )
 
     Node.start_api_server = start_dashboard  # type: ignore[method-assign, assignment]
     try:
         yield
     finally:
         Node.start_api_server = start  # type: ignore[method-assign]
+    if around_dashboard:  # it takes no job before this agent listens
+        _await_listener(ports["dashboard_agent_listen_port"])
 
 
-def _free_ports() -> dict[str, int]:
-    with ExitStack() as held:
-        return {
-            name: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-            for name in _AGENT_PORTS
-        }
+def _free_ports() -> Iterator[int]:
+    for port in random.SystemRandom().sample(_UNASSIGNED_PORTS, 100):
+        try:
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            continue
+        yield port
+
+
+def _await_listener(port: int) -> None:
+    deadline = time.monotonic() + _AGENT_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
+            return
+        time.sleep(0.1)
+    raise TimeoutError(f"Ray's job agent did not start in {_AGENT_SECONDS} seconds")
