@@ -25,6 +25,7 @@ from shardline.cli import (
     up,
     verify,
 )
+from shardline.cli.interrupts import STOPPED
 from shardline.cli.terminal import errors
 from shardline.errors import ConfigError, ShardlineError
 
@@ -65,5 +66,5 @@ def main() -> None:
         errors.print(f"Error: {error}")
         sys.exit(2 if isinstance(error, ConfigError) else 1)
     except KeyboardInterrupt:
-        errors.print("Stopped. Finished shards are kept.")
+        errors.print(STOPPED)
         sys.exit(1)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from rich import progress as rich
 
+from shardline.cli.interrupts import answering_ctrl_c
 from shardline.cli.terminal import errors
 from shardline.engine import Progress, Step, watching
 
@@ -29,5 +30,5 @@ def progress_bars() -> Iterator[None]:
         if progress.note:
             errors.print(progress.note)
 
-    with bars, watching(show):
+    with bars, watching(show), answering_ctrl_c():
         yield
