@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from graphlib import TopologicalSorter
 from typing import Any
 
+from prefect.exceptions import Pause
 from prefect.futures import PrefectFuture, as_completed
 
 from shardline.engine import Run, Step
@@ -52,6 +53,11 @@ class Futures:
         self._running[future] = step
         return future
 
+    def stop(self) -> None:
+        """Stop the steps that are running, and wait for them."""
+        self._run.stop()
+        list(as_completed(list(self._running)))
+
     def before(self, step: Step) -> list[Future]:
         """What to give a step's task as `wait_for`, so that the UI draws the graph."""
         return [future for parent in step.parents for future in self._of[parent]]
@@ -63,9 +69,14 @@ class Futures:
 
 @contextmanager
 def tracking(run: Run) -> Iterator[Futures]:
-    """Inside, the UI shows the run's progress, and can cancel it."""
+    """Inside, the UI shows the run's progress, and can cancel or pause it."""
     with displaying(run) as display, cancellable(run.stop):
-        yield Futures(run, display)
+        futures = Futures(run, display)
+        try:
+            yield futures
+        except Pause:  # Prefect raises it from `submit`, while other steps may be at work
+            futures.stop()
+            raise
 
 
 def _failure(step: Step, future: Future) -> StageError:
