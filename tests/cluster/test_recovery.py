@@ -4,6 +4,7 @@ import pytest
 
 from shardline import StageError
 from shardline.cluster import backlog, recovery
+from shardline.cluster.connection import Cluster
 from tests.projects import ran
 
 pytestmark = pytest.mark.slow
@@ -50,6 +51,22 @@ def test_a_segfault_names_its_rows_and_line_in_place_of_rays_log(project, tmp_pa
     assert ran(project.plan())["m"] == 1
     printed = "".join(capfd.readouterr())
     assert not any(noise in printed for noise in ("SIGSEGV", "Fatal Python", "A worker died"))
+
+
+@pytest.mark.usefixtures("one_try")
+def test_a_driver_on_no_node_learns_where_a_fit_died(project, monkeypatch):
+    monkeypatch.setattr(Cluster, "own_node", lambda self: None)  # as for a Ray client
+    code = """
+        import os
+        class F:
+            def partial(self, batch):
+                return os._exit(3) if 13 in batch["v"] else 0
+            def merge(self, parts):
+                return 0
+    """
+    project.write({"steps.py": code})
+    project.configure(stages=[{"name": "f", "fit": "steps:F", "batch_size": 2}])
+    assert "on rows 3 to 4 of in/001.jsonl: its worker died" in failure_of(project)
 
 
 def test_a_timeout_ends_c_code_that_holds_the_gil(project):
