@@ -49,7 +49,7 @@ def scaling() -> Scaling | None:
 
 
 def _scaling_v2() -> Scaling:
-    from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
+    from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ignore[attr-defined]
     from ray.experimental.internal_kv import internal_kv_get_gcs_client
 
     reply = GetClusterStatusReply.FromString(internal_kv_get_gcs_client().get_cluster_status())
@@ -111,7 +111,7 @@ def session_folder() -> Path:
     """Where this node's Ray keeps its temporary files. Not for a Ray client."""
     from ray._private.worker import global_worker
 
-    return Path(global_worker.node.get_session_dir_path())
+    return Path(global_worker.node.get_session_dir_path())  # type: ignore[union-attr]
 
 
 @cache
@@ -155,7 +155,10 @@ def starting_head(
     seconds to import their code, and dies if the machine is too busy for that.
     """
     from ray._private.node import Node
-    from ray._raylet import DASHBOARD_AGENT_LISTEN_PORT_NAME, persist_port
+    from ray._raylet import (  # type: ignore[attr-defined]
+        DASHBOARD_AGENT_LISTEN_PORT_NAME,
+        persist_port,
+    )
 
     start, ports = Node.start_api_server, dict(zip(_AGENT_PORTS, _free_ports(), strict=False))
 
