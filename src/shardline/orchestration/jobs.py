@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,9 @@ from shardline.secrets import holds_secret
 
 ANSWER_SECONDS = 10
 POLL_SECONDS = 0.25
+RETRY_SECONDS = 2
+PATIENCE_SECONDS = 120
+SILENCE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -76,18 +79,28 @@ class Jobs:
             return self._client.get_job_logs(id_)
 
     def follow(self, id_: str, show: Callable[[str], object]) -> JobState:
-        """Show the log from its start until the job ends."""
+        """Show the log from its start until the job ends, once, even if its socket drops."""
         import asyncio
 
-        async def tail() -> None:
-            async for text in self._client.tail_job_logs(id_):
-                show(text)
+        shown = 0
+
+        def show_new(text: str, start: int) -> None:
+            nonlocal shown
+            if new := text[shown - start :]:
+                show(new)
+                shown += len(new)
 
         if (state := self._wait(id_, lambda state: state.status != "pending")).problem:
             return state
-        with self._calling(id_):
-            asyncio.run(tail())
-        return self._wait(id_, lambda state: state.has_ended)
+        while True:
+            with suppress(ClusterError), self._calling(id_):
+                asyncio.run(self._tail(id_, show_new))
+            state = self._patient_state(id_)
+            with suppress(ClusterError):  # also serves where a proxy lets no socket through
+                show_new(self.logs(id_), 0)
+            if state.has_ended:
+                return state
+            time.sleep(RETRY_SECONDS)
 
     def stop(self, id_: str) -> JobState:
         """Stop the job, and wait until it has ended."""
@@ -95,8 +108,31 @@ class Jobs:
             self._client.stop_job(id_)
         return self._wait(id_, lambda state: state.has_ended)
 
+    async def _tail(self, id_: str, show: Callable[[str, int], None]) -> None:
+        """Show each part of the log with its offset. A silent socket may be dead, and times out."""
+        import asyncio
+
+        parts, start = aiter(self._client.tail_job_logs(id_)), 0
+        while (text := await asyncio.wait_for(anext(parts, None), SILENCE_SECONDS)) is not None:
+            show(text, start)
+            start += len(text)
+
+    def _patient_state(self, id_: str) -> JobState:
+        """A job outlives a restart of the dashboard, or of a port's forwarding."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                return self.state(id_)
+            except ClusterError as error:
+                if time.monotonic() >= deadline:
+                    raise ClusterError(
+                        f"{error} The job may still be running: see "
+                        f"`shardline job status {id_} --address {self.url}`."
+                    ) from None
+            time.sleep(RETRY_SECONDS)
+
     def _wait(self, id_: str, until: Callable[[JobState], bool]) -> JobState:
-        while not until(state := self.state(id_)):
+        while not until(state := self._patient_state(id_)):
             time.sleep(POLL_SECONDS)
         return state
 
