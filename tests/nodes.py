@@ -26,16 +26,14 @@ _QUICK_TO_NOTICE = {
 class RayCluster:
     """Each node has one CPU, a cache of its own, and its name in the variable RANK."""
 
-    def __init__(self, folder, environment, stack):
+    def __init__(self, folder, environment, stack, blind_to):
         self._folder, self._environment, self._stack = folder, environment, stack
-        _, found = self._start("head", [], ())
+        self.kill_head, found = self._start("head", [], blind_to)
         self.address, self.dashboard = found["address"], found["dashboard"]
 
     @contextmanager
     def node(self, name, blind_to=()):
         """A further node, as a function that kills it."""
-        if blind_to and subprocess.call(["sh", "-c", shlex.join([*_OWN_MOUNTS, "true"])]):
-            pytest.skip("needs a mount namespace")
         kill, _ = self._start(name, [self.address], blind_to)
         try:
             yield kill
@@ -45,6 +43,8 @@ class RayCluster:
     def _start(self, name, arguments, blind_to):
         command = [sys.executable, "-P", __file__, *arguments]
         if blind_to:
+            if subprocess.call(["sh", "-c", shlex.join([*_OWN_MOUNTS, "true"])]):
+                pytest.skip("needs a mount namespace")
             mounts = [shlex.join(["mount", "-t", "tmpfs", "none", str(f)]) for f in blind_to]
             script = " && ".join([*mounts, f"exec {shlex.join(command)}"])
             command = [*_OWN_MOUNTS, "sh", "-c", script]
@@ -77,11 +77,12 @@ class RayCluster:
 
 
 @contextmanager
-def ray_cluster(environment):
+def ray_cluster(environment, blind_to=()):
+    """With CLIENT_PORT in its `environment`, the head serves `ray://` there."""
     # A short path, since those of Ray's sockets begin with it.
     folder = tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True)
     with folder, ExitStack() as stack:
-        yield RayCluster(folder.name, environment, stack)
+        yield RayCluster(folder.name, environment, stack, blind_to)
 
 
 def _be_a_node(address=None):
@@ -100,6 +101,7 @@ def _be_a_node(address=None):
         node = Node(RayParams(gcs_address=address, **size, **ports, **own))
         services.wait_for_node(address, node.plasma_store_socket_name, 120)
     else:
+        size["ray_client_server_port"] = int(os.environ.get("CLIENT_PORT", "0"))
         node = Cluster().add_node(dashboard_port=0, _system_config=_QUICK_TO_NOTICE, **size)
     found = {"address": node.gcs_address, "dashboard": f"http://{node.webui_url}"}
     print(json.dumps(found), file=answer, flush=True)

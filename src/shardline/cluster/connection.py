@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import tempfile
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -11,10 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from shardline.cluster.local_ray import import_ray, start_local
+from shardline.cluster.package import write_package
 from shardline.cluster.services import find_services
 from shardline.errors import ClusterError, ShardlineError, StageError
 
 LOCAL, INLINE = "local", "inline"
+CLIENT = "ray://"
 POLL_SECONDS = 0.25
 
 
@@ -75,6 +78,12 @@ class Cluster:
         """Whether Shardline started this Ray, for this run or in `shardline up`."""
         return self.address == LOCAL and self.start().result()
 
+    def is_cut_off(self) -> bool:
+        """Whether this is a Ray client that was connected, and is no longer."""
+        was_connected = self._started and not self._started.exception()
+        is_client = was_connected and self.address.startswith(CLIENT)
+        return bool(is_client) and not self.ray().util.client.ray.is_connected()
+
     def _connect(self) -> bool:
         """Connect, and say whether the connection is ours to end."""
         if "ray" in sys.modules and sys.modules["ray"].is_initialized():
@@ -84,12 +93,21 @@ class Cluster:
         try:
             if address == LOCAL:
                 start_local()
+            elif address.startswith(CLIENT):
+                _connect_as_client(ray, address)
             else:
                 ray.init(address, logging_level=logging.ERROR)
         except Exception as error:
             ray.shutdown()
             raise ClusterError(f"Cannot use the Ray cluster {self.address!r}: {error}") from None
         return True
+
+
+def _connect_as_client(ray: Any, address: str) -> None:
+    """Ray's server unpickles all that a client sends and gets, so it needs the library too."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_package(library := Path(folder, "library.zip"), {}, {})
+        ray.init(address, logging_level=logging.ERROR, runtime_env={"working_dir": str(library)})
 
 
 _open: dict[str, Cluster] = {}
@@ -106,6 +124,13 @@ def open_cluster(address: str, root: Path) -> Iterator[Cluster]:
         _users[address] += 1
     try:
         yield _open[address]
+    except Exception as error:  # a client that is cut off raises errors of several types
+        if isinstance(error, ShardlineError) or not _open[address].is_cut_off():
+            raise
+        raise ClusterError(
+            f"The connection to the Ray cluster {address!r} was lost. Finished shards are kept. "
+            "Run again, or use `shardline submit`, which needs no steady connection."
+        ) from None
     finally:
         with _opening:
             _users[address] -= 1
