@@ -76,6 +76,8 @@ services:
     command: [prefect, server, start, --host=0.0.0.0]
     environment:
       PREFECT_SERVER_API_AUTH_STRING: *login
+      # In memory, a restart would lose the leases by which a run holds its schedule's one slot.
+      PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE: prefect.server.concurrency.lease_storage.filesystem
       PREFECT_SERVER_DATABASE_DRIVER: postgresql+asyncpg
       PREFECT_SERVER_DATABASE_HOST: postgres
       PREFECT_SERVER_DATABASE_NAME: prefect

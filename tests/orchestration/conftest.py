@@ -1,10 +1,12 @@
-"""The UI of the shared `shardline up`, in Chromium."""
+"""The UI of the shared `shardline up`, in Chromium, and a pipeline in its project."""
 
 import os
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from tests.services import Scheduled
 
 CHROMIUM = shutil.which("chromium")
 OFFLINE = [
@@ -31,3 +33,12 @@ def page(up):
         page.set_default_timeout(60_000)
         yield page
         browser.close()
+
+
+@pytest.fixture
+def pipeline(up, request):
+    scheduled = Scheduled(up, request.node.name[5:40])
+    yield scheduled
+    scheduled.hold.unlink(missing_ok=True)
+    scheduled.config.unlink(missing_ok=True)
+    up.wait_until(lambda: not scheduled.deployment())

@@ -1,4 +1,3 @@
-import json
 import os
 import signal
 import socket
@@ -12,62 +11,8 @@ import pytest
 
 from tests.processes import addresses_of, family_of, is_running
 from tests.projects import Project
-from tests.services import running_up
+from tests.services import Scheduled, running_up
 from tests.waiting import wait_until
-
-STEPS = """
-    import os, time
-    MODE = os.environ.get("MODE")
-
-    def f(batch, log, hold):
-        with open(log, "a") as file:
-            print(batch["v"][0], file=file)
-        while os.path.exists(hold):
-            time.sleep(0.1)
-        return {"mode": [MODE]}
-"""
-
-
-class Scheduled:
-    """A pipeline in the project of `up`, with data, a store and a log of calls of its own."""
-
-    def __init__(self, up, name):
-        self.up, self.name, self.folder = up, name, up.project.root / name
-        self.config = up.project.root / f"configs/{name}.yaml"
-        self.log, self.hold = (up.project.root.parent / f"{name}.{x}" for x in ("log", "hold"))
-        self.log.touch()
-        self.add(0)
-
-    def add(self, value):
-        self.up.project.write({f"{self.name}/{value}.jsonl": json.dumps({"v": value})})
-
-    def write(self, **settings):
-        stage = {
-            "name": "m",
-            "map": "steps:f",
-            "args": {"log": str(self.log), "hold": str(self.hold)},
-        }
-        source = {"splits": {"train": f"{self.name}/*.jsonl"}}
-        config = {"name": self.name, "source": source, "stages": [stage]}
-        self.config.write_text(json.dumps(config | settings))
-
-    def calls(self):
-        return self.log.read_text().split()
-
-    def deployment(self):
-        return next(
-            iter(self.up.list("deployments", deployments={"name": {"any_": [self.name]}})), None
-        )
-
-
-@pytest.fixture
-def pipeline(up, request):
-    up.project.write({"steps.py": STEPS})
-    scheduled = Scheduled(up, request.node.name[5:40])
-    yield scheduled
-    scheduled.hold.unlink(missing_ok=True)
-    scheduled.config.unlink(missing_ok=True)
-    up.wait_until(lambda: not scheduled.deployment())
 
 
 def test_a_later_tick_maps_only_the_new_file(up, pipeline):
@@ -145,10 +90,14 @@ def test_a_command_finds_it_and_brings_its_own_environment(up, pipeline):
     assert up.list("flow_runs", flow_runs={"name": {"any_": [pipeline.name]}})
 
 
-def test_stock_prefect_deploys_the_three_flows(up):
+def deploy_all(up, **env):
     command = [sys.executable, "-m", "prefect", "--no-prompt", "deploy", "--all"]
-    env = os.environ | {"PREFECT_API_URL": up.api, "DO_NOT_TRACK": "1"}
-    subprocess.run(command, cwd=up.project.root, env=env, check=True)
+    env |= {"PREFECT_API_URL": up.api, "DO_NOT_TRACK": "1"}
+    subprocess.run(command, cwd=up.project.root, env=os.environ | env, check=True)
+
+
+def test_stock_prefect_deploys_the_three_flows(up):
+    deploy_all(up)
     deployments = {found["name"]: found for found in up.list("deployments")}
     assert {"pipeline", "preprocess", "train"} <= set(deployments)
     start = f"{up.api}/deployments/{deployments['preprocess']['id']}/create_flow_run"
@@ -172,16 +121,39 @@ def test_a_second_up_and_a_taken_port_are_refused(up, project):
     assert "--dashboard-port" in errors
 
 
+def check_the_password(up, family):
+    """A job and a command get in, and only the user can read the password."""
+    assert httpx.post(f"{up.api}/flows/filter").status_code == 401
+    up.project.data([{"v": 1}]).configure(name="guarded")
+    said = [
+        up.project.cli("preprocess", up.project.config).stderr,
+        up.project.cli("submit", up.project.config, "--flow", "preprocess").stderr,
+    ]
+    runs = up.list("flow_runs", flow_runs={"name": {"any_": ["guarded"]}})
+    assert [run["state_type"] for run in runs] == ["COMPLETED"] * 2
+    assert up.password_file.stat().st_mode & 0o777 == 0o600
+    arguments = [process.cmdline() for process in family if is_running(process)]
+    files = [file.read_text() for file in (up.log, up.project.store / "up.json")]
+    assert up.password.removeprefix("admin:") not in str(
+        [said, runs, arguments, files, up.list("logs")]
+    )
+
+
 @pytest.mark.xdist_group("own-servers")
 @pytest.mark.skipif(not psutil.LINUX, reason="reads the sockets of other processes")
 def test_it_keeps_to_loopback_stops_what_it_started_and_frees_its_schedules(tmp_path):
-    project = Project(tmp_path / "project").init().write({"steps.py": STEPS})
-    with running_up(project) as up:
+    project = Project(tmp_path / "project").init()
+    with running_up(project, "--password") as up:
         pipeline = Scheduled(up, "held")
         pipeline.hold.touch()
         pipeline.write(schedule={"interval": "5s"})
-        up.wait_until(pipeline.calls)
+        deploy_all(up, PREFECT_API_AUTH_STRING=up.password)
+        [form] = up.list("deployments", deployments={"name": {"any_": ["preprocess"]}})
+        parameters = {"config": "configs/held.yaml", "overrides": ["store=other"]}
+        up.post(f"deployments/{form['id']}/create_flow_run", parameters=parameters)
+        up.wait_until(lambda: len(pipeline.calls()) == 2)
         family = family_of(up.process)
+        check_the_password(up, family)
         assert addresses_of(family) <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     assert up.process.returncode == 0
     wait_until(lambda: not any(map(is_running, family)), seconds=20)
@@ -189,6 +161,7 @@ def test_it_keeps_to_loopback_stops_what_it_started_and_frees_its_schedules(tmp_
 
     pipeline.hold.unlink()
     with running_up(project, ending=signal.SIGTERM) as up:
+        assert up.runs("preprocess", "CRASHED")
         up.wait_until(lambda: up.runs("held", "COMPLETED"))
     assert up.process.returncode == 0
     assert up.log.read_text().endswith("Stopped.\n")

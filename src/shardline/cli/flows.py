@@ -1,6 +1,7 @@
 """The commands that run one of the project's flows."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 from shardline.cli.bars import progress_bars
@@ -58,6 +59,7 @@ def train(
 def run_flow(
     name: Goal, config: Path, overrides: tuple[str, ...], force: tuple[str, ...]
 ) -> Report:
+    from shardline.orchestration.login import new_password
     from shardline.orchestration.server import prefect_server
 
     with results_only():
@@ -65,7 +67,8 @@ def run_flow(
         steps = pipeline.steps_for(name)
         # Before any server starts, a plan finds a bad config, and says whether Ray is needed. With
         # `shardline up` none has to start, and the flow's own plan is enough.
-        starts_ray = not find_services(pipeline.root) and not plan_steps(pipeline, steps).is_cached
+        up = find_services(pipeline.root)
+        starts_ray = not up and not plan_steps(pipeline, steps).is_cached
         if not (pipeline.root / "flows" / f"{name}.py").is_file():
             raise ConfigError(
                 f"{pipeline.root} has no flows/{name}.py. `shardline init {pipeline.root}` adds "
@@ -74,7 +77,7 @@ def run_flow(
         # Prefect's log goes to its server. Here it would repeat each error, with pages of frames.
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
         with (
-            prefect_server(pipeline.root) as wait,
+            prefect_server(pipeline.root, new_password()) as wait,
             open_cluster(pipeline.config.cluster, pipeline.root) as cluster,
         ):
             if starts_ray and cluster.address != INLINE:
@@ -82,5 +85,9 @@ def run_flow(
             with errors.status("Starting Prefect"):
                 flow = ProjectCode(pipeline.root).load(f"flows.{name}:{name}")
                 wait()
+            if up and up.serves(os.environ["PREFECT_API_URL"]):
+                from shardline.orchestration.commands import run_as_deployed
+
+                flow = partial(run_as_deployed, pipeline.root, name, flow)
             with progress_bars():
                 return flow(str(config.resolve()), list(overrides), list(force))

@@ -1,6 +1,5 @@
 """The command that runs a flow as a job of a Ray cluster."""
 
-import os
 import shlex
 import sys
 import tempfile
@@ -94,8 +93,18 @@ def submit(
 
 
 def _prefect_api(services: Services | None, url: str) -> str | None:
-    api = os.environ.get("PREFECT_API_URL") or (services.prefect_api if services else None)
-    if why := submission.why_unseen(api, url):
+    from shardline.orchestration.server import existing_server
+
+    api = existing_server(services)
+    why = submission.why_unseen(api, url)
+    if (
+        services
+        and services.password_file
+        and services.serves(api)
+        and services.ray_dashboard != url
+    ):
+        why = "Only the Ray of `shardline up` has its Prefect's password"
+    if why:
         errors.print(f"{why}, so the run will not show in a UI, unless the cluster sets its own.")
         return None
     return api

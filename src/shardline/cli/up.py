@@ -6,6 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from shardline.cli.options import Flag
 from shardline.cli.terminal import errors, results
 from shardline.cluster.services import Services
 from shardline.config import root_around
@@ -16,6 +17,10 @@ Port = Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535), h
 Cpus = Annotated[
     int | None, Parameter(validator=validators.Number(gte=1), help="For Ray. By default, all.")
 ]
+Password = Annotated[Flag, Parameter(help="Keep the machine's other users out of Prefect.")]
+Recover = Annotated[
+    Flag, Parameter(help="Before the only worker starts, end the runs that the last one left.")
+]
 
 
 def up(
@@ -25,17 +30,18 @@ def up(
     prefect_port: Port = 4200,
     dashboard_port: Port = 8265,
     cpus: Cpus = None,
+    password: Password = False,
 ) -> None:
     """Run Prefect with its UI, a worker and Ray on loopback, with the configs' schedules."""
     from shardline.orchestration.up import serve
 
     with suppress(KeyboardInterrupt):
-        serve(_root(project), prefect_port, dashboard_port, cpus, _tell)
+        serve(_root(project), prefect_port, dashboard_port, cpus, _tell, password)
     errors.print("Stopped.")
 
 
-def deploy(project: Project = Path(), /) -> int:
-    """Deploy the configs' schedules to the Prefect server at PREFECT_API_URL."""
+def deploy(project: Project = Path(), /, *, recover: Recover = False) -> int:
+    """Deploy the configs' schedules to the server of PREFECT_API_URL or of Prefect's profile."""
     from shardline.orchestration.server import require_server, use_existing_server
 
     root = _root(project)
@@ -49,6 +55,8 @@ def deploy(project: Project = Path(), /) -> int:
     with get_client(sync_client=True) as client:
         schedules = Schedules(client, root)
         schedules.create_queue()
+        if recover:
+            schedules.recover()
         news = list(schedules.sync())
     for item in news or ["No config has a schedule."]:
         _tell(item)
@@ -65,8 +73,9 @@ def _root(project: Path) -> Path:
 def _tell(news: Services | str | ConfigError) -> None:
     match news:
         case Services():
+            login = f"  (its password is in {news.password_file})" if news.password_file else ""
             results.print(
-                f"Prefect UI     {news.prefect_api.removesuffix('/api')}\n"
+                f"Prefect UI     {news.prefect_api.removesuffix('/api')}{login}\n"
                 f"Prefect API    {news.prefect_api}\n"
                 f"Ray dashboard  {news.ray_dashboard}  (`ray get-auth-token` prints its token)\n"
                 f"Ray address    {news.ray_address}\n"

@@ -22,6 +22,11 @@ class Services:
     ray_address: str
     ray_dashboard: str
     python: str = sys.prefix
+    password_file: str | None = None
+
+    def serves(self, prefect_api: str | None) -> bool:
+        url = (prefect_api or "").rstrip("/").replace("//localhost:", "//127.0.0.1:")
+        return url == self.prefect_api
 
 
 def find_services(root: Path) -> Services | None:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 from uuid import UUID
 
-from prefect import Flow, State
+from prefect import Flow
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas import filters
 from prefect.client.schemas.actions import (
@@ -14,11 +15,10 @@ from prefect.client.schemas.actions import (
     GlobalConcurrencyLimitUpdate,
     WorkPoolCreate,
 )
-from prefect.client.schemas.objects import ConcurrencyLimitStrategy, ConcurrencyOptions, StateType
+from prefect.client.schemas.objects import ConcurrencyLimitStrategy, ConcurrencyOptions
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
-from prefect.states import Crashed
 from prefect.workers.process import ProcessWorker
 
 from shardline.config import Timetable
@@ -26,6 +26,7 @@ from shardline.digests import digest_of
 from shardline.engine.config import Config, load_config
 from shardline.errors import ConfigError, ShardlineError
 from shardline.lineage import ProjectCode
+from shardline.orchestration.abandoned import Sweeper
 
 POOL = "shardline"
 PAGE = 200
@@ -44,6 +45,8 @@ class Schedules:
         self._client, self._root = client, root
         self._id = digest_of(str(root))[:8]
         self._tag = self.queue = f"shardline-{self._id}"
+        self.queues = ["default", self.queue]  # `prefect deploy` fills the first
+        self.sweeper = Sweeper(client, POOL, self.queues)
 
     def create_queue(self) -> None:
         """Its runs wait in a queue of their own, which another project's `up` leaves alone."""
@@ -73,34 +76,40 @@ class Schedules:
                 yield ConfigError(f"{path} has the same name as {twin}.")
             elif config.schedule:
                 scheduled[path] = config, config.schedule
-        current = set()
+        current, deployed = set(), self._deployed()
         for path, (config, timetable) in scheduled.items():
+            earlier = [
+                d for d in deployed if d.name == config.name or d.parameters.get("config") == path
+            ]
+            paused = any(d.paused or _has_paused_schedule(d) for d in earlier)
             try:
-                current.add(self._deploy(path, config, timetable))
-                yield f"{config.name} runs {describe(timetable)}."
+                current.add(self._deploy(path, config, timetable, earlier))
+                note = ", once you resume it: it is paused in Prefect" if paused else ""
+                yield f"{config.name} runs {describe(timetable)}{note}."
             except (ShardlineError, ValueError) as error:  # Prefect's own checks raise the latter
                 broken.add(path)
                 yield ConfigError(f"{path}: {error}")
-        for deployment in self._deployed():
+        for deployment in deployed:
             if deployment.id not in current and deployment.parameters.get("config") not in broken:
                 self._client.delete_deployment(deployment.id)
                 yield f"{deployment.name} is no longer scheduled."
 
-    def release_abandoned_runs(self) -> None:
-        """End the runs of a worker that is gone, which would block their schedules for ever."""
-        active = [StateType.PENDING, StateType.RUNNING, StateType.CANCELLING]
-        state = filters.FlowRunFilterState(type=filters.FlowRunFilterStateType(any_=active))
+    def recover(self) -> None:
+        """While no worker runs, end what the last one left, which would block its schedules."""
+        self.sweeper.sweep_with_no_worker()
         for deployment in self._deployed():
-            own = filters.FlowRunFilterDeploymentId(any_=[deployment.id])
-            runs = filters.FlowRunFilter(deployment_id=own, state=state)
-            for run in self._client.read_flow_runs(flow_run_filter=runs):
-                crashed: State[None] = Crashed(message="`shardline up` ended during this run.")
-                self._client.set_flow_run_state(run.id, crashed, force=True)
             if limit := deployment.global_concurrency_limit:
                 free = GlobalConcurrencyLimitUpdate(active_slots=0)
                 self._client.update_global_concurrency_limit(limit.name, free)
 
-    def _deploy(self, path: str, config: Config, timetable: Timetable) -> UUID:
+    def deploy_for_commands(self, kind: str, flow: Flow[..., Any]) -> UUID:
+        """A deployment with no schedule and no limit. It has no tag, so `sync` leaves it alone."""
+        return self._create(kind, flow, f"commands-{self._id}", enforce_parameter_schema=False)
+
+    def _deploy(
+        self, path: str, config: Config, timetable: Timetable, earlier: list[DeploymentResponse]
+    ) -> UUID:
+        """What was paused in the `earlier` deployments of this config stays so."""
         kind, name = timetable.flow, config.name
         flow = ProjectCode(self._root).load(f"flows.{kind}:{kind}")
         if not isinstance(flow, Flow):
@@ -113,26 +122,36 @@ class Schedules:
                 name = f"{name}-{self._id}"
                 before = self._client.read_deployment_by_name(f"{flow.name}/{name}")
             if before.version == version:
-                return before.id  # a schedule that was paused in the UI stays so
-        return self._client.create_deployment(
-            self._client.create_flow(flow),
+                return before.id
+        active = not any(map(_has_paused_schedule, earlier))
+        return self._create(
+            kind,
+            flow,
             name,
             version=version,
-            schedules=[DeploymentScheduleCreate(schedule=_schedule(timetable))],
+            paused=any(deployment.paused for deployment in earlier),
+            schedules=[DeploymentScheduleCreate(schedule=_schedule(timetable), active=active)],
             # A tick during a run is dropped. Queueing it would build a backlog.
             concurrency_limit=1,
             concurrency_options=ConcurrencyOptions(
                 collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW, grace_period_seconds=60
             ),
             parameters={"config": path},
-            parameter_openapi_schema=form,
+            tags=[self._tag],
+        )
+
+    def _create(self, kind: str, flow: Flow[..., Any], name: str, **settings: Any) -> UUID:
+        return self._client.create_deployment(
+            self._client.create_flow(flow),
+            name,
+            parameter_openapi_schema=flow.parameters.model_dump_for_openapi(),
             work_pool_name=POOL,
             work_queue_name=self.queue,
-            tags=[self._tag],
             entrypoint=f"flows/{kind}.py:{kind}",
             pull_steps=[
                 {"prefect.deployments.steps.set_working_directory": {"directory": str(self._root)}}
             ],
+            **settings,
         )
 
     def _deployed(self) -> list[DeploymentResponse]:
@@ -153,6 +172,10 @@ def describe(timetable: Timetable) -> str:
         if seconds % length == 0:
             return f"every {seconds // length:.0f}{unit}"
     return f"every {seconds:g}s"
+
+
+def _has_paused_schedule(deployment: DeploymentResponse) -> bool:
+    return any(not schedule.active for schedule in deployment.schedules)
 
 
 def _schedule(timetable: Timetable) -> CronSchedule | IntervalSchedule:

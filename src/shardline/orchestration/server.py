@@ -11,8 +11,9 @@ from pathlib import Path
 
 import httpx
 
-from shardline.cluster.services import find_services
+from shardline.cluster.services import Services, find_services
 from shardline.errors import ClusterError, ConfigError
+from shardline.orchestration.login import configured_url, read_password
 
 START_SECONDS = 180
 STOP_SECONDS = 15
@@ -27,26 +28,31 @@ Wait = Callable[[], None]
 
 
 @contextmanager
-def prefect_server(root: Path) -> Iterator[Wait]:
+def prefect_server(root: Path, password: str | None = None) -> Iterator[Wait]:
     """Point Prefect at a server, and give a function that waits until it answers.
 
-    If there is none, an embedded one starts on loopback and ends with the block. Enter this before
-    importing Prefect, which reads its settings once.
+    If there is none, an embedded one with this password starts on loopback and ends with the block.
     """
     if use_existing_server(root):
         yield require_server
     else:
-        with own_server(listen(0, "port"), full=False) as wait:
+        with own_server(listen(0, "port"), password, full=False) as wait:
             yield wait
 
 
+def existing_server(up: Services | None) -> str | None:
+    """`PREFECT_API_URL`, or else the API of `shardline up`, or else that of Prefect's profile."""
+    _keep_quiet()
+    return os.environ.get("PREFECT_API_URL") or (up.prefect_api if up else configured_url())
+
+
 def use_existing_server(root: Path) -> bool:
-    """Point Prefect at `PREFECT_API_URL`, or else at `shardline up`, and say if there is either."""
-    if url := os.environ.get("PREFECT_API_URL"):
-        _point_at(url)
-    elif services := find_services(root):
-        _point_at(services.prefect_api)
-    return bool(os.environ.get("PREFECT_API_URL"))
+    """Point Prefect at the existing server, and say if there is one."""
+    up = find_services(root)
+    if url := existing_server(up):
+        file = up.password_file if up and up.serves(url) else None
+        _point_at(url, read_password(file) if file else None)
+    return bool(url)
 
 
 def listen(port: int, option: str) -> socket.socket:
@@ -60,18 +66,19 @@ def listen(port: int, option: str) -> socket.socket:
 
 
 @contextmanager
-def own_server(listener: socket.socket, *, full: bool) -> Iterator[Wait]:
+def own_server(listener: socket.socket, password: str | None, *, full: bool) -> Iterator[Wait]:
     """A server on a socket that listens already, so no port is raced for and callers wait in line.
 
     Only a `full` one has the UI, and runs schedules.
     """
-    _point_at(f"http://127.0.0.1:{listener.getsockname()[1]}/api")
+    _point_at(f"http://127.0.0.1:{listener.getsockname()[1]}/api", password)
     url = os.environ["PREFECT_API_URL"]
     command = [sys.executable, "-P", "-m", f"{__package__}.embedded", str(listener.fileno())]
     with tempfile.TemporaryFile() as log:
         with listener:
             server = subprocess.Popen(
                 command + ["--full"] * full,
+                env=os.environ | ({"PREFECT_SERVER_API_AUTH_STRING": password} if password else {}),
                 pass_fds=[listener.fileno()],
                 stdin=subprocess.PIPE,
                 stdout=log,
@@ -96,22 +103,48 @@ def own_server(listener: socket.socket, *, full: bool) -> Iterator[Wait]:
 
 
 def require_server() -> None:
+    """Asks for something that needs a login. Prefect's health check answers anyone."""
     from prefect import get_client
 
-    with get_client(sync_client=True) as client:
-        if error := client.api_healthcheck():
-            address = client.api_url.copy_with(userinfo=b"")
-            raise ClusterError(
-                f"The Prefect server at {address} does not answer ({type(error).__name__}). "
-                "Start it, or unset PREFECT_API_URL to use an embedded one."
-            )
+    try:
+        client = get_client(sync_client=True)
+    except ValueError as error:
+        raise ClusterError(f"Cannot use Prefect's settings: {error}") from None
+    server = f"The Prefect server at {client.api_url.copy_with(userinfo=b'')}"
+    with client:
+        try:
+            client.read_flows(limit=1)
+        except (httpx.HTTPError, ValueError) as error:
+            raise ClusterError(f"{server} {_trouble(error)}") from None
 
 
-def _point_at(url: str) -> None:
+def _trouble(error: Exception) -> str:
+    status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
+    if status in (401, 403):
+        return (
+            f"refuses the password or key ({status}). Set PREFECT_API_AUTH_STRING to its "
+            "user:password, or for Prefect Cloud set PREFECT_API_KEY or run `prefect cloud login`."
+        )
+    return (
+        f"does not answer ({status or type(error).__name__}). Start it, or correct its address. "
+        "To use an embedded one, unset PREFECT_API_URL, also in Prefect's profile "
+        "(see `prefect config view`)."
+    )
+
+
+def _keep_quiet() -> None:
     for name, value in QUIET_PREFECT.items():
         os.environ.setdefault(name, value)
+
+
+def _point_at(url: str, password: str | None) -> None:
+    _keep_quiet()
     os.environ["PREFECT_API_URL"] = url
+    if password:
+        os.environ["PREFECT_API_AUTH_STRING"] = password
     os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
+    if context := sys.modules.get("prefect.context"):  # it read its settings when it was imported
+        context.refresh_global_settings_context()
 
 
 def _stop(server: subprocess.Popen[bytes]) -> None:

@@ -16,6 +16,7 @@ from shardline.cluster.local_ray import start_local
 from shardline.cluster.services import Services, advertise, sole_provider
 from shardline.errors import ClusterError, ConfigError
 from shardline.orchestration.lifeline import on_a_lifeline
+from shardline.orchestration.login import password_file, read_password
 from shardline.orchestration.server import listen, own_server
 
 if TYPE_CHECKING:
@@ -23,20 +24,27 @@ if TYPE_CHECKING:
 
 WATCH_SECONDS = 1
 RETRY_SECONDS = 10
+SWEEP_SECONDS = 3
 _WORKER_SETTINGS = {"PREFECT_WORKER_QUERY_SECONDS": "3", "PREFECT_WORKER_PREFETCH_SECONDS": "3"}
 
 Tell = Callable[[Services | str | ConfigError], None]
 
 
 def serve(
-    root: Path, prefect_port: int, dashboard_port: int, cpus: int | None, tell: Tell
+    root: Path,
+    prefect_port: int,
+    dashboard_port: int,
+    cpus: int | None,
+    tell: Tell,
+    password: bool = False,
 ) -> NoReturn:
     """Tells of the services once they are ready, and of each change to the schedules."""
+    file = str(password_file()) if password else None
     with (
         sole_provider(root),
         listen(prefect_port, "prefect-port") as listener,
         _reserved(dashboard_port) as release_port,
-        own_server(listener, full=True) as wait_for_prefect,
+        own_server(listener, file and read_password(file), full=True) as wait_for_prefect,
         _ray_head(release_port(), cpus) as (ray_address, dashboard),
     ):
         from prefect import get_client
@@ -44,31 +52,43 @@ def serve(
         from shardline.orchestration.schedules import POOL, Schedules
 
         wait_for_prefect()
-        services = Services(os.environ["PREFECT_API_URL"], ray_address, dashboard)
-        advertise(root, services)
+        services = Services(
+            os.environ["PREFECT_API_URL"], ray_address, dashboard, password_file=file
+        )
         with get_client(sync_client=True) as client:
             schedules = Schedules(client, root)
             schedules.create_queue()
-            schedules.release_abandoned_runs()
+            schedules.recover()
+            advertise(root, services)
             settings = {
                 name: os.environ.get(name, value) for name, value in _WORKER_SETTINGS.items()
             }
             command = [sys.executable, "-m", "prefect", "worker", "start", "--pool", POOL]
-            command += ["--work-queue", "default", "--work-queue", schedules.queue]
-            with on_a_lifeline(command, settings) as worker:
-                tell(services)
-                _follow_configs(root, schedules, lambda: worker.poll() is None, tell)
+            command += [f"--work-queue={queue}" for queue in schedules.queues]
+            try:
+                with on_a_lifeline(command, settings) as worker:
+                    tell(services)
+                    _watch(root, schedules, lambda: worker.poll() is None, tell)
+            finally:
+                with suppress(httpx.HTTPError):
+                    schedules.recover()
     raise ClusterError("The Prefect worker ended. Its last words are above.")
 
 
-def _follow_configs(
-    root: Path, schedules: "Schedules", alive: Callable[[], bool], tell: Tell
-) -> None:
-    """Sync after each change to a config, and now and then for as long as something fails."""
+def _watch(root: Path, schedules: "Schedules", alive: Callable[[], bool], tell: Tell) -> None:
+    """Sync after each change to a config, and now and then for as long as something fails.
+
+    In between, end the runs of commands that were killed.
+    """
     from shardline.orchestration.schedules import config_files
 
     seen, told, retry_at = None, set[str](), math.inf
+    sweep_at = 0.0
     while alive():
+        if time.monotonic() > sweep_at:
+            with suppress(httpx.HTTPError):
+                schedules.sweeper.sweep()
+            sweep_at = time.monotonic() + SWEEP_SECONDS
         if seen != (seen := _stamps(config_files(root))) or time.monotonic() > retry_at:
             try:
                 news = list(schedules.sync())
