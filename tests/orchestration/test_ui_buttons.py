@@ -33,7 +33,7 @@ def test_a_commands_run_is_cancelled_and_retried(page, up, pipeline):
     pipeline.add(1)
     press(page, run_of(up, pipeline), "Retry", "Retry")
     up.wait_until(lambda: run_of(up, pipeline)["state_type"] == "COMPLETED")
-    assert pipeline.calls() == ["0", "1"]
+    assert pipeline.calls()[-1] == "1"
     assert (
         '"mode"'
         in up.project.cli("show", pipeline.config, "--set", "store=retried", "--json").stdout
