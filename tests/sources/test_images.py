@@ -1,7 +1,7 @@
 import pytest
 
 from shardline.errors import ConfigError
-from shardline.sources.finding import image_folders
+from shardline.sources.finding import groups
 from tests.projects import ran, reasons
 
 PETS = {"pets/cat/1.png": "a", "pets/cat/_2.JPG": "b", "pets/007/1.png": "c"}
@@ -50,7 +50,7 @@ def test_a_moved_image_changes_its_label_and_a_moved_folder_nothing(project):
 
 @pytest.mark.parametrize(("limit", "most"), [("PIECE_FILES", 8), ("PIECE_BYTES", 8 * 3)])
 def test_one_more_image_disturbs_only_its_own_piece(project, monkeypatch, limit, most):
-    monkeypatch.setattr(image_folders, limit, most)
+    monkeypatch.setattr(groups, limit, most)
     read(project.write({f"d/a/{n}.png": f"{n:03}" for n in range(60)}), "d")
     [before] = project.materialize().stages
     assert 8 <= before.shards_run <= 20

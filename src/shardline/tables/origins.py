@@ -45,8 +45,8 @@ def source_of(
         if place is None:
             unknown = f"stage {stage} changed the number of rows, and kept no trace of each"
     if place is None:
-        return RowSource(None if _has_images(manifest) else origin, None, unknown)
-    if _has_images(manifest):
+        return RowSource(None if _has_a_file_per_row(manifest) else origin, None, unknown)
+    if _has_a_file_per_row(manifest):
         return RowSource(list(manifest.fingerprint["files"])[place], 1)
     shard, own = _holding(manifest.shards, place)
     return RowSource(origin, (shard.first_row or 0) + own + 1)
@@ -106,8 +106,10 @@ def _outline(manifest: Manifest) -> list[tuple[str, int]]:
     return [(shard.origin, shard.rows) for shard in manifest.shards]
 
 
-def _has_images(source: Manifest) -> bool:
+def _has_a_file_per_row(source: Manifest) -> bool:
     """Such a source reads a file for each row, and names its shards after their folder."""
     files = source.fingerprint["files"]
-    has_columns = {"image", "path"} & set(schema_from_text(source.schema or "").names)
+    has_columns = {"image", "audio", "bytes", "path"} & set(
+        schema_from_text(source.schema or "").names
+    )
     return bool(has_columns) and len(files) == source.rows and source.shards[0].origin not in files

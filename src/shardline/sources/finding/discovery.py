@@ -10,12 +10,12 @@ from shardline.config.source import Source
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
 from shardline.sources.finding.digest_cache import content_digests
-from shardline.sources.finding.image_folders import IMAGES, group_images
 from shardline.sources.finding.listing import expand, folder_of, locate, may_be_data
+from shardline.sources.finding.media import media_among, media_pieces, medium_of
 from shardline.sources.finding.objects import expand_objects, find_object, folder_of_objects
 from shardline.sources.finding.saved_datasets import saved_shards
 from shardline.sources.pieces import COMPRESSIONS, UNHASHED, Piece, SourceFile, extension_of
-from shardline.sources.readers import READERS, format_of
+from shardline.sources.readers import MEDIA, READERS, format_of
 from shardline.store.backends.bucket import SCHEME, Bucket, Object, is_s3
 
 _PAPERWORK = re.compile(r"(readme|licen[cs]e)\b", re.IGNORECASE)
@@ -52,11 +52,12 @@ def _pieces(
     formats: dict[str, str] = {}
     objects: dict[str, Object] = {}
     folders = []
-    clutter: set[str] = set()
     for entry in entries:
-        if (shards := saved_shards(_where(root, entry), split)) is not None:
+        shards = None if source.format == "files" else saved_shards(_where(root, entry), split)
+        if shards is not None:
             formats |= dict.fromkeys(shards, "arrow")
             continue
+        clutter: set[str] = set()
         if is_s3(entry):
             objects |= (listed := expand_objects(entry, clutter))
             paths = list(listed)
@@ -64,47 +65,51 @@ def _pieces(
         else:
             paths = expand(root, entry, clutter)
             folders.append(str(folder_of(root, entry)))
-        formats |= _formats(root, entry, [p for p in paths if p not in features], source.format)
+        data = [path for path in paths if path not in features]
+        if medium := medium_of(data, source.format):
+            formats |= dict.fromkeys(media_among(entry, data, clutter, medium), medium)
+        else:
+            formats |= _table_formats(root, data, source.format)
         strays = (path for path in paths if path not in formats)
         passed.update(path for path in strays if not _PAPERWORK.match(path.rpartition("/")[2]))
-    # A file that is clutter has no known extension, so only `format` could make it data.
-    passed.update(p for p in clutter if may_be_data(p) and (p.endswith("/") or source.format))
+        # A file that is clutter has no table's extension, so only `format` could make it data.
+        passed.update(p for p in clutter if may_be_data(p) and (p.endswith("/") or source.format))
     files = _files(root, _once_each(list(formats)), objects, source, only_start)
     kinds = {formats[path] for path in files}
-    if IMAGES not in kinds:
+    if kinds.isdisjoint(MEDIA):
         beside = {"tfrecord": _files(root, features, objects, source, only_start).values()}
         return [
             Piece((file, *beside.get(formats[path], ())), formats[path])
             for path, file in files.items()
         ]
+    medium = next(kind for kind in MEDIA if kind in kinds)
     if len(kinds) > 1:
-        raise ConfigError(f"a split holds either images or {min(kinds - {IMAGES})}, and not both.")
-    folder = _common_folder(folders)
+        raise ConfigError(
+            f"a split holds either {medium} or {min(kinds - {medium})}, and not both."
+        )
+    folder = _common_folder(folders, medium)
     within = {path.removeprefix(folder).lstrip("/"): file for path, file in files.items()}
-    return group_images(_portable(root, folder), within)
+    return media_pieces(_portable(root, folder), within, medium, source)
 
 
 def _where(root: Path, entry: str) -> str:
     return entry if is_s3(entry) else str(locate(root, entry))
 
 
-def _common_folder(folders: list[str]) -> str:
+def _common_folder(folders: list[str], what: str) -> str:
     if len({is_s3(folder) and Bucket.split(folder)[0] for folder in folders}) > 1:
-        raise ConfigError("a split's images must all be local, or all in one bucket.")
+        raise ConfigError(f"a split's {what} must all be local, or all in one bucket.")
     common = os.path.commonpath([folder.removeprefix(SCHEME) for folder in folders])
     return SCHEME + common if is_s3(folders[0]) else common
 
 
-def _formats(root: Path, entry: str, paths: list[str], given: str | None) -> dict[str, str]:
-    """The format of each file that is to be read. What strays among images is left out."""
-    if given not in (None, IMAGES):
+def _table_formats(root: Path, paths: list[str], given: str | None) -> dict[str, str]:
+    if given:
         return dict.fromkeys(paths, given)
     named = {path: format_of(path) for path in paths}
     counts = Counter(named.values())
-    if given == IMAGES or counts[IMAGES] > len(paths) / 2:
-        return dict.fromkeys(_images(entry, [p for p in paths if named[p] == IMAGES]), IMAGES)
     # A plot or a README beside tables is no more data than a file of an unknown kind.
-    for odd in (IMAGES, None, "text"):
+    for odd in (*MEDIA, None, "text"):
         if counts[odd] and (odd is None or len(counts) > 1):
             path = next(path for path in paths if named[path] == odd)
             problem = "is of another kind than the rest" if odd else "has no known extension"
@@ -113,14 +118,6 @@ def _formats(root: Path, entry: str, paths: list[str], given: str | None) -> dic
                 f"{', '.join(READERS)}, or leave the file out with a glob such as *.csv."
             )
     return {path: format for path, format in named.items() if format}
-
-
-def _images(entry: str, paths: list[str]) -> list[str]:
-    if not paths:
-        raise ConfigError(f"{entry} holds no images: {', '.join(READERS[IMAGES].extensions)}.")
-    if packed := [path for path in paths if extension_of(path) in COMPRESSIONS]:
-        raise ConfigError(f"the image {Path(packed[0]).name} is compressed. Unpack it first.")
-    return paths
 
 
 def _once_each(paths: list[str]) -> list[str]:

@@ -108,9 +108,12 @@ def may_be_data(clutter: str) -> bool:
 
 
 def is_clutter(name: str) -> bool:
-    """Hidden files, and what Spark (_SUCCESS), Office, macOS and Windows leave beside data."""
+    """Hidden files, and what Spark (_SUCCESS), Office, macOS and Windows leave beside data.
+
+    So is _name.wav, which has never stopped a folder of tables. `media_among` takes it back.
+    """
     return (
         name.startswith((".", "~$"))
-        or (name.startswith("_") and format_of(name) is None)
+        or (name.startswith("_") and format_of(name) in (None, "audio"))
         or name in ("Thumbs.db", "desktop.ini")
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from shardline.sources.finding.image_folders import IMAGES
+from shardline.sources.finding.groups import Group
 from shardline.sources.pieces import Piece
 
 MAX_NAMES = 3
@@ -12,7 +12,7 @@ def empty_files(pieces: Sequence[Piece], rows: Sequence[int | None]) -> list[str
     """One warning or none. `rows` has the count of each piece, or None if it is yet to be read."""
     names = []
     for piece, count in zip(pieces, rows, strict=True):
-        files = piece.files if piece.format == IMAGES else piece.files[:1]
+        files = piece.files if isinstance(piece, Group) else piece.files[:1]
         names += [file.path for file in files if count == 0 or not file.size]
     if not names:
         return []
@@ -34,8 +34,8 @@ def passed_over(paths: Sequence[str], read: Iterable[Piece]) -> list[str]:
         return []
     return [
         f"{some_of(names)} {'are' if len(names) > 1 else 'is'} passed over, as are names that "
-        "start with _ and files among images that lack an image's extension. To read one, rename "
-        "it, or list a name with _ as an entry of its own. Otherwise move it away."
+        "start with _ and files among images or audio that lack their extension. To read one, "
+        "rename it, or list a name with _ as an entry of its own. Otherwise move it away."
     ]
 
 

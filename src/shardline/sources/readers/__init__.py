@@ -36,6 +36,7 @@ class Entry(NamedTuple):
 _CELLS = ("null_values", "decimal", "thousands")
 _DELIMITED = ("encoding", "skip_rows", "delimiter", "quotes", "names", *_CELLS)
 _PICTURES = "jpg jpeg jpe jfif png gif bmp webp tif tiff avif heic heif jp2 jxl pbm pgm ppm pnm tga"
+_SOUNDS = "wav wave flac mp3 ogg oga opus aif aiff m4a aac"
 
 READERS = {
     "csv": Entry("csv.reader", (".csv",), _DELIMITED),
@@ -47,8 +48,12 @@ READERS = {
     "arrow": Entry("arrow", (".arrow", ".arrows", ".feather", ".ipc")),
     "tfrecord": Entry("tfrecord", (".tfrecord", ".tfrecords", ".tfrec"), ("features",)),
     "numpy": Entry("numpy", (".npy", ".npz"), ("names",)),
-    "images": Entry("images", tuple(f".{name}" for name in _PICTURES.split())),
+    "images": Entry("media", tuple(f".{name}" for name in _PICTURES.split())),
+    "audio": Entry("media", tuple(f".{name}" for name in _SOUNDS.split())),
+    "files": Entry("media", ()),
 }
+MEDIA = {"images": "image", "audio": "audio", "files": "bytes"}
+"""The formats in which each file is one row, with the column that holds its bytes."""
 _FORMATS = {extension: key for key, entry in READERS.items() for extension in entry.extensions}
 
 

@@ -13,6 +13,7 @@ from shardline.errors import ShardlineError
 from shardline.formats.arrow import digest_column
 from shardline.formats.schema import schema_from_text
 from shardline.lineage import Fingerprint
+from shardline.sources.readers import MEDIA
 from shardline.stages.base.work import Draft, Work
 from shardline.store import Shard
 from shardline.tables import read_shard
@@ -35,7 +36,7 @@ def warn_of_shifts(work: Work, source: Source, pieces: Sequence[sources.Piece], 
     before, files = Fingerprint.from_json(last.fingerprint), now.fingerprint.files
     if before.settings != Fingerprint.from_json(now.fingerprint.to_json()).settings:
         return
-    named = ((work.project.portable(p.name), p) for p in pieces if p.format != "images")
+    named = ((work.project.portable(p.name), p) for p in pieces if p.format not in MEDIA)
     edited = ((name, p) for name, p in named if before.files.get(name, files[name]) != files[name])
     for name, piece in islice(edited, LOOK_FILES):
         old, new = ([s for s in each.shards if s.origin == name] for each in (last, now.output))

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from shardline.digests import digest_bytes, digest_of
 from shardline.sources.pieces import Piece, SourceFile
 
-IMAGES = "images"
 PIECE_FILES = 2_048
 PIECE_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
-class ImagePiece(Piece):
-    """The images whose `paths` within `folder` have a hash that starts with the bits `prefix`."""
+class Group(Piece):
+    """The files whose `paths` within `folder` have a hash that starts with the bits `prefix`."""
 
     paths: tuple[str, ...]
     folder: str
@@ -29,21 +28,21 @@ class ImagePiece(Piece):
         return digest_of(self.format, self.paths, [file.digest for file in self.files])
 
 
-def group_images(folder: str, files: Mapping[str, SourceFile]) -> list[Piece]:
-    """Pieces for files given by their path within `folder`.
+def group_files(
+    folder: str, files: Mapping[str, SourceFile], format: str, most_files: int | None = None
+) -> list[Group]:
+    """Groups of files that are given by their path within `folder`.
 
-    A piece that is too large is halved on the next bit of the hash, which moves no other file.
+    A group that is too large is halved on the next bit of the hash, which moves no other file.
     """
     bits = {path: f"{int(digest_bytes(os.fsencode(path)), 16):0128b}" for path in files}
 
-    def halve(paths: list[str], prefix: str) -> Iterator[Piece]:
+    def halve(paths: list[str], prefix: str) -> Iterator[Group]:
         size = sum(files[path].size for path in paths)
-        if len(paths) > PIECE_FILES or (len(paths) > 1 and size > PIECE_BYTES):
+        if len(paths) > (most_files or PIECE_FILES) or (len(paths) > 1 and size > PIECE_BYTES):
             for longer in (f"{prefix}0", f"{prefix}1"):
                 yield from halve([path for path in paths if bits[path].startswith(longer)], longer)
         elif paths:
-            yield ImagePiece(
-                tuple(map(files.__getitem__, paths)), IMAGES, tuple(paths), folder, prefix
-            )
+            yield Group(tuple(map(files.__getitem__, paths)), format, tuple(paths), folder, prefix)
 
     return list(halve(sorted(files), ""))
