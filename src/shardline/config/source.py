@@ -60,19 +60,9 @@ def _entry(value: Any) -> Any:
 Entry = Annotated[str | Generator | HubDataset | Memory, BeforeValidator(_entry)]
 Entries = Annotated[tuple[Entry, ...], Field(min_length=1)]
 Format = Literal[
-    "csv",
-    "tsv",
-    "json",
-    "jsonl",
-    "text",
-    "parquet",
-    "arrow",
-    "tfrecord",
-    "numpy",
-    "images",
-    "audio",
-    "files",
-]
+    "csv", "tsv", "json", "jsonl", "text", "parquet", "arrow", "tfrecord", "numpy",
+    "images", "audio", "files",
+]  # fmt: skip
 
 
 class Source(Section):

@@ -109,7 +109,6 @@ def _outline(manifest: Manifest) -> list[tuple[str, int]]:
 def _has_a_file_per_row(source: Manifest) -> bool:
     """Such a source reads a file for each row, and names its shards after their folder."""
     files = source.fingerprint["files"]
-    has_columns = {"image", "audio", "bytes", "path"} & set(
-        schema_from_text(source.schema or "").names
-    )
+    columns = schema_from_text(source.schema or "").names
+    has_columns = {"image", "audio", "bytes", "path"}.intersection(columns)
     return bool(has_columns) and len(files) == source.rows and source.shards[0].origin not in files
