@@ -13,7 +13,9 @@ _SECRET_NAME = re.compile(
     r"|(access|api|auth|bearer|hf|hub|session)[_-]?token)([_.-]|$)|(^|\.)token$|(?-i:_TOKEN$)",
     re.IGNORECASE,
 )
-_DOUBTFUL_NAME = re.compile(r"(^|_)(KEY|PASS|PWD|AUTH|DSN|PAT)(_|$)", re.IGNORECASE)
+_DOUBTFUL_NAME = re.compile(
+    r"(^|_)(KEY|PASS|PWD|AUTH|DSN|PAT|SAS|CONNECTION_STRING)(_|$)", re.IGNORECASE
+)
 _URL_WITH_SECRET = re.compile(
     r"://[^/\s@]*:[^/\s@]*@|://\S*[?&][\w-]*(signature|sig|token|key)=", re.IGNORECASE
 )

@@ -5,8 +5,8 @@ import multiprocessing
 import os
 
 from shardline.store import claims, leases
+from shardline.store.backends.bucket_files import BucketFiles
 from shardline.store.backends.files import LocalFiles
-from shardline.store.backends.s3 import S3Files
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload([__name__, "shardline.api.functions", "shardline.api.gc", "pandas"])
@@ -52,7 +52,7 @@ def _call(pipe, environment, operation, at, function, arguments, options):
 
         return method
 
-    for backend in (LocalFiles, S3Files):
+    for backend in (LocalFiles, BucketFiles):
         setattr(backend, operation, pausing(getattr(backend, operation)))
     logging.getLogger(leases.__name__).addFilter(lambda _: pipe.send("waiting"))
     pipe.send(function(*arguments, **options))

@@ -82,7 +82,7 @@ def test_a_missing_bucket(built):
         built.configure(store="s3://no-such-bucket/x").materialize()
 
 
-@pytest.mark.parametrize("uri", ["gs://bucket/x", "s3://", "s3://key:secret@bucket/x"])
+@pytest.mark.parametrize("uri", ["ftp://bucket/x", "s3://", "s3://key:secret@bucket/x"])
 def test_a_malformed_location(uri):
     with pytest.raises(ConfigError, match="s3://bucket/") as raised:
         Store(uri)

@@ -120,14 +120,14 @@ def require_sources(site: Site, inputs: Sequence[object]) -> None:
         if "://" not in file.path and not (site.root / file.path).exists():
             raise ClusterError(
                 f"{this_node()} does not see the source file {file.path}. If it was removed "
-                "during the run, run again. Otherwise put the source on S3, or on a disk that "
-                "all nodes mount at one path, or in the project and out of .gitignore."
+                "during the run, run again. Otherwise put the source in a bucket, or on a disk "
+                "that all nodes mount at one path, or in the project and out of .gitignore."
             )
 
 
 def store_not_shared(uri: str) -> ClusterError:
     return ClusterError(
-        f"{this_node()} does not see the store {uri}. Set `store` to an s3:// address that all "
+        f"{this_node()} does not see the store {uri}. Set `store` to a bucket that all "
         "nodes reach, or to a folder that they all mount at one path."
     )
 

@@ -1,4 +1,4 @@
-"""One version of an S3 object as a file."""
+"""One version of an object in a bucket as a file."""
 
 import io
 from typing import Any

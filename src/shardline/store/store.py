@@ -10,9 +10,9 @@ from typing import Protocol, Self, TypeVar
 
 from shardline.digests import digest_bytes, digest_file
 from shardline.errors import ConfigError, StoreError
-from shardline.store.backends.bucket import is_s3
+from shardline.store.backends.bucket import in_bucket
+from shardline.store.backends.bucket_files import BucketFiles
 from shardline.store.backends.files import Entry, Files, LocalFiles
-from shardline.store.backends.s3 import S3Files
 from shardline.store.checked import checked_path
 from shardline.store.documents import FORMAT_VERSION, Manifest, Record, check_format
 from shardline.store.layout import (
@@ -47,12 +47,13 @@ class Store:
     """
 
     def __init__(self, uri: str) -> None:
-        if "://" in uri and not is_s3(uri):
+        if "://" in uri and not in_bucket(uri):
             scheme = uri.partition("://")[0]
             raise ConfigError(
-                f"A store cannot be on {scheme}://. Give a folder or s3://bucket/prefix."
+                f"A store cannot be on {scheme}://. Give a folder, s3://bucket/prefix, "
+                "gs://bucket/prefix or az://container/prefix."
             )
-        self.files: Files = S3Files(uri) if is_s3(uri) else LocalFiles(Path(uri).absolute())
+        self.files: Files = BucketFiles(uri) if in_bucket(uri) else LocalFiles(Path(uri).absolute())
         self.uri = self.files.uri()
         self.guards: list[Guard] = []
         self._format: int | None = None

@@ -9,7 +9,7 @@ from shardline.sources.finding.digest_cache import content_digests
 from shardline.sources.finding.listing import files_under, locate
 from shardline.sources.finding.objects import fetch_objects
 from shardline.sources.hub import download
-from shardline.store.backends.bucket import is_s3
+from shardline.store.backends.bucket import in_bucket
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class DeclaredFile:
 
 
 def resolve_declared(root: Path, uri: str) -> DeclaredFile:
-    """Find a file, a folder, `s3://…` or `hf://org/repo[@revision]/file`, and digest its content.
+    """Find a file, a folder, a URI in a bucket or `hf://org/repo[@revision]/file`, and digest it.
 
     A folder's digest covers the names and contents of all below it, hidden files too, but for
     what tools leave there.
@@ -52,6 +52,6 @@ def _left_by_tools(root: Path, path: Path) -> set[str]:
 
 
 def _local_path(root: Path, uri: str) -> Path:
-    if is_s3(uri):
+    if in_bucket(uri):
         return fetch_objects(uri)
     return download(uri) if uri.startswith("hf://") else locate(root.absolute(), uri)

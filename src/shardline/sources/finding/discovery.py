@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from shardline.config.source import Source
-from shardline.digests import digest_of
 from shardline.errors import ConfigError
 from shardline.sources.finding.digest_cache import content_digests
 from shardline.sources.finding.listing import expand, folder_of, locate, may_be_data
@@ -16,7 +15,7 @@ from shardline.sources.finding.objects import expand_objects, find_object, folde
 from shardline.sources.finding.saved_datasets import saved_shards
 from shardline.sources.pieces import COMPRESSIONS, UNHASHED, Piece, SourceFile, extension_of
 from shardline.sources.readers import MEDIA, READERS, format_of
-from shardline.store.backends.bucket import SCHEME, Bucket, Object, is_s3
+from shardline.store.backends.bucket import Bucket, Object, in_bucket
 
 _PAPERWORK = re.compile(r"(readme|licen[cs]e)\b", re.IGNORECASE)
 
@@ -58,7 +57,7 @@ def _pieces(
             formats |= dict.fromkeys(shards, "arrow")
             continue
         clutter: set[str] = set()
-        if is_s3(entry):
+        if in_bucket(entry):
             objects |= (listed := expand_objects(entry, clutter))
             paths = list(listed)
             folders.append(folder_of_objects(entry, paths[0]))
@@ -93,14 +92,14 @@ def _pieces(
 
 
 def _where(root: Path, entry: str) -> str:
-    return entry if is_s3(entry) else str(locate(root, entry))
+    return entry if in_bucket(entry) else str(locate(root, entry))
 
 
 def _common_folder(folders: list[str], what: str) -> str:
-    if len({is_s3(folder) and Bucket.split(folder)[0] for folder in folders}) > 1:
+    if len({in_bucket(folder) and Bucket.split(folder)[0] for folder in folders}) > 1:
         raise ConfigError(f"a split's {what} must all be local, or all in one bucket.")
-    common = os.path.commonpath([folder.removeprefix(SCHEME) for folder in folders])
-    return SCHEME + common if is_s3(folders[0]) else common
+    common = os.path.commonpath(folders)
+    return common.replace(":/", "://", 1) if in_bucket(folders[0]) else common
 
 
 def _table_formats(root: Path, paths: list[str], given: str | None) -> dict[str, str]:
@@ -127,7 +126,7 @@ def _once_each(paths: list[str]) -> list[str]:
     for path in paths:
         folder, name = os.path.split(path)
         real = f"{folders[folder]}/{name}"
-        if is_s3(path):
+        if in_bucket(path):
             real = path
         elif os.path.islink(real):  # noqa: PTH114
             real = os.path.realpath(real)
@@ -139,14 +138,14 @@ def _files(
     root: Path, paths: list[str], listed: Mapping[str, Object], source: Source, only_start: bool
 ) -> dict[str, SourceFile]:
     """A local file is known by its content, and an object by its ETag and size."""
-    hashed = [] if only_start else [path for path in paths if not is_s3(path)]
+    hashed = [] if only_start else [path for path in paths if not in_bucket(path)]
     digests = dict(zip(hashed, content_digests(hashed, fast=source.cuts == "content"), strict=True))
 
     def describe(path: str) -> SourceFile:
-        if is_s3(path):
+        if in_bucket(path):
             found = listed.get(path) or find_object(path)
             size, etag = found.size, found.etag
-            digests[path] = digest_of("s3", etag, size)
+            digests[path] = Bucket.split(path)[0].digest(found)
         else:
             size, etag = os.path.getsize(path), None  # noqa: PTH202
         digest = UNHASHED + path if only_start else digests[path]

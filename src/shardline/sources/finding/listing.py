@@ -22,7 +22,7 @@ _LEFT_BY_TOOLS = re.compile(
 def expand(root: Path, entry: str, skipped: set[str]) -> list[str]:
     """The files of one entry, sorted by path. Its clutter is added to `skipped` instead."""
     if "://" in entry:
-        raise ConfigError("only local files and s3:// can be read. Download them first.")
+        raise ConfigError("only local files, s3://, gs:// and az:// can be read. Download them.")
     pattern = _pattern(entry)
     if (root / pattern).exists():
         matches = [pattern]

@@ -1,4 +1,4 @@
-"""The objects that an `s3://` path, glob or folder stands for. Listing them reads no data."""
+"""The objects that a path, glob or folder in a bucket stands for. Listing them reads no data."""
 
 import re
 import tempfile
@@ -63,7 +63,7 @@ def fetch_objects(uri: str) -> Path:
     if odd := [path for path in wanted if {"", ".", ".."} & set(path.split("/"))]:
         raise ConfigError(f"{bucket.uri(wanted[odd[0]].key)} cannot be a file's name. Rename it.")
 
-    version = digest_of({path: (one.etag, one.size) for path, one in wanted.items()})
+    version = digest_of({path: bucket.digest(one) for path, one in wanted.items()})
     folder = Cache.here().folder.with_name("declared") / version
     if not folder.exists():
         try:
@@ -96,7 +96,7 @@ def _file(bucket: Bucket, key: str) -> Object | None:
 
 def _below(bucket: Bucket, key: str) -> dict[str, Object]:
     prefix = key and f"{key.rstrip('/')}/"
-    return {one.key.removeprefix(prefix): one for one in bucket.below(prefix)}
+    return {one.key.removeprefix(prefix): one for one in bucket.files_below(prefix)}
 
 
 def _matching(bucket: Bucket, pattern: str) -> list[Object]:
@@ -109,5 +109,7 @@ def _matching(bucket: Bucket, pattern: str) -> list[Object]:
         return any(map(regex.match, accumulate(key.split("/"), "{}/{}".format)))
 
     return [
-        one for one in bucket.below("".join(takewhile(is_literal, pattern))) if matches(one.key)
+        one
+        for one in bucket.files_below("".join(takewhile(is_literal, pattern)))
+        if matches(one.key)
     ]

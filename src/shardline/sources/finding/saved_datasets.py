@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from shardline.errors import ConfigError
-from shardline.store.backends.bucket import Bucket, is_s3
+from shardline.store.backends.bucket import Bucket, in_bucket
 
 
 def saved_shards(folder: str, split: str) -> list[str] | None:
@@ -35,7 +35,7 @@ def _folder_of_split(folder: str, split: str, splits: list[str]) -> str:
 
 
 def _read(folder: str, *names: str) -> list[bytes | None]:
-    if is_s3(folder):
+    if in_bucket(folder):
         bucket, prefix = Bucket.split(f"{folder}/")
         return bucket.read(prefix + name for name in names)
     files = [Path(folder, name) for name in names]

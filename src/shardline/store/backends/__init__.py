@@ -1,1 +1,1 @@
-"""Where a store's files are: in a folder, or on S3 behind a local cache."""
+"""Where a store's files are: in a folder, or in a bucket behind a local cache."""

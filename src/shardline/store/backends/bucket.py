@@ -1,32 +1,26 @@
-"""The objects of an S3 bucket. Nothing is cached."""
+"""The objects of a bucket on S3, Google Cloud Storage or Azure. Nothing is cached."""
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
+from shardline.digests import digest_of
 from shardline.errors import ConfigError, StoreError
-from shardline.store.backends.requests import ConditionError, call, file_system, send_all
+from shardline.secrets import holds_secret
+from shardline.store.backends.client import Client, RequestError
+from shardline.store.backends.client import Object as Object
+from shardline.store.backends.requests import connect
 
-SCHEME = "s3://"
-REMOVED_AT_ONCE = 1000  # the most that S3 takes
+SCHEMES = ("s3://", "gs://", "az://")
 RANGE_BYTES = 8 << 20
 RANGES_AT_ONCE = 4
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-def is_s3(location: str) -> bool:
-    return location.startswith(SCHEME)
-
-
-@dataclass(frozen=True)
-class Object:
-    key: str
-    size: int
-    etag: str
-    modified: float = 0
+def in_bucket(location: str) -> bool:
+    return location.startswith(SCHEMES)
 
 
 class ChangedError(StoreError):
@@ -38,69 +32,68 @@ class Bucket:
     """Methods that take many keys ask for them at once, and answer in their order."""
 
     name: str
+    scheme: str = "s3"
 
     @classmethod
     def split(cls, uri: str) -> tuple[Self, str]:
-        """The bucket and the key of `s3://bucket/key`."""
-        name, _, key = uri.removeprefix(SCHEME).partition("/")
-        if not name or not all(char.isalnum() or char in "._-" for char in name):
+        """The bucket and the key of `s3://bucket/key`, or the like on another cloud."""
+        scheme, _, rest = uri.partition("://")
+        name, _, key = rest.partition("/")
+        is_plain = name and all(char.isalnum() or char in "._-" for char in name)
+        if not is_plain or (scheme != "s3" and holds_secret(uri)):
             raise ConfigError(
-                "An S3 URI is s3://bucket/key, with a bucket's plain name. Credentials and the "
-                "endpoint come from the AWS_* environment variables."
+                f"A URI is {scheme}://bucket/key, with a bucket's plain name and no token. "
+                "Credentials and the endpoint come from environment variables."
             )
-        return cls(name), key
+        return cls(name, scheme), key
 
     def uri(self, key: str) -> str:
-        return f"{SCHEME}{self.name}/{key}"
+        return f"{self.scheme}://{self.name}/{key}"
+
+    def digest(self, found: Object) -> str:
+        """Stands for the content. On other clouds than S3, unlike objects can share an ETag."""
+        place = "s3" if self.scheme == "s3" else self.uri(found.key)
+        return digest_of(place, found.etag, found.size)
 
     def read(self, keys: Iterable[str]) -> list[bytes | None]:
-        async def one(key: str) -> bytes | None:
-            with suppress(FileNotFoundError):
-                return await (await self._call("get_object", Key=key))["Body"].read()
-            return None
-
-        return self._each(one, list(keys))
+        return self._each(lambda client, key: _if_there(client.get(key)), list(keys))
 
     def find(self, keys: Iterable[str]) -> list[Object | None]:
-        async def one(key: str) -> Object | None:
-            with suppress(FileNotFoundError):
-                head = await self._call("head_object", Key=key)
-                return _object(key, head["ContentLength"], head)
-            return None
-
-        return self._each(one, list(keys))
+        return self._each(lambda client, key: _if_there(client.head(key)), list(keys))
 
     def below(self, prefix: str) -> Iterator[Object]:
-        """Every object whose key starts with `prefix`, but for the markers of folders."""
-        after: dict[str, str] = {}
+        """Every object whose key starts with `prefix`."""
+        token = None
         while True:
-            [page] = self._each(
-                lambda start: self._call("list_objects_v2", Prefix=prefix, **start), [after]
-            )
-            for item in page.get("Contents", ()):
-                if not item["Key"].endswith("/"):
-                    yield _object(item["Key"], item["Size"], item)
-            if not page["IsTruncated"]:
+            [(found, token)] = self._each(lambda client, at: client.page(prefix, at), [token])
+            yield from found
+            if token is None:
                 return
-            after = {"ContinuationToken": page["NextContinuationToken"]}
+
+    def files_below(self, prefix: str) -> list[Object]:
+        """The same without the markers of folders, which obstore lists as empty objects."""
+        listed = list(self.below(prefix))
+        if self.scheme == "s3":
+            return listed
+        folders = {one.key[:at] for one in listed for at in _slashes(one.key)}
+        empty = [one.key for one in listed if not one.size and one.key not in folders]
+        files = {one.key for one in self.find(empty) if one}
+        return [one for one in listed if one.size or one.key in files]
 
     def ranges(self, wanted: Iterable[tuple[Object, range]]) -> list[bytes]:
         """Those bytes of those very versions, or else a `ChangedError`."""
 
-        async def one(part: tuple[Object, range]) -> bytes:
+        async def one(client: Client, part: tuple[Object, range]) -> bytes:
             found, span = part
             if not span:
                 return b""
-            with suppress(FileNotFoundError, ConditionError):
-                reply = await self._call(
-                    "get_object",
-                    Key=found.key,
-                    Range=f"bytes={span.start}-{span.stop - 1}",
-                    IfMatch=f'"{found.etag}"',
-                )
-                data = await reply["Body"].read()
-                if reply["ETag"].strip('"') == found.etag and len(data) == len(span):
+            try:
+                data, etag = await client.get_range(found, span)
+                if etag == found.etag and len(data) == len(span):
                     return data
+            except RequestError as error:
+                if not (error.is_missing_object or error.is_false_condition):
+                    raise
             raise ChangedError(f"{self.uri(found.key)} changed while it was read. Run again.")
 
         return self._each(one, list(wanted))
@@ -113,43 +106,46 @@ class Bucket:
             yield from self.ranges(some)
 
     def write(self, key: str, data: bytes) -> None:
-        self._each(lambda body: self._call("put_object", Key=key, Body=body), [data])
+        self._each(lambda client, body: client.put(key, body), [data])
 
     def create(self, key: str, data: bytes) -> bool:
         """Write the object unless it exists, and say whether this call surely wrote it."""
 
-        async def one(body: bytes) -> bool:
-            with suppress(ConditionError):
-                await self._call("put_object", Key=key, Body=body, IfNoneMatch="*")
-                return True
-            return False
+        async def one(client: Client, body: bytes) -> bool:
+            try:
+                await client.put(key, body, if_absent=True)
+            except RequestError as error:
+                if error.is_false_condition:
+                    return False
+                raise
+            return True
 
         return self._each(one, [data])[0]
 
     def upload(self, file: Path, key: str) -> None:
         """A large file goes in parts, and appears when all are there."""
-        self._each(lambda path: file_system()._put_file(path, self.uri(key)), [str(file)])
+        connect(self.scheme, self.name).upload(file, key)
 
     def remove(self, keys: Iterable[str]) -> None:
-        for some in _batched([{"Key": key} for key in keys], REMOVED_AT_ONCE):
-            [reply] = self._each(
-                lambda objects: self._call("delete_objects", Delete={"Objects": objects}), [some]
-            )
-            for refusal in reply.get("Errors", ()):
-                raise StoreError(
-                    f"Cannot remove {self.uri(refusal['Key'])} ({refusal['Code']}). Check that "
-                    "the credentials may delete objects."
-                )
+        """Keys may go in any order."""
+        size = connect(self.scheme, self.name).client.removed_at_once
+        self._each(lambda client, some: client.delete(some), list(_batched(list(keys), size)))
 
-    async def _call(self, method: str, **parameters: Any) -> Any:
-        return await call(self.name, method, **parameters)
-
-    def _each(self, request: Callable[[T], Awaitable[R]], items: Sequence[T]) -> list[R]:
-        return send_all(self.name, request, items)
+    def _each(self, request: Callable[[Client, T], Awaitable[R]], items: Sequence[T]) -> list[R]:
+        return connect(self.scheme, self.name).send_all(request, items) if items else []
 
 
-def _object(key: str, size: int, facts: dict[str, Any]) -> Object:
-    return Object(key, size, facts["ETag"].strip('"'), facts["LastModified"].timestamp())
+async def _if_there(answer: Awaitable[T]) -> T | None:
+    try:
+        return await answer
+    except RequestError as error:
+        if error.is_missing_object:
+            return None
+        raise
+
+
+def _slashes(key: str) -> Iterator[int]:
+    return (at for at, char in enumerate(key) if char == "/")
 
 
 def _batched(items: list[T], size: int) -> Iterator[list[T]]:

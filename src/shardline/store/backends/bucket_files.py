@@ -14,8 +14,8 @@ from shardline.store.layout import hash_for, scratch_path
 from shardline.store.shards import Blob
 
 
-class S3Files:
-    """`Files` on S3. Blobs are read through this machine's `Cache`."""
+class BucketFiles:
+    """`Files` in a bucket. Blobs are read through this machine's `Cache`."""
 
     def __init__(self, uri: str) -> None:
         self._bucket, folder = Bucket.split(uri)
@@ -90,6 +90,6 @@ def _check_conditions(bucket: Bucket, prefix: str) -> None:
     bucket.remove([key])
     if overwritten:
         raise StoreError(
-            f"The server of the bucket {bucket.name} ignores If-None-Match, so racing writers "
-            "could overwrite each other's results. Use a version that has conditional writes."
+            f"The server of the bucket {bucket.name} ignores If-None-Match or its like, so racing "
+            "writers could overwrite each other's results. Use a version with conditional writes."
         )
