@@ -14,7 +14,7 @@ from shardline.cluster.package import COPIED_ROOT
 from shardline.cluster.printed import keeping_printed
 from shardline.cluster.private_ray import hide_unreserved_gpus
 from shardline.sources import DeclaredFile
-from shardline.store import COUNTS, WARNINGS, Record, Shard, Store
+from shardline.store import COUNTS, WARNINGS, Record, SeriesOrigin, Shard, Store
 from shardline.store.claims import store_of_run
 from shardline.warning import collecting, counting
 
@@ -134,7 +134,16 @@ def name_rows(shard: Shard, start: int = 0, stop: int | None = None) -> str:
     """Rows of a shard as the user can find them, counted from 1 and without a header."""
     offset = shard.first_row or 0
     first, last = offset + start + 1, offset + (shard.rows if stop is None else stop)
-    rows = f"row {first}" if first == last else f"rows {first} to {last}"
+    rows = _numbers(first, last)
     if shard.first_row is None:
         return f"{rows} of a shard that earlier stages made from {shard.origin}"
+    if isinstance(shard.origin, SeriesOrigin) and first <= last:
+        (file, first), (other, last) = map(shard.origin.locate, (first, last))
+        if file != other:
+            return f"row {first} of {file} to row {last} of {other}"
+        return f"{_numbers(first, last)} of {file}"
     return f"{rows} of {shard.origin}"
+
+
+def _numbers(first: int, last: int) -> str:
+    return f"row {first}" if first == last else f"rows {first} to {last}"

@@ -51,6 +51,8 @@ def read_whole(root: Path, files: Sequence[SourceFile]) -> list[bytes]:
 
 
 def _open(root: Path, file: SourceFile) -> io.BufferedReader:
+    if file.content is not None:
+        return io.BufferedReader(io.BytesIO(file.content))
     if file.etag is None:
         return (root / file.path).open("rb")
     return io.BufferedReader(ObjectReader(*_object(file)), RANGE_BYTES)

@@ -19,7 +19,8 @@ _SHARD_NUMBER = re.compile(r"-\d+(-of-\d+)?$")
 class SourceFile:
     """A file as it was found. `path` is relative to the project root if it lies under it.
 
-    An object on S3 has its URI as `path`, and an `etag`.
+    An object on S3 has its URI as `path`, and an `etag`. A small file may come with its
+    `content`, which is then known to have that digest.
     """
 
     path: str
@@ -27,6 +28,7 @@ class SourceFile:
     digest: str
     compression: str | None
     etag: str | None = None
+    content: bytes | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

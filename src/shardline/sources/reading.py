@@ -80,18 +80,18 @@ def read(
 @contextmanager
 def _unchanged(root: Path, piece: Piece, source: Source) -> Iterator[None]:
     """Local files are checked before and after. Each request for an object names its version."""
-    local = [file for file in piece.files if file.etag is None]
+    local = [file for file in piece.files if file.etag is None and file.content is None]
     paths = [str(root.absolute() / file.path) for file in local]
 
     def has_its_digest() -> bool:
-        if local and piece.span and piece.span.line:
+        if piece.span and piece.span.line:
             with open_span(root, local[0], piece.span) as stream:
                 return digest_stream(stream, new_fast_hash) == piece.span.digest
         found = content_digests(paths, fast=source.cuts == "content")
         return found == [file.digest for file in local]
 
     def check() -> None:
-        same = piece.only_start or has_its_digest()
+        same = not local or piece.only_start or has_its_digest()
         # The stamps catch a file that was changed and then changed back.
         if not same or stamps != [Stamp.of(path) for path in paths]:
             raise _changed(piece)

@@ -14,6 +14,7 @@ from shardline.store.documents import (
 )
 from shardline.store.layout import ARROW, manifest_path
 from shardline.store.leases import in_use
+from shardline.store.series import SERIES, SeriesOrigin
 from shardline.store.shards import Blob, Column, Part, Selection, Shard
 from shardline.store.store import Store
 
@@ -23,6 +24,7 @@ __all__ = [
     "FEATURES",
     "MODEL",
     "REASON",
+    "SERIES",
     "VALUE",
     "WARNINGS",
     "Blob",
@@ -32,6 +34,7 @@ __all__ = [
     "Part",
     "Record",
     "Selection",
+    "SeriesOrigin",
     "Shard",
     "Store",
     "claiming",

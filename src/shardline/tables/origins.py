@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from shardline.formats.schema import schema_from_text
-from shardline.store import Manifest, Selection, Shard, Store
+from shardline.store import SERIES, Manifest, Selection, SeriesOrigin, Shard, Store
 from shardline.tables.reading import row_numbers
 
 
@@ -44,12 +44,18 @@ def source_of(
         manifest, place = _step_back(store, manifest, place, inputs)
         if place is None:
             unknown = f"stage {stage} changed the number of rows, and kept no trace of each"
+    series = manifest.facts.get(SERIES, {})
+    if place is None and origin in series:
+        return RowSource(None, None, f"{unknown} among {origin}")
     if place is None:
         return RowSource(None if _has_a_file_per_row(manifest) else origin, None, unknown)
     if _has_a_file_per_row(manifest):
         return RowSource(list(manifest.fingerprint["files"])[place], 1)
     shard, own = _holding(manifest.shards, place)
-    return RowSource(origin, (shard.first_row or 0) + own + 1)
+    number = (shard.first_row or 0) + own + 1
+    if origin in series:
+        return RowSource(*SeriesOrigin.of(series[origin]).locate(number))
+    return RowSource(origin, number)
 
 
 def _step_back(
@@ -108,6 +114,8 @@ def _outline(manifest: Manifest) -> list[tuple[str, int]]:
 
 def _has_a_file_per_row(source: Manifest) -> bool:
     """Such a source reads a file for each row, and names its shards after their folder."""
+    if SERIES in source.facts:
+        return False
     files = source.fingerprint["files"]
     columns = schema_from_text(source.schema or "").names
     has_columns = {"image", "audio", "bytes", "path"}.intersection(columns)

@@ -20,6 +20,8 @@ from shardline.sources import (
     agree,
     can_be_cut,
     empty_files,
+    in_series,
+    many_small_files,
     passed_over,
     reader_settings,
     text_columns,
@@ -27,14 +29,18 @@ from shardline.sources import (
 from shardline.stages.base.work import Draft, Work
 from shardline.stages.source.drafting import source_draft
 from shardline.stages.source.jobs import SPANS, ReadJob, ScanJob, SurveyJob, piece_key, read_key
+from shardline.stages.source.series import facts_by_file, origin_of, rows_by_file
 from shardline.stages.source.shifts import warn_of_shifts
-from shardline.store import Record
+from shardline.store import SERIES, Record, SeriesOrigin
 from shardline.warning import warn
 
 
 @dataclass(frozen=True)
 class _Surveyed:
-    """Each split's pieces, with large files in spans, and schema. `missed` are keys of new work."""
+    """Each split's schema and pieces, with large files in spans and small ones in series.
+
+    `missed` are the keys of new work.
+    """
 
     pieces: dict[str, list[Piece]]
     schemas: dict[str, pa.Schema | None]
@@ -74,9 +80,11 @@ class Files:
             )
         self._warn(whole, pieces, records, surveyed.warnings)
         files = {name(file.path): file.digest for piece in whole for file in piece.files}
-        origins = [name(piece.name) for piece in pieces]
+        origins = [origin_of(*each, name) for each in zip(pieces, records, strict=True)]
         draft = source_draft(work, source, units, records, origins, Fingerprint(files=files))
         warn_of_shifts(work, source, whole, draft)
+        if series := {each: each.files for each in origins if isinstance(each, SeriesOrigin)}:
+            return replace(draft, output=replace(draft.output, facts={SERIES: series}))
         return draft
 
     def _warn(
@@ -84,15 +92,16 @@ class Files:
     ) -> None:
         """Warnings are worded here, since a record does not know its file's present name."""
         counts, unread = Counter[str](), set()
-        for piece, record in zip(pieces, records, strict=True):
-            if record:
-                counts[piece.name] += record.rows
+        for name, count in chain.from_iterable(map(rows_by_file, pieces, records)):
+            if count is None:
+                unread.add(name)
             else:
-                unread.add(piece.name)
+                counts[name] += count
         rows = [None if piece.name in unread else counts[piece.name] for piece in whole]
         skipped = whole.passed_over if isinstance(whole, Discovered) else []
         read = chain.from_iterable(self._files.values())
-        for text in (*passed_over(skipped, read), *empty_files(whole, rows), *more):
+        many = many_small_files(whole, self._source)
+        for text in (*passed_over(skipped, read), *empty_files(whole, rows), *many, *more):
             warn(text)
 
     def _survey(self, work: Work) -> _Surveyed:
@@ -115,14 +124,14 @@ class Files:
     def _agreed(self, work: Work, spans: dict[Piece, list[Piece]]) -> _Surveyed:
         source = self._source
         pieces = {
-            split: [piece for whole in own for piece in spans.get(whole) or [whole]]
+            split: [p for whole in in_series(own, source) for p in spans.get(whole) or [whole]]
             for split, own in self._files.items()
         }
         job = SurveyJob(source, reads_too=not work.force)
         records = self._do(work, "survey", job, [*chain(*pieces.values())])
-        facts = [(piece, found.facts) for piece, found in records.items() if found]
+        facts = list(dict(facts_by_file(records, records)).items())
         surveys = {
-            split: [(piece, found.facts[SURVEY]) for piece in own if (found := records[piece])]
+            split: [(file, found[SURVEY]) for file, found in facts_by_file(own, records)]
             for split, own in pieces.items()
         }
         schemas = agree(surveys, source, complete=all(records.values()))

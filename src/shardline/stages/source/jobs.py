@@ -1,8 +1,7 @@
 """A source's work on one piece: files, a generator, a dataset on the Hub or rows from memory."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +13,7 @@ from shardline.config.source import HubDataset
 from shardline.digests import digest_of
 from shardline.formats.schema import empty_table, schema_to_text
 from shardline.lineage.captured import steady
+from shardline.stages.source.series import FILE_ROWS, joined_facts
 from shardline.store import Record, Shard
 from shardline.tables import read_shard
 from shardline.tables.cuts import cut_by_content
@@ -54,6 +54,10 @@ class SurveyJob:
     reads_too: bool
 
     def __call__(self, piece: sources.Piece, site: Site) -> Record:
+        if isinstance(piece, sources.Series):
+            members = piece.loaded(site.root)
+            each = (sources.survey_facts(site.root, member, self.source) for member in members)
+            return Record(facts=joined_facts(each))
         source, writer = self.source, _writer(self.source, site)
         sink = writer.write if self.reads_too and not site.source_rows else None
         facts = sources.survey_facts(site.root, piece, source, sink)
@@ -70,8 +74,19 @@ class ReadJob:
     schema: pa.Schema
 
     def __call__(self, piece: sources.Piece, site: Site) -> Record:
-        tables = sources.read(site.root, piece, self.source, self.schema)
-        return _write(chain([empty_table(self.schema)], tables), self.source, site)
+        is_series = isinstance(piece, sources.Series)
+        counts: list[int] = []
+
+        def tables() -> Iterator[pa.Table]:
+            yield empty_table(self.schema)
+            for member in piece.loaded(site.root) if isinstance(piece, sources.Series) else [piece]:
+                counts.append(0)
+                for table in sources.read(site.root, member, self.source, self.schema):
+                    counts[-1] += len(table)
+                    yield table
+
+        record = _write(tables(), self.source, site)
+        return replace(record, facts={FILE_ROWS: counts}) if is_series else record
 
 
 @dataclass(frozen=True)
