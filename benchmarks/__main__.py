@@ -15,7 +15,7 @@ from benchmarks.results import Result, in_new_process, results_of
 
 NAMES = (
     *("tfrecord", "preprocess", "columns", "changes", "reruns", "commands"),
-    *("feed", "feed_tf", "ladder", "scale", "curation", "serving"),
+    *("feed", "feed_tf", "ladder", "scale", "small_files", "curation", "serving"),
 )
 OUTPUT = Path(".bench")
 

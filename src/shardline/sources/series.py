@@ -7,6 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate, groupby
 from pathlib import Path
 
@@ -41,7 +42,7 @@ class Series(Piece):
     def name(self) -> str:
         return series_name(self.members[0].name, self.members[-1].name)
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return digest_of("series", [member.digest for member in self.members])
 

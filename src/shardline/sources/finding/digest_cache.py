@@ -20,6 +20,7 @@ from shardline.digests import digest_file, finish, new_fast_hash, new_hash
 # change again under the same stamp, so its digest is not remembered.
 SETTLE_NS = 2_000_000_000
 LARGE_BYTES = 1 << 20
+QUERY_PATHS = 500
 
 
 class Stamp(NamedTuple):
@@ -85,12 +86,15 @@ _UNUSABLE = (sqlite3.Error, OSError)
 
 
 def _recall(table: str, stamps: dict[str, Stamp]) -> dict[str, str]:
-    query = f"SELECT digest FROM {table} WHERE path = ? AND stamp = ?"
-    known = {}
+    known, paths = {}, {os.fsencode(path): path for path in stamps}
+    names = list(paths)
     with suppress(*_UNUSABLE), _transaction(table) as database:
-        for path, stamp in stamps.items():
-            if row := database.execute(query, (os.fsencode(path), repr(stamp))).fetchone():
-                known[path] = row[0]
+        for start in range(0, len(names), QUERY_PATHS):
+            some = names[start : start + QUERY_PATHS]
+            query = f"SELECT * FROM {table} WHERE path IN ({','.join('?' * len(some))})"
+            for name, stamp, digest in database.execute(query, some):
+                if stamp == repr(stamps[paths[name]]):
+                    known[paths[name]] = digest
     return known
 
 

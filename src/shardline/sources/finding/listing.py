@@ -7,6 +7,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterator, Set
+from functools import cache
 from itertools import takewhile
 from pathlib import Path, PurePath
 
@@ -42,7 +43,14 @@ def expand(root: Path, entry: str, skipped: set[str]) -> list[str]:
             skipped.add(_marked(Path(child)))
         return found
 
-    files = [file for match in matches for file in files_under(root / match, skip)]
+    @cache
+    def absolute(folder: str) -> str:
+        return os.path.join(root / folder, "")  # noqa: PTH118
+
+    files = []
+    for folder, name in map(os.path.split, matches):
+        path = absolute(folder) + name
+        files += [path] if os.path.isfile(path) else files_under(Path(path), skip)  # noqa: PTH113
     if not files:
         raise ConfigError(f"{entry} matches no files. Relative paths start at {root}.")
     return sorted(set(files))

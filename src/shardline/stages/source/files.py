@@ -20,7 +20,6 @@ from shardline.sources import (
     agree,
     can_be_cut,
     empty_files,
-    in_series,
     many_small_files,
     passed_over,
     reader_settings,
@@ -29,7 +28,7 @@ from shardline.sources import (
 from shardline.stages.base.work import Draft, Work
 from shardline.stages.source.drafting import source_draft
 from shardline.stages.source.jobs import SPANS, ReadJob, ScanJob, SurveyJob, piece_key, read_key
-from shardline.stages.source.series import facts_by_file, origin_of, rows_by_file
+from shardline.stages.source.series import distinct_surveys, facts_by_file, origin_of, rows_by_file
 from shardline.stages.source.shifts import warn_of_shifts
 from shardline.store import SERIES, Record, SeriesOrigin
 from shardline.warning import warn
@@ -49,12 +48,17 @@ class _Surveyed:
 
 
 class Files:
-    """Reads the splits of one source. They share a survey, since they share their column types."""
+    """Reads the splits of one source. They share a survey, since they share their column types.
 
-    def __init__(self, source: Source, files: dict[str, list[Piece]]) -> None:
+    `joined` is `files` with the small ones in series.
+    """
+
+    def __init__(
+        self, source: Source, files: dict[str, list[Piece]], joined: dict[str, list[Piece]]
+    ) -> None:
         self._source = source
         self._settings = reader_settings(source)
-        self._files = files
+        self._files, self._joined = files, joined
         self._lock = threading.Lock()
         self._surveyed: _Surveyed | None = None
         self._keys: dict[tuple[str, Piece], str] = {}
@@ -63,9 +67,9 @@ class Files:
         with self._lock:
             surveyed = self._surveyed = self._surveyed or self._survey(replace(work))
         source, split, name = self._source, work.step.split, work.project.portable
-        whole, pieces = self._files[split], surveyed.pieces[split]
+        whole, joined, pieces = self._files[split], self._joined[split], surveyed.pieces[split]
         schema = surveyed.schemas[split] or pa.schema([])
-        scans = [self._key("scan", piece) for piece in whole if can_be_cut(piece, source)]
+        scans = [self._key("scan", piece) for piece in joined if can_be_cut(piece, source)]
         surveys = [self._key("survey", piece) for piece in pieces]
         work.keys += scans + surveys
         work.missed.update(surveyed.missed.intersection(scans + surveys))
@@ -107,7 +111,7 @@ class Files:
     def _survey(self, work: Work) -> _Surveyed:
         """A plan takes it that files not yet surveyed change no type."""
         source = self._source
-        large = [piece for piece in chain(*self._files.values()) if can_be_cut(piece, source)]
+        large = [piece for piece in chain(*self._joined.values()) if can_be_cut(piece, source)]
         spans = {
             piece: [replace(piece, span=Span(**span)) for span in record.facts[SPANS]]
             for piece, record in self._do(work, "scan", ScanJob(source), large).items()
@@ -124,16 +128,13 @@ class Files:
     def _agreed(self, work: Work, spans: dict[Piece, list[Piece]]) -> _Surveyed:
         source = self._source
         pieces = {
-            split: [p for whole in in_series(own, source) for p in spans.get(whole) or [whole]]
-            for split, own in self._files.items()
+            split: [piece for whole in own for piece in spans.get(whole) or [whole]]
+            for split, own in self._joined.items()
         }
         job = SurveyJob(source, reads_too=not work.force)
         records = self._do(work, "survey", job, [*chain(*pieces.values())])
-        facts = list(dict(facts_by_file(records, records)).items())
-        surveys = {
-            split: [(file, found[SURVEY]) for file, found in facts_by_file(own, records)]
-            for split, own in pieces.items()
-        }
+        facts = list(dict(facts_by_file(records)).items())
+        surveys = {split: list(distinct_surveys(own, records)) for split, own in pieces.items()}
         schemas = agree(surveys, source, complete=all(records.values()))
         return _Surveyed(pieces, schemas, work.missed, text_columns(facts, source))
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from shardline.sources import Piece, Series
+from shardline.sources import SURVEY, Piece, Series
 from shardline.store import Record, SeriesOrigin
 
 SURVEYS, PLACES, FILE_ROWS = "surveys", "places", "file rows"
@@ -19,16 +19,26 @@ def joined_facts(each: Iterable[Facts]) -> Facts:
     return {SURVEYS: list(map(json.loads, distinct)), PLACES: places}
 
 
-def facts_by_file(
-    pieces: Iterable[Piece], records: Mapping[Piece, Record | None]
-) -> Iterator[tuple[Piece, Facts]]:
+def facts_by_file(records: Mapping[Piece, Record | None]) -> Iterator[tuple[Piece, Facts]]:
     """What the surveys found, as far as they have been made."""
-    for piece in pieces:
-        if (record := records[piece]) and isinstance(piece, Series):
+    for piece, record in records.items():
+        if record and isinstance(piece, Series):
             surveys = (record.facts[SURVEYS][place] for place in record.facts[PLACES])
             yield from zip(piece.members, surveys, strict=True)
         elif record:
             yield piece, record.facts
+
+
+def distinct_surveys(
+    pieces: Iterable[Piece], records: Mapping[Piece, Record | None]
+) -> Iterator[tuple[Piece, Any]]:
+    """The surveys for `agree`, which needs only the first file of a series that gave each."""
+    for piece in pieces:
+        if (record := records[piece]) and isinstance(piece, Series):
+            for place, facts in enumerate(record.facts[SURVEYS]):
+                yield piece.members[record.facts[PLACES].index(place)], facts[SURVEY]
+        elif record:
+            yield piece, record.facts[SURVEY]
 
 
 def rows_by_file(piece: Piece, record: Record | None) -> Iterable[tuple[str, int | None]]:

@@ -11,7 +11,7 @@ from shardline.config.source import Generator, HubDataset
 from shardline.digests import digest_of
 from shardline.lineage import Fingerprint
 from shardline.lineage.captured import steady
-from shardline.sources import Piece, check_options, discover, pinned, reader_settings
+from shardline.sources import Piece, check_options, discover, in_series, pinned, reader_settings
 from shardline.stages.base.stage import Graph, Splits, Stage, Step
 from shardline.stages.base.work import Draft, Work
 from shardline.stages.source.drafting import source_draft
@@ -70,7 +70,10 @@ class SourceStage(Stage):
             return self._from_hub(work, datasets)
         if self.source.memories(split):
             return memory_draft(work, self.source)
-        return work.shared.state.setdefault("files", Files(self.source, pieces)).draft(work)
+        joined = work.project.once(
+            (self.name, "series"), lambda: {s: in_series(pieces[s], self.source) for s in pieces}
+        )
+        return work.shared.state.setdefault("files", Files(self.source, pieces, joined)).draft(work)
 
     def _generated(self, work: Work, generators: list[Generator]) -> Draft:
         units, origins, whole = [], [], Fingerprint()
