@@ -34,6 +34,20 @@ def small_convnet(data: Mapping[str, Dataset], width: int = 16) -> keras.Model:
     return _classifier(image, x, _count(data, "label"), learning_rate=0.002)
 
 
+def sound_convnet(data: Mapping[str, Dataset], width: int = 64) -> keras.Model:
+    """Classifies the tensors in the column `spectrogram`, of frames × bands."""
+    layers = keras.layers
+    shape = data["train"].schema.field("spectrogram").type.shape
+    spectrogram = keras.Input(shape, name="spectrogram")
+    # Measured from each sound's peak, and down to about 50 dB below it: loudness does not count.
+    peak = keras.ops.max(spectrogram, axis=(1, 2), keepdims=True)
+    x = keras.ops.maximum(spectrogram - peak, -12) / 6 + 1
+    for dilation in (1, 2, 4):
+        x = layers.Conv1D(width, 5, dilation_rate=dilation, padding="same", activation="relu")(x)
+    x = layers.Dropout(0.3)(layers.GlobalMaxPooling1D()(x))
+    return _classifier(spectrogram, x, _count(data, "label"), learning_rate=0.002)
+
+
 def dense(data: Mapping[str, Dataset], width: int = 32) -> keras.Model:
     """Classifies the vectors in the column `features`, as `tabular:features` makes them."""
     size = data["train"].schema.field("features").type.list_size

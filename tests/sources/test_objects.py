@@ -76,6 +76,8 @@ def test_every_format_gives_the_rows_that_it_gives_locally(upload, s3_prefix, tm
             "t.txt": b"one\ntwo\n",
             "images/cat/1.png": b"cat",
             "images/dog/2.png": b"dog",
+            "audio/owl/1.wav": b"owl",
+            "audio/jay/_2.mp3": b"jay",
         }
     )
     for entry in [*(path.name for path in tmp_path.iterdir()), "images/*/*.png"]:

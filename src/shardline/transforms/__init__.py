@@ -6,9 +6,11 @@ They are fingerprinted and imported as a project's code is: by what a stage reac
 from importlib import import_module
 from types import ModuleType
 
+_MODULES = ("arrays", "audio", "images", "numeric", "quality", "sequences", "tabular", "text")
+
 
 def __getattr__(name: str) -> ModuleType:
     """A run imports this package anew, and a script that names a module through it must go on."""
-    if name not in ("arrays", "images", "numeric", "quality", "sequences", "tabular", "text"):
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return import_module(f"{__name__}.{name}")
