@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import pickle
 import shutil
 
 import numpy as np
@@ -9,9 +10,11 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import feather
 
+from shardline.cluster.job import name_rows
 from shardline.config.source import Source
 from shardline.errors import DataError, StageError
 from shardline.sources import Piece, Series, SourceFile, in_series, series
+from shardline.store import SeriesOrigin, Shard
 
 FILES = 24
 SOURCE = {"splits": {"train": "in"}, "cuts": "content"}
@@ -171,3 +174,20 @@ def test_content_cuts_are_suggested_for_many_small_files(project):
     [warning] = project.configure(source={"splits": {"train": "in"}}).plan().warnings
     assert "24 small files" in warning
     assert "`source.cuts: content`" in warning
+
+
+@pytest.mark.slow
+def test_small_objects_share_shards_as_files_do(project, s3, s3_prefix):
+    local = fill(project).table(), shards(project)
+    for file in project.root.glob("in/*"):
+        s3.fs.pipe_file(f"{s3_prefix}/{file.name}", file.read_bytes())
+    project.configure(source=SOURCE | {"splits": {"train": s3_prefix}})
+    assert (project.table(), shards(project)) == local
+    assert project.open().source_of(22).file == f"{s3_prefix}/07.jsonl"
+
+
+def test_a_worker_is_told_the_files_of_its_shard():
+    shard = Shard((), "", 4, SeriesOrigin.of([("a", 2), ("empty", 0), ("b", 3)]), first_row=1)
+    sent = pickle.loads(pickle.dumps(shard))
+    assert name_rows(sent) == "row 2 of a to row 3 of b"
+    assert name_rows(sent, 1, 3) == "rows 1 to 2 of b"
