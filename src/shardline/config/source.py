@@ -80,6 +80,9 @@ class Source(Section):
     thousands: Literal[",", ".", " ", "'"] | None = None
     row_per: Literal["line", "paragraph", "file"] = "line"
     features: str | None = None
+    partitions: bool | None = None
+    metadata: bool | None = None
+    file_column: str | None = Field(default=None, min_length=1)
     shard_rows: int = Field(default=50_000, gt=0)
     cuts: Literal["rows", "content"] = "rows"
 
@@ -175,6 +178,8 @@ class Source(Section):
         for column in self.types:
             if not self.selects(column):
                 raise ValueError(f"`types` declares {column!r}, which `columns` leaves out.")
+        if self.file_column and not self.selects(self.file_column):
+            raise ValueError(f"`columns` leaves out the `file_column`. Add {self.file_column!r}.")
         return self
 
     @model_validator(mode="after")

@@ -133,7 +133,8 @@ def _sources_in_project(pipeline: Pipeline) -> Iterator[str]:
         for split, pieces in stage.pieces(pipeline).items():
             entries = stage.source.paths(split)
             absolute = [folder_of(root, e) for e in entries if e.startswith(("/", "~/"))]
-            for name in (file.path for piece in pieces for file in piece.files):
+            files = (file for piece in pieces for file in (*piece.files, *piece.metadata))
+            for name in dict.fromkeys(file.path for file in files):
                 is_elsewhere = name.startswith("/") or "://" in name
                 if not is_elsewhere and not any(map((root / name).is_relative_to, absolute)):
                     yield name

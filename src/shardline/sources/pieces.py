@@ -1,9 +1,12 @@
 """The units of reading: files known by their content, and the pieces that tasks take."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from shardline.digests import digest_of
+from shardline.sources.typing.surveys import Survey
 
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 
@@ -13,6 +16,29 @@ START_BLOCKS = 4
 SPAN_BYTES = 32 << 20
 
 _SHARD_NUMBER = re.compile(r"-\d+(-of-\d+)?$")
+
+
+@dataclass(frozen=True)
+class Row:
+    """A file's row of metadata, under the `survey` of all `files` of it. CSV stays text."""
+
+    digest: str
+    values: Mapping[str, Any] = field(compare=False)
+    survey: Survey = field(compare=False)
+    files: tuple["SourceFile", ...] = field(compare=False)
+    is_text: bool
+
+
+@dataclass(frozen=True)
+class Place:
+    """The selected columns that a file gets from where it lies."""
+
+    folders: tuple[tuple[str, str | None], ...] = ()
+    row: Row | None = None
+    path: str | None = None
+
+    def to_json(self) -> list[Any]:
+        return [self.folders, self.row and self.row.digest, self.path]
 
 
 @dataclass(frozen=True)
@@ -28,6 +54,7 @@ class SourceFile:
     digest: str
     compression: str | None
     etag: str | None = None
+    place: Place | None = field(default=None, kw_only=True)
     content: bytes | None = field(default=None, compare=False, repr=False)
 
 
@@ -65,6 +92,12 @@ class Piece:
         return self.span.size if self.span else sum(file.size for file in self.files)
 
     @property
+    def metadata(self) -> tuple[SourceFile, ...]:
+        """The files that discovery took the `Row` of each of these from."""
+        place = self.files[0].place
+        return place.row.files if place and place.row else ()
+
+    @property
     def only_start(self) -> bool:
         return self.files[0].digest.startswith(UNHASHED)
 
@@ -74,7 +107,7 @@ class Piece:
 
     @property
     def digest(self) -> str:
-        """Covers all in the piece that decides its rows, so a renamed table keeps its digest."""
+        """Covers all that its reader heeds, so a renamed table keeps its digest."""
         if self.span:
             return digest_of(self.format, self.span.digest, self.span.heading)
         return digest_of(self.format, [(file.digest, file.compression) for file in self.files])

@@ -12,9 +12,10 @@ from shardline.digests import digest_stream, new_fast_hash
 from shardline.errors import DataError
 from shardline.sources import pieces
 from shardline.sources.finding.digest_cache import Stamp, content_digests
+from shardline.sources.layout.columns import Placed
 from shardline.sources.opening import open_span
 from shardline.sources.pieces import Piece, Span
-from shardline.sources.readers import Scanner, reader_for
+from shardline.sources.readers import Reader, Scanner, reader_for
 from shardline.sources.typing.surveys import SURVEY, Sink
 from shardline.store.backends.bucket import ChangedError
 
@@ -27,6 +28,9 @@ def reader_settings(source: Source) -> dict[str, Any]:
     options = source.model_dump(
         mode="json", exclude_defaults=True, exclude={"splits", "format", "features", "shard_rows"}
     )
+    for option in ("partitions", "metadata"):  # where that changes rows, it changes their places
+        if options.get(option) is False:
+            del options[option]
     return {"reader": READER_VERSION, **options}
 
 
@@ -59,11 +63,11 @@ def survey_facts(
     `sink` may be given some or all of the rows, under the types that they have on their own.
     """
     with _unchanged(root, piece, source):
-        if sink and piece.format in ("csv", "tsv"):
+        if sink and piece.format in ("csv", "tsv") and not piece.files[0].place:
             from shardline.sources.readers.csv import reader
 
             return reader.survey(root, piece, source, sink).to_facts()
-        return reader_for(piece.format).survey(root, piece, source).to_facts()
+        return _reader(piece).survey(root, piece, source).to_facts()
 
 
 def read(
@@ -74,7 +78,12 @@ def read(
     Keep nothing until the iterator ends: only then is it known that the file did not change.
     """
     with _unchanged(root, piece, source):
-        yield from filter(len, reader_for(piece.format).read(root, piece, source, schema))
+        yield from filter(len, _reader(piece).read(root, piece, source, schema))
+
+
+def _reader(piece: Piece) -> Reader:
+    reader = reader_for(piece.format)
+    return Placed(reader) if piece.files[0].place else reader
 
 
 @contextmanager

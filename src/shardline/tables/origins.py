@@ -117,6 +117,10 @@ def _has_a_file_per_row(source: Manifest) -> bool:
     if SERIES in source.facts:
         return False
     files = source.fingerprint["files"]
+    described = list(files)[source.rows :]  # its files of metadata come last
     columns = schema_from_text(source.schema or "").names
+    is_counted = len(files) >= source.rows and all(
+        name.rpartition("/")[2].startswith("metadata.") for name in described
+    )
     has_columns = {"image", "audio", "bytes", "path"}.intersection(columns)
-    return bool(has_columns) and len(files) == source.rows and source.shards[0].origin not in files
+    return bool(has_columns) and is_counted and source.shards[0].origin not in files

@@ -13,6 +13,8 @@ from shardline.sources.finding.listing import expand, folder_of, locate, may_be_
 from shardline.sources.finding.media import media_among, media_pieces, medium_of
 from shardline.sources.finding.objects import expand_objects, find_object, folder_of_objects
 from shardline.sources.finding.saved_datasets import saved_shards
+from shardline.sources.layout.metadata import find_metadata, is_metadata
+from shardline.sources.layout.placing import Layout, is_on
 from shardline.sources.pieces import COMPRESSIONS, UNHASHED, Piece, SourceFile, extension_of
 from shardline.sources.readers import MEDIA, READERS, format_of
 from shardline.store.backends.bucket import Bucket, Object, in_bucket
@@ -23,28 +25,30 @@ _PAPERWORK = re.compile(r"(readme|licen[cs]e)\b", re.IGNORECASE)
 class Discovered(list[Piece]):
     """A split's pieces. `passed_over` has the files, and folders/, that may be data too."""
 
-    def __init__(self, pieces: Iterable[Piece], passed_over: list[str]) -> None:
+    def __init__(self, pieces: Iterable[Piece], passed_over: list[str], layout: Layout) -> None:
         super().__init__(pieces)
         self.passed_over = passed_over
+        self.layout = layout
 
 
 def discover(root: Path, source: Source, split: str, *, only_start: bool = False) -> Discovered:
     """The pieces of the split's files: entries in the order given, and no file twice."""
     root = root.absolute()
     passed: set[str] = set()
+    layout = Layout()
     try:
-        pieces = _pieces(root, source, split, only_start, passed)
+        pieces = _pieces(root, source, split, only_start, passed, layout)
     except ConfigError as error:
         raise ConfigError(f"source.splits.{split}: {error}") from None
     except OSError as error:
         raise ConfigError(
             f"source.splits.{split}: cannot read {error.filename}: {error.strerror}."
         ) from None
-    return Discovered(pieces, sorted(_portable(root, path) for path in passed))
+    return Discovered(pieces, sorted(_portable(root, path) for path in passed), layout)
 
 
 def _pieces(
-    root: Path, source: Source, split: str, only_start: bool, passed: set[str]
+    root: Path, source: Source, split: str, only_start: bool, passed: set[str], layout: Layout
 ) -> list[Piece]:
     entries = source.paths(split)
     features = [_where(root, source.features)] if source.features else []
@@ -65,8 +69,10 @@ def _pieces(
             paths = expand(root, entry, clutter)
             folders.append(str(folder_of(root, entry)))
         data = [path for path in paths if path not in features]
-        if medium := medium_of(data, source.format):
-            formats |= dict.fromkeys(media_among(entry, data, clutter, medium), medium)
+        others = [path for path in data if not is_metadata(path)]
+        if medium := medium_of(others, source.format):
+            paths = others if source.metadata or medium != "files" else data
+            formats |= dict.fromkeys(media_among(entry, paths, clutter, medium), medium)
         else:
             formats |= _table_formats(root, data, source.format)
         strays = (path for path in paths if path not in formats)
@@ -76,6 +82,7 @@ def _pieces(
     files = _files(root, _once_each(list(formats)), objects, source, only_start)
     kinds = {formats[path] for path in files}
     if kinds.isdisjoint(MEDIA):
+        files = layout.place(root, files, source)
         beside = {"tfrecord": _files(root, features, objects, source, only_start).values()}
         return [
             Piece((file, *beside.get(formats[path], ())), formats[path])
@@ -87,6 +94,14 @@ def _pieces(
             f"a split holds either {medium} or {min(kinds - {medium})}, and not both."
         )
     folder = _common_folder(folders, medium)
+    layout.medium = medium
+    if is_on(source.metadata, medium):
+        found = find_metadata(root, folder, files)
+        layout.metadata = [*_files(root, found, objects, source, only_start=False).values()]
+    elif source.metadata is None and medium != "files":
+        found = find_metadata(root, folder, files, listed=objects)
+        layout.unread = [_portable(root, path) for path in found]
+    files = layout.place(root, files, source)
     within = {path.removeprefix(folder).lstrip("/"): file for path, file in files.items()}
     return media_pieces(_portable(root, folder), within, medium, source)
 

@@ -54,6 +54,7 @@ READERS = {
 }
 MEDIA = {"images": "image", "audio": "audio", "files": "bytes"}
 """The formats in which each file is one row, with the column that holds its bytes."""
+_BY_PLACE = {"partitions": [*READERS], "file_column": [*READERS], "metadata": [*MEDIA]}
 _FORMATS = {extension: key for key, entry in READERS.items() for extension in entry.extensions}
 
 
@@ -72,6 +73,10 @@ def check_options(source: Source, formats: Set[str]) -> None:
     """Refuse an option that would have no effect on a source of these formats."""
     for option in source.model_dump(exclude_defaults=True, exclude={"splits"}):
         takers = [key for key, entry in READERS.items() if option in entry.options]
+        if option in _BY_PLACE:
+            takers = _BY_PLACE[option]
+        elif option == "null_values" and source.partitions:
+            continue
         if takers and formats.isdisjoint(takers):
             raise ConfigError(
                 f"`source.{option}` is for {', '.join(takers)} files, and this source has none. "

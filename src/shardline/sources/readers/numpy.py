@@ -103,8 +103,10 @@ def _open(root: Path, piece: Piece, source: Source) -> Iterator[dict[str, _Array
                 }
             if source.names and len(source.names) != len(streams):
                 raise ConfigError(f"give `source.names` one name for each of {', '.join(streams)}.")
-            named = zip(source.names or streams, streams.values(), strict=True)
-            arrays = {name: _Array.at(stream) for name, stream in named if source.selects(name)}
+            named = dict(zip(source.names or streams, streams.values(), strict=True))
+            # If only its folders' columns are selected, the first array tells the number of rows.
+            wanted = list(filter(source.selects, named)) or list(named)[:1]
+            arrays = {name: _Array.at(named[name]) for name in wanted}
             _check(piece.name, arrays)
             yield arrays
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:

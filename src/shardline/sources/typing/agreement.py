@@ -29,7 +29,7 @@ def agree(
         _check_same_columns(named)
     types = _types([entry for named in splits.values() for entry in named])
     if complete:
-        _check_present(source, types)
+        _check_present(source, types, [p for own in surveys.values() for p, _ in own])
     return {
         split: pa.schema({name: types[name] for name in _columns(named, source)}) if named else None
         for split, named in splits.items()
@@ -102,7 +102,7 @@ def _check_same_columns(named: _Named) -> None:
             )
 
 
-def _check_present(source: Source, types: Mapping[str, pa.DataType]) -> None:
+def _check_present(source: Source, types: Mapping[str, pa.DataType], pieces: list[Piece]) -> None:
     with_nulls = source.null_values if isinstance(source.null_values, dict) else ()
     named = {"columns": source.columns or (), "types": source.types, "null_values": with_nulls}
     for option, columns in named.items():
@@ -111,5 +111,14 @@ def _check_present(source: Source, types: Mapping[str, pa.DataType]) -> None:
                 others = "" if source.columns else f" They have {', '.join(map(repr, types))}."
                 raise DataError(
                     f"`source.{option}` names the column {column!r}, which none of the files "
-                    f"has.{others} Check its spelling."
+                    f"has.{others} {_remedy(column, source, pieces)}"
                 )
+
+
+def _remedy(column: str, source: Source, pieces: list[Piece]) -> str:
+    folders = (f"/{file.path}".rpartition("/")[0] for piece in pieces for file in piece.files)
+    if any(f"/{column}=" in folder for folder in folders):
+        return "To take it from the folders' names, set `source.partitions: true`."
+    if not source.metadata and any(piece.format == "images" for piece in pieces):
+        return "Check its spelling. If it is in a file of metadata, set `source.metadata: true`."
+    return "Check its spelling."

@@ -83,7 +83,12 @@ class Files:
                 k for k, s in zip(keys, surveys, strict=True) if s in surveyed.missed
             )
         self._warn(whole, pieces, records, surveyed.warnings)
+        if isinstance(whole, Discovered):
+            every = [*chain(*self._files.values())]
+            for warning in whole.layout.warnings(surveyed.schemas[split], every, source):
+                warn(warning)
         files = {name(file.path): file.digest for piece in whole for file in piece.files}
+        files |= {name(file.path): file.digest for piece in whole[:1] for file in piece.metadata}
         origins = [origin_of(*each, name) for each in zip(pieces, records, strict=True)]
         draft = source_draft(work, source, units, records, origins, Fingerprint(files=files))
         warn_of_shifts(work, source, whole, draft)

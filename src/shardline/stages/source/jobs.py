@@ -27,7 +27,8 @@ SPANS = "spans"
 
 
 def piece_key(kind: str, settings: Mapping[str, Any], piece: sources.Piece) -> str:
-    return digest_of(kind, settings, piece.digest)
+    places = [file.place and file.place.to_json() for file in piece.files]
+    return digest_of(kind, settings, piece.digest, *(places if any(places) else ()))
 
 
 def read_key(survey_key: str, source: Source, schema: str) -> str:

@@ -12,6 +12,7 @@ from shardline.digests import digest_of
 from shardline.lineage import Fingerprint
 from shardline.lineage.captured import steady
 from shardline.sources import Piece, check_options, discover, in_series, pinned, reader_settings
+from shardline.sources.readers import format_of
 from shardline.stages.base.stage import Graph, Splits, Stage, Step
 from shardline.stages.base.work import Draft, Work
 from shardline.stages.source.drafting import source_draft
@@ -62,7 +63,9 @@ class SourceStage(Stage):
 
     def draft(self, work: Work) -> Draft:
         split, pieces = work.step.split, self.pieces(work.project)
-        check_options(self.source, {piece.format for own in pieces.values() for piece in own})
+        every = [piece for own in pieces.values() for piece in own]
+        beside = {format_of(file.path) or "" for piece in every for file in piece.metadata}
+        check_options(self.source, {piece.format for piece in every} | beside)
         if generators := self.source.generators(split):
             return self._generated(work, generators)
         if entries := self.source.hub_datasets(split):

@@ -164,6 +164,8 @@ def _check_unnamed_columns(block: Block) -> None:
 
 
 def _column(block: Block, field: pa.Field, spelling: Spelling) -> pa.Array:
+    if block.cells.schema.get_field_index(field.name) < 0:
+        return pa.nulls(len(block.cells), field.type)
     cells = block.cells.column(field.name)
     try:
         return convert(cells, field.type, spelling)
