@@ -1,23 +1,23 @@
 """Plain text: a row for each line, paragraph or file, with every line break made a newline."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
 
 from shardline.config.source import Source
 from shardline.sources.pieces import Piece
-from shardline.sources.readers.text import LINE_BREAK, Window, open_text
+from shardline.sources.readers.text import Window, open_text
 from shardline.sources.readers.typed import conformed, survey_of
 from shardline.sources.typing.surveys import Survey
 
 SCHEMA = pa.schema({"text": pa.string()})
 
-_SEPARATORS = {
-    "line": re.compile(LINE_BREAK),
-    "paragraph": re.compile(rf"{LINE_BREAK}(?:[^\S\r\n]*+{LINE_BREAK})++"),
-    "file": re.compile("(?!)"),  # matches nowhere
+_SPLITS: dict[str, Callable[[str], list[str]]] = {
+    "line": lambda text: text.split("\n"),
+    "paragraph": re.compile(r"\n\s*\n").split,
+    "file": lambda text: [text],
 }
 
 
@@ -34,19 +34,17 @@ def read(root: Path, piece: Piece, source: Source, schema: pa.Schema) -> Iterato
 
 def _rows(window: Window, unit: str) -> Iterator[list[str]]:
     while True:
-        *parts, rest = _SEPARATORS[unit].split(window.text)
+        window.text = window.text.replace("\r\n", "\n").replace("\r", "\n")
+        rows = _SPLITS[unit](window.text)
+        rest = rows.pop()
         window.take(len(window.text) - len(rest))
         if window.ended and (rest or unit == "file"):
-            parts.append(rest)
-        if unit == "paragraph":
-            parts = list(filter(None, map(_without_blank_lines, parts)))
-        elif unit == "file":
-            parts = [re.sub(LINE_BREAK, "\n", part) for part in parts]
-        yield parts
+            rows.append(rest)
+        yield list(filter(None, map(_without_blank_lines, rows))) if unit == "paragraph" else rows
         if window.ended:
             return
         window.extend()
 
 
 def _without_blank_lines(text: str) -> str:
-    return "\n".join(line for line in re.split(LINE_BREAK, text) if line.strip())
+    return "\n".join(line for line in text.split("\n") if line.strip())

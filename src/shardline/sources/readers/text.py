@@ -7,7 +7,6 @@ import reprlib
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -102,14 +101,20 @@ class Window:
     def skip_lines(self, count: int) -> None:
         """Pass over the first `count` lines of the file."""
         while self.line <= count:
-            breaks = islice(re.finditer(LINE_BREAK, self.text), count + 1 - self.line)
-            if length := max((found.end() for found in breaks), default=0):
-                self.take(length)
+            most = min(count + 1 - self.line, BLOCK_BYTES)
+            if lines := re.match(rf"(?:[^\r\n]*+{LINE_BREAK}){{1,{most}}}+", self.text):
+                self.take(lines.end())
             elif self.ended:
                 self.take(len(self.text))
                 return
             else:
                 self.extend()
+
+    def skip_blank_blocks(self) -> None:
+        """Move on for as long as the window holds nothing but white space."""
+        while self.text.isspace() and not self.ended:
+            self.take(whole_lines(self.text))
+            self.extend()
 
     def error(self, line: int, problem: str) -> DataError:
         return DataError(f"{self.name}, line {line}: {problem}")
@@ -118,7 +123,8 @@ class Window:
         return self.error(
             line,
             f"this is not {self.encoding} text. Set `source.encoding` to the file's encoding, "
-            "such as cp1252 or utf-16-le. A compressed file's name must end in .gz or .zst.",
+            "such as cp1252 or utf-16-le. A compressed file's name must end in .gz, .zst, .bz2 "
+            "or .xz.",
         )
 
 

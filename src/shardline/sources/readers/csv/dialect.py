@@ -24,12 +24,18 @@ class Dialect:
         bare = rf'(?!{pad}")[^{stop}]*+'
         cell = rf"(?:{pad}{_QUOTED}{pad}|{bare})" if quotes else rf"[^{stop}]*+"
         cells = rf"(?>{cell}(?:{re.escape(delimiter)}{cell})*)"
+        blank_cell = rf"[^\S{stop}]*+"
+        if quotes:
+            blank_cell = rf'(?>{pad}"\s*+"{pad}|{blank_cell})'
+        blank_row = rf"{blank_cell}(?:{re.escape(delimiter)}{blank_cell})*+{LINE_BREAK}"
+        blank_lines = rf"[\s{stop}]*[\r\n]"  # Any number of them, in one step.
+        self._blank = re.compile(rf"(?:{blank_lines}|{blank_row})*+")
         self._cell = re.compile(rf"({cell})[{stop}]")
         self._row = re.compile(rf"({cells}){LINE_BREAK}")
-        self._rows = re.compile(rf"(?:{cells}{LINE_BREAK})*")
+        self._rows = re.compile(rf"(?:{blank_lines}|{cells}{LINE_BREAK})*+")
         self._cells = re.compile(cells)
         self._quoted = re.compile(rf"{pad}({_QUOTED}){pad}")
-        self._unspaced = re.compile(rf"(?:(?:{_QUOTED}|{bare})[{stop}])*+")
+        self._unspaced = re.compile(rf"(?:(?:{_QUOTED}|{bare})[{stop}]++)*+")
 
     def strict_rows(self, data: bytes) -> int:
         """The length of the whole rows that a look in bulk shows to be strict, or else 0."""
@@ -47,12 +53,17 @@ class Dialect:
     def rows(self, text: str, line: int = 1) -> Iterator[tuple[int, list[str], int]]:
         """Line, cells and end offset of each row that is not blank, up to any broken row."""
         end = 0
-        while row := self._row.match(text, end):
+        while row := self._row.match(text, start := self.past_blank_rows(text, end)):
+            if start > end:
+                line += count_lines(text[end:start])
             end = row.end()
             cells = [self._unquote(cell) for cell in self.as_written(row[1])]
             if any(cell.strip() for cell in cells):
                 yield line, cells, end
             line += count_lines(row[0])
+
+    def past_blank_rows(self, text: str, start: int = 0) -> int:
+        return _matched(self._blank, text, start)
 
     def whole_rows(self, window: Window) -> int:
         """Extend the window until it starts with whole rows, and give their length (0: the end)."""
@@ -98,6 +109,6 @@ class Dialect:
         return quoted[1][1:-1].replace('""', '"') if quoted else cell
 
 
-def _matched(pattern: re.Pattern[str], text: str) -> int:
-    match = pattern.match(text)
+def _matched(pattern: re.Pattern[str], text: str, start: int = 0) -> int:
+    match = pattern.match(text, start)
     return match.end() if match else 0

@@ -51,6 +51,9 @@ def take_header(window: Window, source: Source, format: str) -> Header | None:
     if source.names:
         return Header(dialect, list(source.names), window.line)
     while length := dialect.whole_rows(window):
+        if blank := dialect.past_blank_rows(window.text):
+            window.take(blank)
+            continue
         for line, cells, end in dialect.rows(window.text, window.line):
             first, *rest = dialect.as_written(window.take(end))[-len(cells) :]
             padded = {cell[:1] for cell in rest} == {" "} and not first.startswith(" ")
@@ -65,6 +68,7 @@ def take_header(window: Window, source: Source, format: str) -> Header | None:
 
 def _sniff(window: Window, quotes: bool) -> str:
     """The delimiter that splits the header, and the first rows into as many cells."""
+    window.skip_blank_blocks()
     sample = window.text + "\n" if window.ended else window.text
     widths = {
         delimiter: [

@@ -15,14 +15,17 @@ from shardline.sources.readers.casts import CAST_ERRORS
 
 _PLAIN = (pa.null(), pa.bool_(), pa.int64(), pa.float64(), pa.string())
 _ODD_LINE = re.compile(r"\n[^{]")
+_BLANK_LINES = re.compile(r"\n[ \t\r\n]*\n")
 
 
 def parse_lines(text: str, schema: pa.Schema, *, other_keys: bool) -> pa.Table | None:
     """The lines as a table, or None unless they surely fit. `other_keys` are passed over."""
     text = text.strip(" \t\r\n")
-    lines = text.count("\n") + 1
-    if not text.startswith("{") or _ODD_LINE.search(text):
+    if not text.startswith("{"):
         return None
+    if _ODD_LINE.search(text) and _ODD_LINE.search(text := _BLANK_LINES.sub("\n", text)):
+        return None
+    lines = text.count("\n") + 1
     if lines * len(schema) > len(text):  # So sparse that the nulls would dwarf the text.
         return None
     data = text.encode()
