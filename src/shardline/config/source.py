@@ -61,7 +61,7 @@ Entry = Annotated[str | Generator | HubDataset | Memory, BeforeValidator(_entry)
 Entries = Annotated[tuple[Entry, ...], Field(min_length=1)]
 Format = Literal[
     "csv", "tsv", "json", "jsonl", "text", "parquet", "arrow", "tfrecord", "numpy",
-    "images", "audio", "files",
+    "webdataset", "images", "audio", "files",
 ]  # fmt: skip
 
 
@@ -78,6 +78,7 @@ class Source(Section):
     null_values: tuple[str, ...] | dict[str, tuple[str, ...]] = ()
     decimal: Literal[".", ","] = "."
     thousands: Literal[",", ".", " ", "'"] | None = None
+    rows_key: str | dict[str, str] | None = None
     row_per: Literal["line", "paragraph", "file"] = "line"
     features: str | None = None
     partitions: bool | None = None
@@ -108,6 +109,9 @@ class Source(Section):
     def null_values_of(self, column: str) -> tuple[str, ...]:
         given = self.null_values
         return given.get(column, ()) if isinstance(given, dict) else given
+
+    def rows_key_of(self, split: str) -> str | None:
+        return self.rows_key.get(split) if isinstance(self.rows_key, dict) else self.rows_key
 
     def declared_types(self) -> dict[str, pa.DataType]:
         return {column: parse_type(alias) for column, alias in self.types.items()}
@@ -180,6 +184,16 @@ class Source(Section):
                 raise ValueError(f"`types` declares {column!r}, which `columns` leaves out.")
         if self.file_column and not self.selects(self.file_column):
             raise ValueError(f"`columns` leaves out the `file_column`. Add {self.file_column!r}.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_keys_are_of_splits(self) -> Self:
+        for split in self.rows_key if isinstance(self.rows_key, dict) else ():
+            if split not in self.splits:
+                raise ValueError(
+                    f"`rows_key` names the split {split!r}, which `splits` lacks. Write each as "
+                    "split: key, with the file's own key on the right."
+                )
         return self
 
     @model_validator(mode="after")

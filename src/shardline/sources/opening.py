@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from shardline.sources.object_reader import ObjectReader
 from shardline.sources.pieces import SourceFile, Span
+from shardline.sources.unpacking import unpacked
 from shardline.store.backends.bucket import RANGE_BYTES, Bucket, Object
 
 
@@ -19,7 +20,7 @@ from shardline.store.backends.bucket import RANGE_BYTES, Bucket, Object
 def open_stream(root: Path, file: SourceFile) -> Iterator[io.BufferedReader]:
     """The file's bytes from the start, unpacked on the way."""
     with _open(root, file) as raw:
-        yield io.BufferedReader(pa.input_stream(raw, file.compression)) if file.compression else raw
+        yield unpacked(raw, file.compression) if file.compression else raw
 
 
 @contextmanager

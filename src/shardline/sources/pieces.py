@@ -8,7 +8,12 @@ from typing import Any
 from shardline.digests import digest_of
 from shardline.sources.typing.surveys import Survey
 
-COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
+COMPRESSIONS = {
+    **dict.fromkeys((".gz", ".gzip", ".tgz"), "gzip"),
+    **dict.fromkeys((".zst", ".zstd"), "zstd"),
+    ".bz2": "bz2",
+    ".xz": "xz",
+}
 
 UNHASHED = "unhashed:"
 """With its path, the digest of a file of which a preview reads only the start."""
@@ -82,6 +87,7 @@ class Piece:
     files: tuple[SourceFile, ...]
     format: str
     span: Span | None = field(default=None, kw_only=True)
+    rows_key: str | None = field(default=None, kw_only=True)
 
     @property
     def name(self) -> str:
@@ -110,7 +116,8 @@ class Piece:
         """Covers all that its reader heeds, so a renamed table keeps its digest."""
         if self.span:
             return digest_of(self.format, self.span.digest, self.span.heading)
-        return digest_of(self.format, [(file.digest, file.compression) for file in self.files])
+        whole = digest_of(self.format, [(file.digest, file.compression) for file in self.files])
+        return whole if self.rows_key is None else digest_of(whole, self.rows_key)
 
 
 def extension_of(name: str) -> str:

@@ -16,7 +16,7 @@ from shardline.sources.finding.saved_datasets import saved_shards
 from shardline.sources.layout.metadata import find_metadata, is_metadata
 from shardline.sources.layout.placing import Layout, is_on
 from shardline.sources.pieces import COMPRESSIONS, UNHASHED, Piece, SourceFile, extension_of
-from shardline.sources.readers import MEDIA, READERS, format_of
+from shardline.sources.readers import MEDIA, READERS, format_of, is_archive
 from shardline.store.backends.bucket import Bucket, Object, in_bucket
 
 _PAPERWORK = re.compile(r"(readme|licen[cs]e)\b", re.IGNORECASE)
@@ -77,15 +77,21 @@ def _pieces(
             formats |= _table_formats(root, data, source.format)
         strays = (path for path in paths if path not in formats)
         passed.update(path for path in strays if not _PAPERWORK.match(path.rpartition("/")[2]))
-        # A file that is clutter has no table's extension, so only `format` could make it data.
-        passed.update(p for p in clutter if may_be_data(p) and (p.endswith("/") or source.format))
+        # Any other file that is clutter has no table's extension, so only `format` makes it data.
+        likely = (p for p in clutter if p.endswith("/") or is_archive(p) or source.format)
+        passed.update(filter(may_be_data, likely))
     files = _files(root, _once_each(list(formats)), objects, source, only_start)
     kinds = {formats[path] for path in files}
     if kinds.isdisjoint(MEDIA):
         files = layout.place(root, files, source)
         beside = {"tfrecord": _files(root, features, objects, source, only_start).values()}
+        keys = {"json": source.rows_key_of(split)}
         return [
-            Piece((file, *beside.get(formats[path], ())), formats[path])
+            Piece(
+                (file, *beside.get(formats[path], ())),
+                formats[path],
+                rows_key=keys.get(formats[path]),
+            )
             for path, file in files.items()
         ]
     medium = next(kind for kind in MEDIA if kind in kinds)
@@ -122,8 +128,8 @@ def _table_formats(root: Path, paths: list[str], given: str | None) -> dict[str,
         return dict.fromkeys(paths, given)
     named = {path: format_of(path) for path in paths}
     counts = Counter(named.values())
-    # A plot or a README beside tables is no more data than a file of an unknown kind.
-    for odd in (*MEDIA, None, "text"):
+    # A plot, a README or an archive beside tables is no more data than a file of an unknown kind.
+    for odd in (*MEDIA, None, "webdataset", "text"):
         if counts[odd] and (odd is None or len(counts) > 1):
             path = next(path for path in paths if named[path] == odd)
             problem = "is of another kind than the rest" if odd else "has no known extension"

@@ -12,7 +12,7 @@ from itertools import takewhile
 from pathlib import Path, PurePath
 
 from shardline.errors import ConfigError
-from shardline.sources.readers import format_of
+from shardline.sources.readers import format_of, is_archive
 
 _LEFT_BY_TOOLS = re.compile(
     r"_[A-Z_]+|_(common_)?metadata|_(committed|started)_\w+|.*_\$folder\$"
@@ -118,10 +118,11 @@ def may_be_data(clutter: str) -> bool:
 def is_clutter(name: str) -> bool:
     """Hidden files, and what Spark (_SUCCESS), Office, macOS and Windows leave beside data.
 
-    So is _name.wav, which has never stopped a folder of tables. `media_among` takes it back.
+    So are _name.tar and _name.wav, which have never stopped a folder of tables. `media_among`
+    takes the latter back.
     """
     return (
         name.startswith((".", "~$"))
-        or (name.startswith("_") and format_of(name) in (None, "audio"))
+        or (name.startswith("_") and (format_of(name) in (None, "audio") or is_archive(name)))
         or name in ("Thumbs.db", "desktop.ini")
     )

@@ -1,5 +1,6 @@
 """The table of formats. Each has a module with `survey` and `read`, imported on first use."""
 
+import re
 from collections.abc import Iterator, Set
 from importlib import import_module
 from pathlib import Path
@@ -35,19 +36,21 @@ class Entry(NamedTuple):
 
 _CELLS = ("null_values", "decimal", "thousands")
 _DELIMITED = ("encoding", "skip_rows", "delimiter", "quotes", "names", *_CELLS)
+_JSON = ("encoding", "null_values", "names")
 _PICTURES = "jpg jpeg jpe jfif png gif bmp webp tif tiff avif heic heif jp2 jxl pbm pgm ppm pnm tga"
 _SOUNDS = "wav wave flac mp3 ogg oga opus aif aiff m4a aac"
 
 READERS = {
     "csv": Entry("csv.reader", (".csv",), _DELIMITED),
     "tsv": Entry("csv.reader", (".tsv", ".tab"), _DELIMITED),
-    "json": Entry("json.reader", (".json",), ("encoding", "null_values")),
-    "jsonl": Entry("json.reader", (".jsonl", ".ndjson"), ("encoding", "null_values")),
+    "json": Entry("json.reader", (".json",), (*_JSON, "rows_key")),
+    "jsonl": Entry("json.reader", (".jsonl", ".ndjson"), _JSON),
     "text": Entry("lines", (".txt",), ("encoding", "skip_rows", "row_per")),
     "parquet": Entry("parquet", (".parquet", ".pq")),
     "arrow": Entry("arrow", (".arrow", ".arrows", ".feather", ".ipc")),
     "tfrecord": Entry("tfrecord", (".tfrecord", ".tfrecords", ".tfrec"), ("features",)),
     "numpy": Entry("numpy", (".npy", ".npz"), ("names",)),
+    "webdataset": Entry("webdataset.reader", (".tar", ".tgz"), ("encoding", "null_values")),
     "images": Entry("media", tuple(f".{name}" for name in _PICTURES.split())),
     "audio": Entry("media", tuple(f".{name}" for name in _SOUNDS.split())),
     "files": Entry("media", ()),
@@ -56,13 +59,20 @@ MEDIA = {"images": "image", "audio": "audio", "files": "bytes"}
 """The formats in which each file is one row, with the column that holds its bytes."""
 _BY_PLACE = {"partitions": [*READERS], "file_column": [*READERS], "metadata": [*MEDIA]}
 _FORMATS = {extension: key for key, entry in READERS.items() for extension in entry.extensions}
+_ARCHIVE = re.compile(r"\.(bz2|xz|tgz|tar(\.(gz|gzip|zstd?))?)$", re.IGNORECASE)
 
 
 def format_of(name: str) -> str | None:
     """The format that a file's extension stands for, past its compression."""
-    if (extension := extension_of(name)) in COMPRESSIONS:
-        extension = extension_of(name.rpartition(".")[0])
-    return _FORMATS.get(extension)
+    if (extension := extension_of(name)) in _FORMATS or extension not in COMPRESSIONS:
+        return _FORMATS.get(extension)
+    format = _FORMATS.get(extension_of(name.rpartition(".")[0]))
+    return None if format in MEDIA and is_archive(name) else format
+
+
+def is_archive(name: str) -> bool:
+    """Folders that stores were built from may hold these as strays, which must stay unread."""
+    return _ARCHIVE.search(name) is not None
 
 
 def reader_for(format: str) -> Reader:

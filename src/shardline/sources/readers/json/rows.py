@@ -1,21 +1,25 @@
-"""The objects of a JSON file, one after another: a line each, in an array, or spread out."""
+"""The rows of a JSON file in turn: a line each, in an array, under a key, or spread out."""
 
-import json
-import math
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from shardline.sources.pieces import Piece
-from shardline.sources.readers.text import LINE_BREAK, Window, count_lines, excerpt, whole_lines
+from shardline.sources.readers.json.cursor import Cursor
+from shardline.sources.readers.json.keyed import check_not_wrapped, values_under
+from shardline.sources.readers.json.parsing import DECODER, explain
+from shardline.sources.readers.text import Window, count_lines, excerpt, whole_lines
 
 BATCH_ROWS = 2_000
-MAX_DEPTH = 32
-TOO_DEEP = f"values are nested deeper than the limit of {MAX_DEPTH} levels."
 
-_SPACE = re.compile(r"[ \t\r\n\ufeff]*")
+_FILLED_LINE = re.compile(r"[^ \t\r\n\ufeff][^\r\n]*")
 _OBJECT_ON_A_LINE = re.compile(r"\s*+\{[^\r\n]*\}[ \t]*(?:[\r\n]|\Z)")
+_LISTS_ON_LINES = re.compile(r"\s*+\[[^\r\n]*\][ \t]*[\r\n]\s*+\[")
+_FLAT_LIST = re.compile(r"\s*+\[[ \t]*+[^\s\[\]{]")
+_ARRAY_OF_OBJECTS = re.compile(r"\s*+\[\s*+\{")
+
+_Values = Iterator[tuple[int, Any]]
+"""Parsed values, each after its line."""
 
 
 class Row(NamedTuple):
@@ -23,22 +27,27 @@ class Row(NamedTuple):
     values: dict[str, Any]
 
 
-def blocks(window: Window, piece: Piece) -> Iterator[tuple[str, Iterator[list[Row]]]]:
+def blocks(
+    window: Window, piece: Piece, names: Sequence[str] | None
+) -> Iterator[tuple[str, Iterator[list[Row]]]]:
     """The file in blocks: the text of each, and its rows in batches, parsed only if asked for.
 
     A file that does not have an object on each line is one block, with no text. In JSON
     Lines, a file with a single object is a row, even if it looks like a wrapped table.
     """
+    if piece.rows_key is not None:
+        yield "", _batches(window, values_under(Cursor(window), piece.rows_key), names)
+        return
     if piece.format != "jsonl":
-        _check_not_wrapped(window)
-    if not (piece.span or has_object_per_line(window)):
-        yield "", _batches(window, _rows_of_document(window))
+        check_not_wrapped(window)
+    if not (piece.span or has_object_per_line(window) or _has_list_per_line(window, piece)):
+        yield "", _batches(window, _values_of_document(Cursor(window)), names)
         return
     while window.text or not window.ended:
         line, text = window.line, window.text
         if length := len(text) if window.ended else whole_lines(text):
             block = window.take(length)
-            yield block, _batches(window, _rows_of_lines(window, line, block))
+            yield block, _batches(window, _values_of_lines(window, line, block), names)
         if not window.ended:
             window.extend()
 
@@ -47,27 +56,21 @@ def has_object_per_line(window: Window) -> bool:
     return _OBJECT_ON_A_LINE.match(window.text) is not None
 
 
-def _check_not_wrapped(window: Window) -> None:
-    """Refuse {"data": [rows]} and {"column": {"0": value}}, which would pass for one row."""
-    cursor = _Cursor(window)
-    if cursor.peek() != "{":
-        return
-    line, values = cursor.row()
-    if any(isinstance(value, list | dict) for value in values.values()) and cursor.is_at_end():
-        raise window.error(
-            line,
-            f"the file is one object, with the keys {excerpt(list(values))}. Save the rows as an "
-            "array of objects (orient='records' in pandas). If the object is the only row, set "
-            "`source.format: jsonl`.",
-        )
+def _has_list_per_line(window: Window, piece: Piece) -> bool:
+    """As opposed to one array of all rows, which a .jsonl file may hold too."""
+    if piece.format != "jsonl" or _ARRAY_OF_OBJECTS.match(window.text):
+        return False
+    return bool(_FLAT_LIST.match(window.text) or _LISTS_ON_LINES.match(window.text))
 
 
-def _batches(window: Window, rows: Iterator[Row]) -> Iterator[list[Row]]:
+def _batches(window: Window, values: _Values, names: Sequence[str] | None) -> Iterator[list[Row]]:
     """Batches that end when they are full, and whenever the window has moved on."""
     batch: list[Row] = []
     text = window.text
-    for row in rows:
-        batch.append(row)
+    for line, value in values:
+        batch.append(
+            Row(line, value if type(value) is dict else _named(window, line, value, names))
+        )
         if len(batch) == BATCH_ROWS or window.text is not text:
             yield batch
             batch, text = [], window.text
@@ -75,123 +78,43 @@ def _batches(window: Window, rows: Iterator[Row]) -> Iterator[list[Row]]:
         yield batch
 
 
-def _rows_of_lines(window: Window, first: int, block: str) -> Iterator[Row]:
-    for line, text in enumerate(re.split(LINE_BREAK, block), first):
-        if text := text.strip(" \t\ufeff"):
-            try:
-                value = _DECODER.decode(text)
-            except (ValueError, RecursionError) as error:
-                raise window.error(line, _explain(error)) from None
-            yield _row(window, line, value)
+def _named(window: Window, line: int, value: Any, names: Sequence[str] | None) -> dict[str, Any]:
+    """A row that is a list of values, or one bare value."""
+    if not names:
+        raise window.error(
+            line,
+            f'{excerpt(value)} is not an object. Write each row as {{"column": value}}, or name '
+            "the values of a row with `source.names`, as in `names: [text, label]`.",
+        )
+    values = value if isinstance(value, list) else [value]
+    if len(values) != len(names):
+        raise window.error(
+            line,
+            f"the row has {len(values)} value(s) and `source.names` has {len(names)}: "
+            f"{excerpt(value)}. Give every row a value for each name.",
+        )
+    return dict(zip(names, values, strict=True))
 
 
-def _rows_of_document(window: Window) -> Iterator[Row]:
+def _values_of_lines(window: Window, line: int, block: str) -> _Values:
+    end = 0
+    for found in _FILLED_LINE.finditer(block):
+        line += count_lines(block[end : found.start()])
+        end = found.end()
+        try:
+            value = DECODER.decode(found[0].rstrip(" \t\ufeff"))
+        except (ValueError, RecursionError) as error:
+            raise window.error(line, explain(error)) from None
+        yield line, value
+
+
+def _values_of_document(cursor: Cursor) -> _Values:
     """The members of an array, or else a series of objects laid out in any way."""
-    cursor = _Cursor(window)
     if not cursor.skip("["):
         while cursor.peek():
-            yield cursor.row()
+            yield cursor.value()
         return
-    if not cursor.skip("]"):
-        yield cursor.row()
-        while cursor.skip(","):
-            yield cursor.row()
-        if not cursor.skip("]"):
-            raise window.error(cursor.line, "expected , or ] here. Check that the file is whole.")
+    for _ in cursor.items():
+        yield cursor.value()
     if cursor.peek():
-        raise window.error(cursor.line, "text follows the array. Keep one array to a file.")
-
-
-class _Cursor:
-    """A position in a window, which it extends as far as the next value reaches."""
-
-    def __init__(self, window: Window) -> None:
-        self._window = window
-        self._at = 0
-        self.line = window.line
-
-    def peek(self) -> str:
-        """The next character that is not white space, or "" at the end."""
-        while True:
-            if space := _SPACE.match(self._window.text, self._at):
-                self._move(space.end())
-            if self._at < len(self._window.text) or self._window.ended:
-                return self._window.text[self._at : self._at + 1]
-            self._extend()
-
-    def is_at_end(self) -> bool:
-        """Whether only white space is left. Unlike `peek`, this takes nothing from the window."""
-        while not (rest := self._window.text[self._at :].strip()) and not self._window.ended:
-            self._window.extend()
-        return not rest
-
-    def skip(self, character: str) -> bool:
-        found = self.peek() == character
-        self._at += found
-        return found
-
-    def row(self) -> Row:
-        self.peek()
-        window, line = self._window, self.line
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(window.text, self._at)
-            except json.JSONDecodeError as error:
-                cut_off = error.msg.startswith("Unterminated") or error.pos > len(window.text) - 16
-                if window.ended or not cut_off:
-                    self._move(error.pos)
-                    raise window.error(self.line, _explain(error)) from None
-                self._extend()
-            except (ValueError, RecursionError) as error:
-                raise window.error(line, _explain(error)) from None
-            else:
-                self._move(end)
-                return _row(window, line, value)
-
-    def _move(self, to: int) -> None:
-        if to > self._at:
-            self.line += count_lines(self._window.text[self._at : to])
-            self._at = to
-
-    def _extend(self) -> None:
-        self._window.take(self._at)
-        self._at = 0
-        self._window.extend()
-
-
-def _row(window: Window, line: int, value: Any) -> Row:
-    if not isinstance(value, dict):
-        raise window.error(
-            line, f'{excerpt(value)} is not an object. Write each row as {{"column": value}}.'
-        )
-    return Row(line, value)
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, RecursionError):
-        return TOO_DEEP
-    if isinstance(error, json.JSONDecodeError):
-        found = error.doc[error.pos : error.pos + 30]
-        return (
-            f"this is not valid JSON ({error.msg.removesuffix(' at')} at "
-            f"{repr(found) if found else 'the end'}). Write one object per line, or one array "
-            "of objects."
-        )
-    return str(error)
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"the key {excerpt(key)} appears twice in one object. Keep one.")
-    return members
-
-
-def _float(text: str) -> float:
-    if math.isinf(value := float(text)):
-        raise ValueError(f"{excerpt(text)} is too large for a float. Write it as a string.")
-    return value
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_float)
+        raise cursor.error("text follows the array. Keep one array to a file.")

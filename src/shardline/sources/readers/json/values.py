@@ -12,11 +12,17 @@ import pyarrow as pa
 
 from shardline.formats.schema import is_list
 from shardline.sources.readers.casts import cast_exactly, keeps_text
-from shardline.sources.readers.json.rows import MAX_DEPTH, TOO_DEEP
+from shardline.sources.readers.json.parsing import MAX_DEPTH, TOO_DEEP
 
 MAX_KEYS = 5_000
 
-_SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
+_SCALARS = {
+    bool: pa.bool_(),
+    int: pa.int64(),
+    float: pa.float64(),
+    str: pa.string(),
+    bytes: pa.binary(),
+}
 
 
 def widen(known: pa.DataType, values: list[Any], depth: int = 0) -> pa.DataType:
@@ -61,7 +67,7 @@ def convert(values: list[Any], kind: pa.DataType) -> pa.Array:
     kinds = set(map(type, values)) - {NoneType}
     if not kinds:
         return pa.nulls(len(values), kind)
-    if keeps_text(kind):
+    if keeps_text(kind) and bytes not in kinds:
         return pa.array(values if kinds == {str} else list(map(_as_text, values)), kind)
     if kinds == {list} and is_list(kind):
         offsets = pa.array(accumulate((len(value or ()) for value in values), initial=0))

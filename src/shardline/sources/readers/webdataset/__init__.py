@@ -1,0 +1,1 @@
+"""WebDataset: tar files in which neighbours with one name are a sample."""
