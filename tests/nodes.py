@@ -101,7 +101,8 @@ def _be_a_node(address=None):
         node = Node(RayParams(gcs_address=address, **size, **ports, **own))
         services.wait_for_node(address, node.plasma_store_socket_name, 120)
     else:
-        size["ray_client_server_port"] = int(os.environ.get("CLIENT_PORT", "0"))
+        if port := os.environ.get("CLIENT_PORT"):
+            size["ray_client_server_port"] = int(port)
         node = Cluster().add_node(dashboard_port=0, _system_config=_QUICK_TO_NOTICE, **size)
     found = {"address": node.gcs_address, "dashboard": f"http://{node.webui_url}"}
     print(json.dumps(found), file=answer, flush=True)
