@@ -21,6 +21,7 @@ FIRST, SECOND = b"".join(LINES[:1000]), b"".join(LINES[1000:])
 ROWS = {"n": list(range(3000))}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("extension", "command"),
     [("bz2", "bzip2"), ("xz", "xz -1"), ("zst", "zstd --long=31"), ("zst", "pzstd -p1")],
