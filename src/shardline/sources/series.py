@@ -20,6 +20,7 @@ from shardline.sources.pieces import Piece, SourceFile
 from shardline.store.backends.bucket import Bucket, ChangedError
 from shardline.store.series import series_name
 
+TINY_BYTES = 2 << 10
 SMALL_BYTES = 128 << 10
 FEW_FILES = 128  # each keep their own shards
 MANY_FILES = 1_000  # are worth a warning
@@ -81,6 +82,12 @@ def many_small_files(pieces: Sequence[Piece], source: Source) -> list[str]:
         "takes more disk. With `source.cuts: content` they share shards, and a changed file "
         "redoes only its own. Setting it rebuilds the source once."
     ]
+
+
+def is_tiny(piece: Piece) -> bool:
+    """Whether Python parses a member of a series in less time than Arrow takes to start."""
+    file = piece.files[0]
+    return file.content is not None and file.size <= TINY_BYTES and not file.compression
 
 
 def _is_small(piece: Piece) -> bool:

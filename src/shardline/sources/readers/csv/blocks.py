@@ -37,7 +37,7 @@ class Block:
         return self.window.error(line, problem)
 
 
-def blocks(window: Window, header: Header) -> Iterator[Block]:
+def blocks(window: Window, header: Header, *, with_arrow: bool = True) -> Iterator[Block]:
     # Each column of a block has a fixed cost, so a wide file comes in larger blocks.
     window.stride = min(1 + len(header.names) // COLUMNS_PER_STRIDE, MAX_STRIDE)
     while True:
@@ -46,7 +46,7 @@ def blocks(window: Window, header: Header) -> Iterator[Block]:
         if not data:
             return
         cells = None
-        if is_strict:
+        if is_strict and with_arrow:
             with suppress(pa.ArrowInvalid):
                 cells = _parse(data, header)
         if cells is None:

@@ -23,6 +23,7 @@ from shardline.sources.readers.csv.tally import count, note_total
 from shardline.sources.readers.line_ends import Offsets
 from shardline.sources.readers.spans import text_spans
 from shardline.sources.readers.text import excerpt, open_text
+from shardline.sources.series import is_tiny
 from shardline.sources.typing.agreement import own_schema
 from shardline.sources.typing.cell_kinds import Kind
 from shardline.sources.typing.surveys import Sink, Survey
@@ -41,7 +42,8 @@ def survey(root: Path, piece: Piece, source: Source, sink: Sink | None = None) -
         if header is None:
             return Survey(pa.schema([]), sparse=True)
         seen, last = _Seen(header, source), None
-        for block in islice(blocks(window, header), piece.blocks_to_survey):
+        found = blocks(window, header, with_arrow=not is_tiny(piece))
+        for block in islice(found, piece.blocks_to_survey):
             _check_no_second_header(block)
             if source.columns is None:
                 _check_unnamed_columns(block)
@@ -134,7 +136,7 @@ def read(root: Path, piece: Piece, source: Source, schema: pa.Schema) -> Iterato
     with open_text(root, piece, source.encoding) as window:
         if header := header_of(window, piece, source):
             fields = [(field, Spelling.of(source, field.name)) for field in schema]
-            for block in blocks(window, header):
+            for block in blocks(window, header, with_arrow=not is_tiny(piece)):
                 yield pa.table([_column(block, *each) for each in fields], schema=schema)
 
 
