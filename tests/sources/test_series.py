@@ -191,3 +191,12 @@ def test_a_worker_is_told_the_files_of_its_shard():
     sent = pickle.loads(pickle.dumps(shard))
     assert name_rows(sent) == "row 2 of a to row 3 of b"
     assert name_rows(sent, 1, 3) == "rows 1 to 2 of b"
+
+
+@pytest.mark.slow
+def test_each_file_of_a_series_gives_the_column_of_its_own_folder(project):
+    project.write({f"in/day={n}/part.jsonl": lines([n]) for n in range(8)})
+    project.configure(source=SOURCE | {"partitions": True}).materialize()
+    (project.root / "in/day=7").rename(project.root / "in/day=9")
+    assert list(map(int, project.table()["day"].to_pylist())) == [*range(7), 9]
+    assert len(shards(project)) == 1

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from shardline.digests import digest_of
@@ -123,4 +124,9 @@ class Piece:
 def extension_of(name: str) -> str:
     """In lower case, and without a shard number such as that of x.tfrecord-00000-of-00004."""
     _, dot, extension = name.rpartition("/")[2].rpartition(".")
-    return dot and dot + _SHARD_NUMBER.sub("", extension.lower())
+    return dot and dot + _unnumbered(extension)
+
+
+@lru_cache
+def _unnumbered(extension: str) -> str:
+    return _SHARD_NUMBER.sub("", extension.lower())

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 
 from shardline.config.source import Source
@@ -142,11 +143,11 @@ def _table_formats(root: Path, paths: list[str], given: str | None) -> dict[str,
 
 def _once_each(paths: list[str]) -> list[str]:
     """The first path to each file, however it is linked."""
-    folders = {folder: os.path.realpath(folder) for folder in set(map(os.path.dirname, paths))}
+    real_folder = cache(os.path.realpath)
     first: dict[str, str] = {}
     for path in paths:
-        folder, name = os.path.split(path)
-        real = f"{folders[folder]}/{name}"
+        folder, _, name = path.rpartition("/")
+        real = f"{real_folder(folder or '/')}/{name}"
         if in_bucket(path):
             real = path
         elif os.path.islink(real):  # noqa: PTH114
@@ -177,4 +178,5 @@ def _files(
 
 
 def _portable(root: Path, path: str) -> str:
-    return "." if path == str(root) else path.removeprefix(f"{root}/")
+    folder = str(root)
+    return "." if path == folder else path.removeprefix(f"{folder}/")

@@ -9,6 +9,7 @@ from shardline.sources.readers.json.cursor import Cursor
 from shardline.sources.readers.json.keyed import check_not_wrapped, values_under
 from shardline.sources.readers.json.parsing import DECODER, explain
 from shardline.sources.readers.text import Window, count_lines, excerpt, whole_lines
+from shardline.sources.series import is_tiny
 
 BATCH_ROWS = 2_000
 
@@ -32,8 +33,8 @@ def blocks(
 ) -> Iterator[tuple[str, Iterator[list[Row]]]]:
     """The file in blocks: the text of each, and its rows in batches, parsed only if asked for.
 
-    A file that does not have an object on each line is one block, with no text. In JSON
-    Lines, a file with a single object is a row, even if it looks like a wrapped table.
+    A file that does not have an object on each line is one block, with no text. Nor has a
+    tiny file any. In JSON Lines, a single object is a row, even if it looks like a wrapped table.
     """
     if piece.rows_key is not None:
         yield "", _batches(window, values_under(Cursor(window), piece.rows_key), names)
@@ -47,7 +48,10 @@ def blocks(
         line, text = window.line, window.text
         if length := len(text) if window.ended else whole_lines(text):
             block = window.take(length)
-            yield block, _batches(window, _values_of_lines(window, line, block), names)
+            yield (
+                "" if is_tiny(piece) else block,
+                _batches(window, _values_of_lines(window, line, block), names),
+            )
         if not window.ended:
             window.extend()
 
