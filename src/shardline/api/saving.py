@@ -144,6 +144,8 @@ def _move_paths(document: dict[str, Any], back: str) -> None:
             calls += own if isinstance(own, list) else [own]
             source["splits"][split] = list(map(moved, own)) if isinstance(own, list) else moved(own)
     for call in calls:
+        if isinstance(call, dict) and (each := call.get("each")):
+            call["each"] = moved(each) if isinstance(each, str) else list(map(moved, each))
         if isinstance(call, dict) and "files" in call:
             call["files"] = {name: moved(path) for name, path in call["files"].items()}
 

@@ -13,9 +13,10 @@ from shardline.config.base import Call, Section, SomeNames, Target
 
 
 class Generator(Call):
-    """Project code that yields rows."""
+    """Project code that yields rows. With `each`, it is called with the path of each file there."""
 
     generator: Target
+    each: SomeNames | None = None
 
     @property
     def target(self) -> str:
@@ -89,6 +90,10 @@ class Source(Section):
 
     def paths(self, split: str) -> list[str]:
         return [entry for entry in self.splits[split] if isinstance(entry, str)]
+
+    def patterns(self, split: str) -> list[str]:
+        """Its paths, and those that its generators are called for."""
+        return [*self.paths(split), *(p for own in self.generators(split) for p in own.each or ())]
 
     def generators(self, split: str) -> list[Generator]:
         return [entry for entry in self.splits[split] if isinstance(entry, Generator)]

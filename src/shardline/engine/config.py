@@ -109,7 +109,7 @@ def config_of(document: dict[str, Any], where: str) -> Config:
     config = checked(Config, document, where)
     sources = (stage.source for stage in config.source_stages)
     patterns = (
-        each for source in sources for split in source.splits for each in source.paths(split)
+        each for source in sources for split in source.splits for each in source.patterns(split)
     )
     if any(map(holds_secret, (config.store, config.cluster, *patterns))):
         raise ConfigError(

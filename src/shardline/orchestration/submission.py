@@ -130,11 +130,10 @@ def _sources_in_project(pipeline: Pipeline) -> Iterator[str]:
     """The source files that the config names by a relative path."""
     root = pipeline.root
     for stage in pipeline.config.source_stages:
-        for split, pieces in stage.pieces(pipeline).items():
-            entries = stage.source.paths(split)
+        for split in stage.source.splits:
+            entries = stage.source.patterns(split)
             absolute = [folder_of(root, e) for e in entries if e.startswith(("/", "~/"))]
-            files = (file for piece in pieces for file in (*piece.files, *piece.metadata))
-            for name in dict.fromkeys(file.path for file in files):
+            for name in (file.path for file in stage.files(pipeline, split)):
                 is_elsewhere = name.startswith("/") or "://" in name
                 if not is_elsewhere and not any(map((root / name).is_relative_to, absolute)):
                     yield name

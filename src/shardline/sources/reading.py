@@ -50,7 +50,7 @@ def can_be_cut(piece: Piece, source: Source) -> bool:
 
 def scan(root: Path, piece: Piece, source: Source) -> list[Span]:
     """The spans of a large file, which tasks can read side by side. None if it must stay whole."""
-    with _unchanged(root, piece, source):
+    with unchanged(root, piece, source):
         spans = list(cast(Scanner, reader_for(piece.format)).scan(root, piece, source))
     return spans if len(spans) > 1 else []
 
@@ -62,7 +62,7 @@ def survey_facts(
 
     `sink` may be given some or all of the rows, under the types that they have on their own.
     """
-    with _unchanged(root, piece, source):
+    with unchanged(root, piece, source):
         if sink and piece.format in ("csv", "tsv") and not piece.files[0].place:
             from shardline.sources.readers.csv import reader
 
@@ -77,7 +77,7 @@ def read(
 
     Keep nothing until the iterator ends: only then is it known that the file did not change.
     """
-    with _unchanged(root, piece, source):
+    with unchanged(root, piece, source):
         yield from filter(len, _reader(piece).read(root, piece, source, schema))
 
 
@@ -87,7 +87,7 @@ def _reader(piece: Piece) -> Reader:
 
 
 @contextmanager
-def _unchanged(root: Path, piece: Piece, source: Source) -> Iterator[None]:
+def unchanged(root: Path, piece: Piece, source: Source) -> Iterator[None]:
     """Local files are checked before and after. Each request for an object names its version."""
     local = [file for file in piece.files if file.etag is None and file.content is None]
     paths = [str(root.absolute() / file.path) for file in local]

@@ -2,7 +2,7 @@
 
 import inspect
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -106,12 +106,13 @@ class UserCode:
         return state.built
 
     @contextmanager
-    def running(self, site: Site) -> Iterator[None]:
+    def running(self, site: Site, also: Iterable[str] = ()) -> Iterator[None]:
         """Inside, paths start at the project's root, and an undeclared file cannot be read.
 
-        Keep nothing before the block ends: only then is it known that no declared file changed.
+        The files under `also` can. Keep nothing before the block ends: only then is it known that
+        no declared file changed.
         """
-        with self._guarded(site), globals_kept():
+        with self._guarded(site, also), globals_kept():
             yield
         self.warn_of_variables(site)
 
@@ -133,12 +134,12 @@ class UserCode:
             )
 
     @contextmanager
-    def _guarded(self, site: Site) -> Iterator[None]:
+    def _guarded(self, site: Site, also: Iterable[str] = ()) -> Iterator[None]:
         state = self._state(site)
         watch: Any = nullcontext()
         if self.fingerprint:
             declared = [site.declared(file).path for file in self.files.values()]
-            named = map(Path, self.fingerprint.files)
+            named = (*map(Path, self.fingerprint.files), *(site.root / path for path in also))
             allowed = [*declared, *named, site.store.files.local("")]
             watch = watch_reads(site.root, allowed, state.made)
         with working_in(site.root), state.project.in_front(), watch:

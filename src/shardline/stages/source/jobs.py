@@ -97,11 +97,18 @@ class GenerateJob:
     source: Source
 
     def __call__(self, code: UserCode, site: Site) -> Record:
-        built = code.build(site)
-        seed = steady(code.target), dict(code.args)
-        with code.running(site), seeded(*seed), blame(f"in {code.target}"):
-            tables = as_tables(built.target(**built.keywords, **with_rng(built.target, *seed)))
-            return _write(sources.as_declared("its output", tables, self.source), self.source, site)
+        return generate(code, self.source, site, {})
+
+
+def generate(code: UserCode, source: Source, site: Site, files: Mapping[str, str]) -> Record:
+    """`files` has the name and the path of the file that the generator is called for, if any."""
+    built = code.build(site)
+    seed = steady(code.target), dict(code.args), *files
+    where = " on ".join([f"in {code.target}", *files])
+    with code.running(site, files.values()), seeded(*seed), blame(where):
+        keywords = built.keywords | with_rng(built.target, *seed)
+        tables = as_tables(built.target(*files.values(), **keywords))
+        return _write(sources.as_declared("its output", tables, source), source, site)
 
 
 @dataclass(frozen=True)

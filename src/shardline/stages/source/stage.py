@@ -3,19 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
+from itertools import chain
 
 from shardline.cluster.backlog import TASK_BYTES
-from shardline.cluster.job import Unit
+from shardline.cluster.job import Job, Unit
 from shardline.config import SOURCE, Source
 from shardline.config.source import Generator, HubDataset
 from shardline.digests import digest_of
 from shardline.lineage import Fingerprint
 from shardline.lineage.captured import steady
-from shardline.sources import Piece, check_options, discover, in_series, pinned, reader_settings
+from shardline.sources import (
+    Piece,
+    SourceFile,
+    check_options,
+    discover,
+    in_series,
+    pinned,
+    reader_settings,
+)
 from shardline.sources.readers import format_of
 from shardline.stages.base.stage import Graph, Splits, Stage, Step
 from shardline.stages.base.work import Draft, Work
 from shardline.stages.source.drafting import source_draft
+from shardline.stages.source.each_file import EachFileJob, pieces_of
 from shardline.stages.source.files import Files
 from shardline.stages.source.jobs import GenerateJob, HubJob
 from shardline.stages.source.memory import memory_draft
@@ -43,7 +53,7 @@ class SourceStage(Stage):
 
     def check_code(self, project: Project, split: str) -> None:
         for generator in self.calls(split):
-            check_function(project.code, generator, positional=0)
+            check_function(project.code, generator, positional=1 if generator.each else 0)
 
     def reworded(self, message: str) -> str:
         for before in "` ":
@@ -60,6 +70,14 @@ class SourceStage(Stage):
             return discover(project.root, self.source, split)
 
         return project.once((self.name, "pieces"), lambda: {s: of(s) for s in self.source.splits})
+
+    def files(self, project: Project, split: str) -> list[SourceFile]:
+        """All that a split reads, by itself or through a generator."""
+        pieces = (pieces_of(project, self.source, split, own) for own in self.calls(split))
+        every = chain(self.pieces(project)[split], *pieces)
+        return list(
+            {f.path: f for piece in every for f in (*piece.files, *piece.metadata)}.values()
+        )
 
     def draft(self, work: Work) -> Draft:
         split, pieces = work.step.split, self.pieces(work.project)
@@ -79,17 +97,32 @@ class SourceStage(Stage):
         return work.shared.state.setdefault("files", Files(self.source, pieces, joined)).draft(work)
 
     def _generated(self, work: Work, generators: list[Generator]) -> Draft:
-        units, origins, whole = [], [], Fingerprint()
+        name, whole = work.project.portable, Fingerprint()
+        origins: list[tuple[Unit, str]] = []
+        alone: list[Unit] = []
+        jobs: list[tuple[Job, list[Unit]]] = [(GenerateJob(self.source), alone)]
         for number, generator in enumerate(generators, 1):
             code, own = work.code(f"{work.step} {number}", generator)
-            units.append(self._unit("generate", own, code))
-            mark = f" #{number}" if len(generators) > 1 else ""
-            origins.append(steady(generator.target) + mark)
-            paths = {name: work.project.portable(path) for name, path in generator.files.items()}
-            files = {paths.get(name, name): digest for name, digest in own.files.items()}
+            unit = self._unit("generate", own, code)
+            paths = {key: name(path) for key, path in generator.files.items()}
+            files = {paths.get(key, key): digest for key, digest in own.files.items()}
+            if pieces := pieces_of(work.project, self.source, work.step.split, generator):
+                each = [Unit(digest_of(unit.key, p.name, p.digest), p, p.size) for p in pieces]
+                jobs.append((EachFileJob(self.source, code), each))
+                origins += zip(each, (name(piece.name) for piece in pieces), strict=True)
+                files |= {name(piece.name): piece.files[0].digest for piece in pieces}
+            else:
+                mark = f" #{number}" if len(generators) > 1 else ""
+                alone.append(unit)
+                origins.append((unit, steady(generator.target) + mark))
             whole = _joined(whole, replace(own, files=files), number)
-        records = work.do(GenerateJob(self.source), units)
-        return source_draft(work, self.source, units, records, origins, whole)
+        done = {
+            unit.key: record
+            for job, some in jobs
+            for unit, record in zip(some, work.do(job, some), strict=True)
+        }
+        units, names = zip(*origins, strict=True)
+        return source_draft(work, self.source, units, [done[u.key] for u in units], names, whole)
 
     def _from_hub(self, work: Work, datasets: list[HubDataset]) -> Draft:
         units, whole = [], Fingerprint()
