@@ -1,3 +1,4 @@
+import os
 import pickle
 import socket
 import threading
@@ -11,7 +12,7 @@ from shardline.api.verify import repair, verify
 from shardline.errors import ConfigError, StoreError
 from shardline.inspection.show import show
 from shardline.store import Record, Store, in_use
-from shardline.store.backends import bucket, requests
+from shardline.store.backends import bucket, requests, s3_client
 from shardline.store.upkeep.garbage import collect
 from tests.store.relay import Relay
 
@@ -147,3 +148,11 @@ def test_verify_show_and_gc(built, store, s3):
     assert collected.by_folder["blobs"].files == 2  # both versions have a column that is just 6
     assert store.lost([blob]) == {blob}
     assert verify(built.config).ok
+
+
+def test_a_large_blob_goes_in_parts(store, s3, monkeypatch):
+    monkeypatch.setattr(s3_client, "PART_BYTES", 5 << 20)
+    content = os.urandom(11 << 20)
+    blob = store.add_bytes([content], ".ckpt")
+    assert s3.fs.info(store.files.uri(blob.path))["ETag"].endswith('-3"')
+    assert store.local(blob).read_bytes() == content

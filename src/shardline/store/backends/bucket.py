@@ -127,7 +127,6 @@ class Bucket:
         connect(self.scheme, self.name).upload(file, key)
 
     def remove(self, keys: Iterable[str]) -> None:
-        """Keys may go in any order."""
         size = connect(self.scheme, self.name).client.removed_at_once
         self._each(lambda client, some: client.delete(some), list(_batched(list(keys), size)))
 

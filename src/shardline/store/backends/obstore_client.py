@@ -47,7 +47,7 @@ class _ObstoreClient:
         self._bucket = bucket
         try:
             self._store = self._open(retry_config={"max_retries": 0})
-            self._uploader = self._open(
+            self._retrying = self._open(
                 retry_config={"max_retries": 1000, "retry_timeout": patience}
             )
         except (BaseError, ValueError):
@@ -75,10 +75,13 @@ class _ObstoreClient:
             return bytes(await reply.bytes_async()), etag
 
     async def page(self, prefix: str, token: Any) -> tuple[list[Object], Any]:
-        """obstore lists whole folders, and does the paging."""
-        with self._translating():
-            listed = await self._store.list(prefix.rpartition("/")[0] or None).collect_async()
-        return [_object(meta) for meta in listed if meta["path"].startswith(prefix)], None
+        """obstore lists whole folders. If the server is busy, it has to retry page by page."""
+        try:
+            return await self._list(self._store, prefix), None
+        except RequestError as error:
+            if not error.status:
+                raise
+        return await self._list(self._retrying, prefix), None
 
     async def put(self, key: str, data: bytes, *, if_absent: bool = False) -> None:
         mode: Any = "create" if if_absent else "overwrite"
@@ -91,7 +94,7 @@ class _ObstoreClient:
         """obstore cuts the file into parts, and tries each again by itself."""
         size = file.stat().st_size
         step = max(PART_BYTES, ceil(size / MOST_PARTS))
-        store = self._uploader if size > step else self._store
+        store = self._retrying if size > step else self._store
 
         async def send() -> None:
             with self._translating():
@@ -102,6 +105,11 @@ class _ObstoreClient:
     async def delete(self, keys: list[str]) -> None:
         with self._translating(), suppress(FileNotFoundError):
             await self._store.delete_async(keys)
+
+    async def _list(self, store: AzureStore | GCSStore, prefix: str) -> list[Object]:
+        with self._translating():
+            listed = await store.list(prefix.rpartition("/")[0] or None).collect_async()
+        return [_object(meta) for meta in listed if meta["path"].startswith(prefix)]
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
@@ -162,10 +170,10 @@ def _first_process() -> int:
 def _failure(error: Exception) -> RequestError:
     """obstore has the server's answer only in its text."""
     text = str(error)
-    answer = re.search(r"status code: (\d{3})", text)
+    answer = re.search(r"(?:non-2xx status |\()code: (\d{3})", text)
     status = int(answer[1]) if answer else 404 if isinstance(error, FileNotFoundError) else 0
-    if re.search("token request|TokenRequest", text):
-        return RequestError("NoToken", 0 if status < 429 else status)
+    if "Error performing token request" in text:
+        return RequestError("NoToken", status if status >= 429 else 0, is_broken=not status)
     if code := re.search(r"<Code>(\w+)</Code>", text):
         return RequestError(code[1], status)
     if status:
