@@ -45,7 +45,8 @@ def test_images_keep_their_columns_until_the_option_that_the_warning_names_is_se
     assert "`source.metadata: true`" in warning
     assert project.table().column_names == ["image", "label", "path"]
     quiet = read(project, metadata=False).plan()
-    assert not (ran(quiet) or quiet.warnings)
+    assert not ran(quiet)
+    assert not quiet.warnings
     assert read(project, metadata=True).rows()[0]["objects"] == row["objects"]
 
 

@@ -90,7 +90,8 @@ def test_without_the_option_a_warning_names_it(project):
     assert "`source.partitions: true`" in warning
     assert project.rows() == [{"x": 1}]
     quiet = read(project, partitions=False).plan()
-    assert not (ran(quiet) or quiet.warnings)
+    assert not ran(quiet)
+    assert not quiet.warnings
     assert not read(project, columns=["x"]).materialize().warnings
     with pytest.raises(ShardlineError, match=r"source\.partitions: true"):
         read(project, columns=["k"]).rows()

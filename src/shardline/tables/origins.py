@@ -123,4 +123,4 @@ def _has_a_file_per_row(source: Manifest) -> bool:
         name.rpartition("/")[2].startswith("metadata.") for name in described
     )
     has_columns = {"image", "audio", "bytes", "path"}.intersection(columns)
-    return bool(has_columns) and is_counted and source.shards[0].origin not in files
+    return bool(has_columns or described) and is_counted and source.shards[0].origin not in files

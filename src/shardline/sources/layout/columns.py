@@ -24,12 +24,8 @@ class Placed:
         self._reader = reader
 
     def survey(self, root: Path, piece: Piece, source: Source) -> Survey:
-        own, files, declared = (
-            self._reader.survey(root, piece, source),
-            _described(piece),
-            source.declared_types(),
-        )
-        replaced = _replaced(piece)
+        own = self._reader.survey(root, piece, source)
+        files, replaced, declared = _described(piece), _replaced(piece), source.declared_types()
         types = {f.name: pa.null() if f.name in replaced else f.type for f in own.schema}
         cells = dict(own.cells)
         if row := _place(files[0]).row:
@@ -40,13 +36,13 @@ class Placed:
             if kind == pa.null():
                 kinds = {kind_of(text).value for text in set(texts) if text is not None}
                 cells[name] = sorted(kinds.union(cells.get(name, ())))
-        if name := source.file_column:
-            if name in types:
+        if column := source.file_column:
+            if column in types:
                 raise DataError(
-                    f"{piece.name} has a column {name!r} already. Give `source.file_column` "
+                    f"{piece.name} has a column {column!r} already. Give `source.file_column` "
                     "another name."
                 )
-            types[name] = declared.get(name, pa.string())
+            types[column] = declared.get(column, pa.string())
         return replace(own, schema=pa.schema(types), cells=cells)
 
     def read(
@@ -54,8 +50,8 @@ class Placed:
     ) -> Iterator[pa.Table]:
         files, replaced = _described(piece), _replaced(piece)
         given = _from_rows(files, source, schema)
-        if name := source.file_column:
-            given[name] = _typed(files, [file.path for file in files], schema.field(name))
+        if column := source.file_column:
+            given[column] = _typed(files, [file.path for file in files], schema.field(column))
         folders = {
             name: _typed(files, texts, schema.field(name))
             for name, texts in _folders(files).items()
@@ -63,11 +59,11 @@ class Placed:
         # A reader gives nulls for a column that its file lacks, and so tells the number of rows.
         asked = pa.schema((f.name, pa.string()) if f.name in replaced else f for f in schema)
         for table in self._reader.read(root, piece, source, asked):
-            places = None if piece.format in MEDIA else len(table)
+            rows = None if piece.format in MEDIA else len(table)
             own = {name: table[name] for name in schema.names if name not in replaced}
-            own |= {name: _spread(values, places) for name, values in given.items()}
+            own |= {name: _spread(values, rows) for name, values in given.items()}
             for name, values in folders.items():
-                wanted = _spread(values, places)
+                wanted = _spread(values, rows)
                 if name in own:
                     _check_same(files, name, own[name], wanted)
                 own[name] = wanted
@@ -144,6 +140,7 @@ def _typed(
 
 
 def _spread(values: pa.Array, rows: int | None) -> pa.Array:
+    """A table's one value for each of its `rows`. Without those, each row has its own."""
     return values if rows is None else pa.repeat(values[0], rows)
 
 

@@ -23,7 +23,6 @@ from shardline.store.backends.bucket import Bucket, in_bucket
 
 NAMES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
 KEY = "file_name"
-_REMEDY = "To leave the metadata unread, set `source.metadata: false`."
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ def read_metadata(root: Path, files: Sequence[SourceFile], source: Source) -> Me
     pieces = [Piece((file,), format_of(file.path) or "") for file in files]
     if odd := [piece for piece in pieces if piece.format != pieces[0].format]:
         raise DataError(
-            f"{pieces[0].name} and {odd[0].name} are of two formats. Keep a split's metadata in one."
+            f"{pieces[0].name} and {odd[0].name} are of two formats. Write them in one."
         )
     columns = source.columns and tuple(dict.fromkeys([KEY, *source.columns]))
     own = _with(source, columns=columns, types={**source.types, KEY: "string"})
@@ -81,7 +80,7 @@ def read_metadata(root: Path, files: Sequence[SourceFile], source: Source) -> Me
         if len(survey.schema) and KEY not in survey.schema.names:
             raise DataError(
                 f"{piece.name} has no column {KEY!r}, which gives each row's file by its path "
-                f"from there. Add it. {_REMEDY}"
+                "from there. Add it."
             )
 
     is_text = pieces[0].format == "csv"
@@ -101,7 +100,7 @@ def read_metadata(root: Path, files: Sequence[SourceFile], source: Source) -> Me
             if path in rows:
                 raise DataError(
                     f"{where}: {path} has a row already. Keep one for each file, with a list "
-                    f"where it has several values. {_REMEDY}"
+                    "where it has several values."
                 )
             rows[path] = row(values)
     return Metadata(rows, row({}), text_columns(facts, own))
@@ -109,7 +108,7 @@ def read_metadata(root: Path, files: Sequence[SourceFile], source: Source) -> Me
 
 def _with(source: Source, **options: Any) -> Source:
     given = {name: getattr(source, name) for name in source.model_fields_set}
-    return Source(**given | {"file_column": None} | options)
+    return Source.model_validate(given | {"file_column": None} | options)
 
 
 def _survey(schema: pa.Schema, of_cells: list[Survey]) -> Survey:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from shardline.config.source import Source
+from shardline.errors import DataError
 from shardline.sources.finding.oversights import some_of
 from shardline.sources.layout.metadata import KEY, NAMES, normalised, read_metadata
 from shardline.sources.layout.partitions import names_in, partitions_of
@@ -70,7 +71,12 @@ class Layout:
         }
 
     def _rows(self, root: Path, files: Iterable[SourceFile], source: Source) -> dict[str, Row]:
-        metadata = read_metadata(root, self.metadata, source)
+        try:
+            metadata = read_metadata(root, self.metadata, source)
+        except DataError as error:
+            raise DataError(
+                f"{error} To leave the metadata unread, set `source.metadata: false`."
+            ) from None
         rows = {f.path: metadata.rows.pop(normalised(f.path), metadata.blank) for f in files}
         self.rows_without_file = list(metadata.rows)
         self.files_without_row = [path for path, row in rows.items() if row is metadata.blank]
@@ -82,8 +88,9 @@ class Layout:
     ) -> list[str]:
         """`read` has the pieces of all splits, which may share one file of metadata."""
         found = list(self.of_cells)
-        held = () if schema is None or self.medium else schema.names
-        if schema is not None and (names := [name for name in self.unused if name not in held]):
+        # A table may hold its folders' columns too, which only its survey tells.
+        held = () if self.medium else self.unused if schema is None else schema.names
+        if names := [name for name in self.unused if name not in held]:
             found.append(
                 f"Hive folders such as {self.unused[names[0]]} give no column. To get "
                 f"{some_of(list(map(repr, names)))} from them, set `source.partitions: true`. "
