@@ -34,6 +34,7 @@ def write_with_duckdb(table, folder, more):
         database.execute(f"copy t to '{folder}' (partition_by (year, label), {more})")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("write", "how"),
     [
