@@ -75,7 +75,7 @@ class Recovery:
         return [some for some in (units[place + 1 :], units[:place], [unit]) if some]
 
     def _last_words(self, flight: Flight) -> LastWords | None:
-        here = self._nodes.admit().site.driver_node and recover(flight.name)
+        here = recover(flight.name) if self._nodes.admit().site.driver_node else None
         return here or next(filter(None, self._nodes.ask_all(recover, flight.name)), None)
 
     def _charge(self, key: str, where: str, words: LastWords) -> None:
