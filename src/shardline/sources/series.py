@@ -96,8 +96,10 @@ def _is_small(piece: Piece) -> bool:
 
 def _kind(piece: Piece) -> tuple[str, Bucket | None] | None:
     """What the members of a series have in common."""
+    if not _is_small(piece):
+        return None
     file = piece.files[0]
-    return (piece.format, file.etag and Bucket.split(file.path)[0]) if _is_small(piece) else None
+    return piece.format, Bucket.split(file.path)[0] if file.etag else None
 
 
 def _cut(pieces: list[Piece], most_bytes: int) -> Iterator[Piece]:

@@ -47,7 +47,7 @@ def expand(root: Path, entry: str, skipped: set[str]) -> list[str]:
     def absolute(folder: str) -> str:
         return os.path.join(root / folder, "")  # noqa: PTH118
 
-    files = []
+    files: list[str] = []
     for folder, name in map(os.path.split, matches):
         path = absolute(folder) + name
         files += [path] if os.path.isfile(path) else files_under(Path(path), skip)  # noqa: PTH113
