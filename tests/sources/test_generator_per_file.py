@@ -2,6 +2,7 @@ import pytest
 
 import shardline
 from shardline.errors import DataError, StageError
+from shardline.sources.finding import media
 from tests.projects import ran, reasons
 
 WORDS = """
@@ -36,6 +37,19 @@ def test_it_is_called_for_each_file_in_order_and_then_only_for_those_that_change
     assert {row["word"][0] for row in project.rows()} == {"!"}
 
 
+def test_the_limits_of_files_that_are_rows_do_not_apply(project, monkeypatch):
+    monkeypatch.setattr(media, "SHARD_FILES", 1)
+    monkeypatch.setattr(media, "MAX_FILE_BYTES", 1)
+    rows = each(project).write({"in/d.x": "four", "in/e.x": "five"}).rows()
+    assert [row["word"] for row in rows] == ["one", "two", "three", "four", "five"]
+
+
+def test_a_folder_that_is_passed_over_is_named_until_an_entry_reads_it(project):
+    [warning] = each(project, each="in").write({"in/_more/d.x": "four"}).plan().warnings
+    assert "in/_more/ is passed over" in warning
+    assert not each(project, each=["in", "in/_more"]).plan().warnings
+
+
 @pytest.mark.parametrize(
     ("line", "error", "words"),
     [
@@ -54,4 +68,4 @@ def test_a_chain_takes_one_and_a_preview_runs_it(project, monkeypatch):
     monkeypatch.chdir(each(project).root)
     assert "one" in project.cli("preview", project.config).stdout
     entry = {"generator": lambda path: [{"path": path}], "each": ["in/b.x", "in/a.x"]}
-    assert shardline.read(entry, cluster="inline").dataset()["path"] == ["in/a.x", "in/b.x"]
+    assert shardline.read(entry, cluster="inline").dataset()["path"] == ["in/b.x", "in/a.x"]

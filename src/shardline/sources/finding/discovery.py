@@ -32,13 +32,18 @@ class Discovered(list[Piece]):
         self.layout = layout
 
 
-def discover(root: Path, source: Source, split: str, *, only_start: bool = False) -> Discovered:
-    """The pieces of the split's files: entries in the order given, and no file twice."""
+def discover(
+    root: Path, source: Source, split: str, *, only_start: bool = False, grouped: bool = True
+) -> Discovered:
+    """The pieces of the split's files: entries in the order given, and no file twice.
+
+    Unless they are `grouped`, media are a piece each, as tables are.
+    """
     root = root.absolute()
     passed: set[str] = set()
     layout = Layout()
     try:
-        pieces = _pieces(root, source, split, only_start, passed, layout)
+        pieces = _pieces(root, source, split, only_start, grouped, passed, layout)
     except ConfigError as error:
         raise ConfigError(f"source.splits.{split}: {error}") from None
     except OSError as error:
@@ -49,7 +54,13 @@ def discover(root: Path, source: Source, split: str, *, only_start: bool = False
 
 
 def _pieces(
-    root: Path, source: Source, split: str, only_start: bool, passed: set[str], layout: Layout
+    root: Path,
+    source: Source,
+    split: str,
+    only_start: bool,
+    grouped: bool,
+    passed: set[str],
+    layout: Layout,
 ) -> list[Piece]:
     entries = source.paths(split)
     features = [_where(root, source.features)] if source.features else []
@@ -83,7 +94,7 @@ def _pieces(
         passed.update(filter(may_be_data, likely))
     files = _files(root, _once_each(list(formats)), objects, source, only_start)
     kinds = {formats[path] for path in files}
-    if kinds.isdisjoint(MEDIA):
+    if kinds.isdisjoint(MEDIA) or not grouped:
         files = layout.place(root, files, source)
         beside = {"tfrecord": _files(root, features, objects, source, only_start).values()}
         keys = {"json": source.rows_key_of(split)}

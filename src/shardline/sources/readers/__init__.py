@@ -88,7 +88,7 @@ def check_options(source: Source, formats: Set[str]) -> None:
         elif option == "null_values" and source.partitions:
             continue
         if takers and formats.isdisjoint(takers):
+            kinds = ", ".join(takers).replace("files", "other")
             raise ConfigError(
-                f"`source.{option}` is for {', '.join(takers)} files, and this source has none. "
-                "Remove it."
+                f"`source.{option}` is for {kinds} files, and this source has none. Remove it."
             )

@@ -10,7 +10,7 @@ from pathlib import Path
 from shardline.cluster.job import Site
 from shardline.config import Source
 from shardline.config.source import Generator
-from shardline.sources import Piece, SourceFile, discover
+from shardline.sources import Discovered, Piece, SourceFile, discover
 from shardline.sources.opening import open_stream
 from shardline.sources.reading import unchanged
 from shardline.stages.source.jobs import generate
@@ -18,19 +18,17 @@ from shardline.store import Record
 from shardline.usercode.code import UserCode
 from shardline.usercode.project import Project
 
-FORMAT = "files"
 
+def found_for(project: Project, source: Source, split: str, generator: Generator) -> Discovered:
+    """A piece for each file under the generator's `each`, found as for `format: files`."""
 
-def pieces_of(project: Project, source: Source, split: str, generator: Generator) -> list[Piece]:
-    """One for each file under `each`, found as for `format: files`."""
-    if not generator.each:
-        return []
-
-    def find() -> list[Piece]:
-        listing = Source(splits={split: generator.each}, format=FORMAT, cuts=source.cuts)
-        found = discover(project.root, listing, split, only_start=bool(project.first_files))
-        files = (replace(file, compression=None) for piece in found for file in piece.files)
-        return [Piece((file,), FORMAT) for file in files][: project.first_files or None]
+    def find() -> Discovered:
+        listing = Source(splits={split: generator.each}, format="files", cuts=source.cuts)
+        start = bool(project.first_files)
+        found = discover(project.root, listing, split, only_start=start, grouped=False)
+        first = found[: project.first_files or None]
+        packed = (replace(p, files=(replace(p.files[0], compression=None),)) for p in first)
+        return Discovered(packed, found.passed_over, found.layout)
 
     return project.once((generator.each, source.cuts, "each"), find)
 

@@ -13,11 +13,13 @@ from shardline.digests import digest_of
 from shardline.lineage import Fingerprint
 from shardline.lineage.captured import steady
 from shardline.sources import (
+    Discovered,
     Piece,
     SourceFile,
     check_options,
     discover,
     in_series,
+    passed_over,
     pinned,
     reader_settings,
 )
@@ -25,12 +27,13 @@ from shardline.sources.readers import format_of
 from shardline.stages.base.stage import Graph, Splits, Stage, Step
 from shardline.stages.base.work import Draft, Work
 from shardline.stages.source.drafting import source_draft
-from shardline.stages.source.each_file import EachFileJob, pieces_of
+from shardline.stages.source.each_file import EachFileJob, found_for
 from shardline.stages.source.files import Files
 from shardline.stages.source.jobs import GenerateJob, HubJob
 from shardline.stages.source.memory import memory_draft
 from shardline.usercode.calls import check_function
 from shardline.usercode.project import Project
+from shardline.warning import warn
 
 
 class SourceStage(Stage):
@@ -73,11 +76,20 @@ class SourceStage(Stage):
 
     def files(self, project: Project, split: str) -> list[SourceFile]:
         """All that a split reads, by itself or through a generator."""
-        pieces = (pieces_of(project, self.source, split, own) for own in self.calls(split))
-        every = chain(self.pieces(project)[split], *pieces)
+        every = chain(self.pieces(project)[split], *self._under_each(project, split))
         return list(
             {f.path: f for piece in every for f in (*piece.files, *piece.metadata)}.values()
         )
+
+    def _under_each(self, project: Project, split: str) -> list[Discovered]:
+        calls = (generator for generator in self.calls(split) if generator.each)
+        return [found_for(project, self.source, split, generator) for generator in calls]
+
+    def _warn_of_passed_over(self, project: Project, split: str) -> None:
+        if paths := [p for found in self._under_each(project, split) for p in found.passed_over]:
+            every = (self._under_each(project, other) for other in self.source.splits)
+            for warning in passed_over(paths, chain.from_iterable(chain(*every))):
+                warn(warning)
 
     def draft(self, work: Work) -> Draft:
         split, pieces = work.step.split, self.pieces(work.project)
@@ -85,6 +97,7 @@ class SourceStage(Stage):
         beside = {format_of(file.path) or "" for piece in every for file in piece.metadata}
         check_options(self.source, {piece.format for piece in every} | beside)
         if generators := self.source.generators(split):
+            self._warn_of_passed_over(work.project, split)
             return self._generated(work, generators)
         if entries := self.source.hub_datasets(split):
             datasets = work.project.once(work.step, lambda: [pinned(e, split) for e in entries])
@@ -106,7 +119,8 @@ class SourceStage(Stage):
             unit = self._unit("generate", own, code)
             paths = {key: name(path) for key, path in generator.files.items()}
             files = {paths.get(key, key): digest for key, digest in own.files.items()}
-            if pieces := pieces_of(work.project, self.source, work.step.split, generator):
+            if generator.each:
+                pieces = found_for(work.project, self.source, work.step.split, generator)
                 each = [Unit(digest_of(unit.key, p.name, p.digest), p, p.size) for p in pieces]
                 jobs.append((EachFileJob(self.source, code), each))
                 origins += zip(each, (name(piece.name) for piece in pieces), strict=True)
