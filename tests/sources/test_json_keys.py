@@ -32,6 +32,10 @@ def test_json_lines_may_be_lists(load):
     assert load("a.jsonl", "[[1], 2]\n[[3], 4]", names=["a", "b"]) == {"a": [[1], [3]], "b": [2, 4]}
 
 
+def test_a_name_is_taken_by_nulls_and_need_not_be_selected(load):
+    assert load("a.json", "[[null, 1]]", names=["a", "b"], columns=["a"]) == {"a": [None]}
+
+
 def test_a_bare_number_is_not_cut_where_a_block_ends(load, small_blocks):
     numbers = [n * 1.0625e30 for n in range(200)]
     assert load("a.json", json.dumps({"x": numbers}), rows_key="x", names=["x"]) == {"x": numbers}
@@ -65,6 +69,7 @@ def test_a_key_for_an_unknown_split_is_refused():
         ('{"train":\n[["a", "b"]]}', {"rows_key": "train"}, r"line 2: .*source\.names"),
         ('{"d": [[1],\n[1, 2]]}', {"rows_key": "d", "names": ["a"]}, "line 2: the row has 2 value"),
         ('{"train": [], "val": []}', {"rows_key": "dev"}, "no key 'dev'.*'train', 'val'"),
+        ('[{"a": 1}]', {"names": ["b"]}, "has 'b', but the JSON rows are objects"),
         ('{"d": {"a": 1}}', {"rows_key": "d"}, "holds no array"),
         ('{"d": [], "d": []}', {"rows_key": "d"}, "appears twice"),
         ('[{"a": 1}]', {"rows_key": "d"}, "expected an object"),

@@ -9,6 +9,7 @@ from shardline.config.source import Source
 from shardline.errors import DataError
 from shardline.formats.schema import is_list, is_text, unify
 from shardline.sources.pieces import Piece
+from shardline.sources.readers import READERS
 from shardline.sources.typing.cell_kinds import lossless_type
 from shardline.sources.typing.surveys import Survey
 
@@ -29,7 +30,9 @@ def agree(
         _check_same_columns(named)
     types = _types([entry for named in splits.values() for entry in named])
     if complete:
-        _check_present(source, types, [p for own in surveys.values() for p, _ in own])
+        pieces = [piece for own in surveys.values() for piece, _ in own]
+        _check_names_taken(source, types, pieces)
+        _check_present(source, types, pieces)
     return {
         split: pa.schema({name: types[name] for name in _columns(named, source)}) if named else None
         for split, named in splits.items()
@@ -100,6 +103,19 @@ def _check_same_columns(named: _Named) -> None:
                 f"{holders[column]} has the column {column!r} and {file} does not. The files of "
                 "a split need the same columns. Select the shared ones with `source.columns`."
             )
+
+
+def _check_names_taken(
+    source: Source, types: Mapping[str, pa.DataType], pieces: list[Piece]
+) -> None:
+    """JSON takes `names` only for rows that are lists, which discovery cannot tell."""
+    takers = {piece.format for piece in pieces if "names" in READERS[piece.format].options}
+    unused = [name for name in source.names or () if source.selects(name) and name not in types]
+    if unused and types and takers and takers <= {"json", "jsonl"}:
+        raise DataError(
+            f"`source.names` has {unused[0]!r}, but the JSON rows are objects, which keep their "
+            "own keys. Remove it, and rename columns in a stage."
+        )
 
 
 def _check_present(source: Source, types: Mapping[str, pa.DataType], pieces: list[Piece]) -> None:
