@@ -159,3 +159,9 @@ def test_each_span_of_a_large_file_gets_the_columns(project, monkeypatch):
     assert source.shards_run > 1
     (project.root / "d/k=a").rename(project.root / "d/k=b")
     assert project.rows() == [{"x": x, "k": "b"} for x in range(200)]
+
+
+def test_an_empty_file_has_no_say_in_the_order_or_types_of_columns(project):
+    project.write({"in/y=-/a.csv": "", "in/y=1/a.csv": "n\n2\n"})
+    [row] = project.configure(source={"splits": {"train": "in"}, "partitions": True}).rows()
+    assert list(row.items()) == [("n", 2), ("y", 1)]

@@ -15,7 +15,7 @@ from shardline.sources.finding.digest_cache import Stamp, content_digests
 from shardline.sources.layout.columns import Placed
 from shardline.sources.opening import open_span
 from shardline.sources.pieces import Piece, Span
-from shardline.sources.readers import Reader, Scanner, reader_for
+from shardline.sources.readers import MEDIA, Reader, Scanner, reader_for
 from shardline.sources.typing.surveys import SURVEY, Sink
 from shardline.store.backends.bucket import ChangedError
 
@@ -82,8 +82,9 @@ def read(
 
 
 def _reader(piece: Piece) -> Reader:
-    reader = reader_for(piece.format)
-    return Placed(reader) if piece.files[0].place else reader
+    """An empty table gets no columns from its place, which would then come before all others."""
+    reader, file = reader_for(piece.format), piece.files[0]
+    return Placed(reader) if file.place and (file.size or piece.format in MEDIA) else reader
 
 
 @contextmanager
