@@ -99,7 +99,7 @@ def test_the_picture_of_the_curves_loads(page, quickstart):
 
 def test_trainings_notes_are_in_the_log(up, quickstart):
     lines = up.list("logs", logs={"flow_run_id": {"any_": [quickstart["id"]]}})
-    assert any(line["message"].startswith("Epoch 3: ") for line in lines)
+    assert any(line["message"].startswith("train: Epoch 3: ") for line in lines)
 
 
 def test_users_text_stays_text(page, up):

@@ -300,4 +300,5 @@ def test_a_cached_run_posts_its_card_again_and_reads_no_shard(project, prefect_u
 def test_a_retry_removes_what_the_last_try_posted(prefect_url):
     environment = os.environ | {"PREFECT_API_URL": prefect_url}
     subprocess.run([sys.executable, "-c", RETRIED], env=environment, check=True)
-    assert set(Seen(prefect_url, "tried-twice").artifacts()) == {"own1", "own2", "try2"}
+    keys = filter(None, Seen(prefect_url, "tried-twice").artifacts())  # a result has no key
+    assert set(keys) == {"own1", "own2", "try2"}

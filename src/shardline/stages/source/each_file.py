@@ -23,14 +23,14 @@ def found_for(project: Project, source: Source, split: str, generator: Generator
     """A piece for each file under the generator's `each`, found as for `format: files`."""
 
     def find() -> Discovered:
-        listing = Source(splits={split: generator.each}, format="files", cuts=source.cuts)
+        listing = Source(splits={split: each}, format="files", cuts=source.cuts)
         start = bool(project.first_files)
         found = discover(project.root, listing, split, only_start=start, grouped=False)
         first = found[: project.first_files or None]
         packed = (replace(p, files=(replace(p.files[0], compression=None),)) for p in first)
         return Discovered(packed, found.passed_over, found.layout)
 
-    return project.once((generator.each, source.cuts, "each"), find)
+    return project.once((each, source.cuts, "each"), find)
 
 
 @dataclass(frozen=True)
