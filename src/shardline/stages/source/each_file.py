@@ -21,6 +21,7 @@ from shardline.usercode.project import Project
 
 def found_for(project: Project, source: Source, split: str, generator: Generator) -> Discovered:
     """A piece for each file under the generator's `each`, found as for `format: files`."""
+    each = generator.each or ()
 
     def find() -> Discovered:
         listing = Source(splits={split: each}, format="files", cuts=source.cuts)
