@@ -12,13 +12,14 @@ import pyarrow as pa
 
 from shardline.sources.object_reader import ObjectReader
 from shardline.sources.pieces import SourceFile, Span
-from shardline.sources.unpacking import unpacked
 from shardline.store.backends.bucket import RANGE_BYTES, Bucket, Object
 
 
 @contextmanager
 def open_stream(root: Path, file: SourceFile) -> Iterator[io.BufferedReader]:
     """The file's bytes from the start, unpacked on the way."""
+    from shardline.sources.unpacking import unpacked  # a bundle imports this file, and has no zstd
+
     with _open(root, file) as raw:
         yield unpacked(raw, file.compression) if file.compression else raw
 
