@@ -73,6 +73,14 @@ def pytest_collection_modifyitems(items):
         if not item.get_closest_marker("xdist_group"):
             is_heavy = item.path.parent.name in ("orchestration", "training")
             item.add_marker(pytest.mark.xdist_group("services" if is_heavy else "library"))
+    # A shared server costs CPU from its start to the end, so the files that need one come last.
+    cost = {
+        item.path: rank
+        for rank, fixture in enumerate(selection.SERVER_FIXTURES, 1)
+        for item in items
+        if fixture in item.fixturenames
+    }
+    items.sort(key=lambda item: cost.get(item.path, 0))
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@
 
 import pytest
 
-SERVER_FIXTURES = {"ray_address", "prefect_url", "up", "s3"}
+SERVER_FIXTURES = ("s3", "ray_address", "prefect_url", "up")  # the cheapest to keep running first
 
 # By the start of a test's id. A file or folder that is named whole is not even imported.
 MARKED = {
@@ -33,7 +33,7 @@ MARKED = {
 
 
 def mark(item):
-    if SERVER_FIXTURES.intersection(item.fixturenames):
+    if {*SERVER_FIXTURES}.intersection(item.fixturenames):
         item.add_marker(pytest.mark.server)
     for marker, starts in MARKED.items():
         if item.nodeid.startswith(starts):

@@ -114,7 +114,9 @@ class Claimant:
         return found
 
 
-_claimant = lru_cache(16)(Claimant)
+@lru_cache(16)
+def _claimant(uri: str, lease: str) -> Claimant:
+    return Claimant(uri, lease)
 
 
 @dataclass(frozen=True)
