@@ -12,7 +12,7 @@ import pytest
 from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
-from shardline.lineage.importer import Importer
+from shardline.lineage.importing.importer import Importer
 from shardline.startup import collect_garbage_rarely
 from tests import selection
 from tests.projects import Project, write_files

@@ -16,7 +16,7 @@ from shardline.feed import Feed, Shards
 from shardline.feed.gather.columns import names_read
 from shardline.feed.gather.stored import StoredShards
 from shardline.feed.tf.tfrecord import TFRecordFeed, TFRecords
-from shardline.formats.html import html_table
+from shardline.formats.display.html import html_table
 from shardline.formats.huggingface import mapped_table, tensors_as_lists
 from shardline.formats.python import to_python
 from shardline.formats.schema import empty_table, schema_from_text

@@ -8,7 +8,8 @@ import pytest
 
 import shardline
 from shardline import ConfigError, StageError
-from shardline.lineage import ProjectCode, modules
+from shardline.lineage import ProjectCode
+from shardline.lineage.importing import modules
 from tests.projects import ran, reasons
 
 TEXT = "shardline.transforms.text"

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from shardline.lineage import ProjectCode, values
+from shardline.lineage import ProjectCode
+from shardline.lineage.reach import values
 
 GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 UNSTEADY = [

@@ -7,7 +7,7 @@ import pytest
 from shardline.cluster.origin import Origin
 from shardline.engine.resolver import Resolver
 from shardline.errors import ConfigError, StageError
-from shardline.lineage.variables import variable_digests
+from shardline.lineage.surroundings.variables import variable_digests
 from shardline.orchestration import submission
 from shardline.pipeline import Pipeline, plan_steps, watching
 from tests.projects import ran, reasons

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from prefect.client.schemas.actions import ArtifactCreate
 
-from shardline.formats.markdown import breakable, literal, name, table
+from shardline.formats.display.markdown import breakable, literal, name, table
 from shardline.inspection.show import show
 from shardline.orchestration.artifacts import artifact_key
 from shardline.orchestration.card import dataset_card

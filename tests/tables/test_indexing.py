@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from shardline.formats.html import html_table
+from shardline.formats.display.html import html_table
 from tests.projects import Project
 
 LARGE = 2**60 + 1

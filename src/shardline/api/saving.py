@@ -17,8 +17,8 @@ from shardline.engine.pipeline import Pipeline
 from shardline.engine.run import plan_steps
 from shardline.errors import ConfigError
 from shardline.lineage import ProjectCode
-from shardline.lineage.captured import PREFIX, value_files
-from shardline.lineage.modules import TRANSFORMS, top_package
+from shardline.lineage.importing.captured import PREFIX, value_files
+from shardline.lineage.importing.modules import TRANSFORMS, top_package
 from shardline.usercode.capture import Listing, keep, listing_of, write_files
 
 _Entry = tuple[Listing, str]  # a callable's own module, and its name there

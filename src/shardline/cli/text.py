@@ -8,7 +8,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from shardline.cli.terminal import results
-from shardline.formats.samples import visible
+from shardline.formats.display.samples import visible
 
 
 def say(line: str = "", style: str | None = None) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shardline.formats.samples import in_brief
+from shardline.formats.display.samples import in_brief
 
 BINS = 10
 LONG_TAIL = 30

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from shardline.formats.samples import column_types, in_brief, sample_rows
+from shardline.formats.display.samples import column_types, in_brief, sample_rows
 from shardline.formats.schema import schema_from_text
 from shardline.formats.values import decode_value
 from shardline.inspection.funnel import Passage, funnel_of

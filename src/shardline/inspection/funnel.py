@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from shardline.formats.samples import in_brief
+from shardline.formats.display.samples import in_brief
 from shardline.store import FEATURES, REASON, Manifest
 
 HEAD = ("stage", "from", "rows in", "rows out", "dropped", "set aside", "why")

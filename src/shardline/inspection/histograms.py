@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.formats.arrow import one_array, plain
-from shardline.formats.samples import CHARACTERS
+from shardline.formats.display.samples import CHARACTERS
 from shardline.formats.schema import is_bytes, is_list, is_text
 from shardline.inspection.bins import Bin, by_length, by_range, by_value
 from shardline.store import Shard, Store

@@ -1,8 +1,8 @@
 """What a stage's result depends on besides its input: code, libraries, files and settings."""
 
 from shardline.lineage.fingerprint import Fingerprint, Unfollowed
-from shardline.lineage.folder import working_in
 from shardline.lineage.project_code import ProjectCode
-from shardline.lineage.reads import watch_reads
+from shardline.lineage.surroundings.folder import working_in
+from shardline.lineage.surroundings.reads import watch_reads
 
 __all__ = ["Fingerprint", "ProjectCode", "Unfollowed", "watch_reads", "working_in"]

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
-from shardline.lineage.variables import LABEL
+from shardline.lineage.surroundings.variables import LABEL
 from shardline.secrets import holds_secret, is_secret_name
 
 _HIDDEN = "secret:"

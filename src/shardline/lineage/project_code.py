@@ -15,21 +15,17 @@ from typing import Any
 
 from shardline.errors import ConfigError
 from shardline.lineage.fingerprint import Fingerprint
-from shardline.lineage.importer import IMPORT_LOCK, Importer
-from shardline.lineage.libraries import is_importable, versions
-from shardline.lineage.modules import Module, ProjectModules, check_imports, top_package
-from shardline.lineage.outputs import find_outputs
-from shardline.lineage.reach import WAY_OUT, Reach
-from shardline.lineage.surroundings import (
-    environment_reads,
-    followed_variables,
-    named_files,
-    reads_natively,
-    strings_in,
-)
-from shardline.lineage.variables import (
+from shardline.lineage.importing.importer import IMPORT_LOCK, Importer
+from shardline.lineage.importing.libraries import is_importable, versions
+from shardline.lineage.importing.modules import Module, ProjectModules, check_imports, top_package
+from shardline.lineage.reach.walk import WAY_OUT, Reach
+from shardline.lineage.surroundings.files import named_files, reads_natively, strings_in
+from shardline.lineage.surroundings.outputs import find_outputs
+from shardline.lineage.surroundings.variables import (
     ImportLine,
     VariableLog,
+    environment_reads,
+    followed_variables,
     may_bear_on_results,
     variable_digests,
 )

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from shardline.digests import digest_of
 from shardline.engine import Outcome, Step
-from shardline.formats.markdown import name, table
+from shardline.formats.display.markdown import name, table
 from shardline.orchestration.curves import draw_curves
 
 

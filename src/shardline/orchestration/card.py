@@ -6,8 +6,8 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from shardline.formats.markdown import block, breakable, literal, name, table
-from shardline.formats.pictures import Thumbnail
+from shardline.formats.display.markdown import block, breakable, literal, name, table
+from shardline.formats.display.pictures import Thumbnail
 from shardline.inspection.card import Card
 from shardline.inspection.funnel import HEAD, funnel_lines
 from shardline.orchestration.artifacts import Artifact

@@ -16,7 +16,12 @@ from shardline.cluster.services import Services
 from shardline.digests import digest_of
 from shardline.engine import Pipeline
 from shardline.errors import ConfigError, StoreError
-from shardline.lineage.variables import LABEL, OF_THE_MACHINE, is_special_token, variable_digests
+from shardline.lineage.surroundings.variables import (
+    LABEL,
+    OF_THE_MACHINE,
+    is_special_token,
+    variable_digests,
+)
 from shardline.secrets import holds_secret, may_be_secret_name
 from shardline.sources.finding.declared import files_of
 from shardline.sources.finding.listing import folder_of

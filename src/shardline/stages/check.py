@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, mo
 from shardline.config.base import Name, Names, Section, SomeNames
 from shardline.errors import DataError
 from shardline.formats import sql
-from shardline.formats.samples import sample_rows, visible
+from shardline.formats.display.samples import sample_rows, visible
 from shardline.lineage import Fingerprint
 from shardline.stages.base.columns import require_columns
 from shardline.stages.base.selecting import Verdict, verdicts_of

@@ -16,7 +16,7 @@ from shardline.cluster.job import Site
 from shardline.cluster.watch import watched
 from shardline.errors import ShardlineError, StageError
 from shardline.lineage import Fingerprint, ProjectCode, watch_reads, working_in
-from shardline.lineage.variables import EVERYTHING, differing
+from shardline.lineage.surroundings.variables import EVERYTHING, differing
 from shardline.sources import DeclaredFile, resolve_declared
 from shardline.store import Blob
 from shardline.tables import read_value

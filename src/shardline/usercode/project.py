@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from shardline.cluster.origin import Origin
 from shardline.config import Call
 from shardline.lineage import Fingerprint, ProjectCode, Unfollowed
-from shardline.lineage.captured import steady, unsaved_files
-from shardline.lineage.variables import variable_digests
+from shardline.lineage.importing.captured import steady, unsaved_files
+from shardline.lineage.surroundings.variables import variable_digests
 from shardline.sources import DeclaredFile, resolve_declared
 from shardline.store import Store
 

@@ -14,19 +14,18 @@ from typing import Any
 from shardline.config import Call
 from shardline.errors import ConfigError
 from shardline.lineage import ProjectCode
-from shardline.lineage.captured import value_files
-from shardline.lineage.importer import Importer
-from shardline.lineage.libraries import is_importable
-from shardline.lineage.modules import Module, ProjectModules, top_package
-from shardline.lineage.reach import Reach
-from shardline.lineage.references import Dotted, imports
-from shardline.lineage.surroundings import (
+from shardline.lineage.importing.captured import value_files
+from shardline.lineage.importing.importer import Importer
+from shardline.lineage.importing.libraries import is_importable
+from shardline.lineage.importing.modules import Module, ProjectModules, top_package
+from shardline.lineage.reach.walk import Reach
+from shardline.lineage.surroundings.files import named_files, strings_in
+from shardline.lineage.surroundings.variables import (
+    VariableLog,
     environment_reads,
     followed_variables,
-    named_files,
-    strings_in,
 )
-from shardline.lineage.variables import VariableLog
+from shardline.lineage.syntax.references import Dotted, imports
 
 _opened: ContextVar[set[Path] | None] = ContextVar("opened", default=None)
 

@@ -14,10 +14,10 @@ from shardline.api.bundling.needs import needs_of
 from shardline.api.serving.description import CODE, Call
 from shardline.engine import Pipeline
 from shardline.errors import ConfigError
-from shardline.lineage.captured import is_captured, value_files
-from shardline.lineage.modules import TRANSFORMS, Module, top_package
-from shardline.lineage.references import Dotted
-from shardline.lineage.variables import may_bear_on_results, variable_digests
+from shardline.lineage.importing.captured import is_captured, value_files
+from shardline.lineage.importing.modules import TRANSFORMS, Module, top_package
+from shardline.lineage.surroundings.variables import may_bear_on_results, variable_digests
+from shardline.lineage.syntax.references import Dotted
 from shardline.secrets import holds_secret, is_secret_name
 from shardline.sources import DeclaredFile
 from shardline.sources.finding.declared import files_of

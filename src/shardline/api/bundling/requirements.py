@@ -12,8 +12,8 @@ from pathlib import Path
 
 from shardline.cluster.package import LIBRARY, write_archive
 from shardline.digests import digest_bytes
-from shardline.lineage.libraries import versions
-from shardline.lineage.references import Dotted
+from shardline.lineage.importing.libraries import versions
+from shardline.lineage.syntax.references import Dotted
 
 REQUIREMENTS, WHEELS = "requirements.txt", "wheels"
 

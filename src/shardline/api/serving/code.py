@@ -20,9 +20,9 @@ from shardline.api.serving.description import CODE, Call
 from shardline.errors import ConfigError
 from shardline.formats.values import decode_value
 from shardline.lineage import working_in
-from shardline.lineage.importer import IMPORT_LOCK
-from shardline.lineage.modules import TRANSFORMS
-from shardline.lineage.variables import differing
+from shardline.lineage.importing.importer import IMPORT_LOCK
+from shardline.lineage.importing.modules import TRANSFORMS
+from shardline.lineage.surroundings.variables import differing
 from shardline.usercode.randomness import seeded, takes_rng
 
 

@@ -10,7 +10,7 @@ from shardline.engine.reasons import source_changes
 from shardline.engine.versions import Version
 from shardline.engine.versions.version import Manifests
 from shardline.errors import ConfigError
-from shardline.formats.samples import column_types
+from shardline.formats.display.samples import column_types
 from shardline.formats.schema import schema_from_text
 from shardline.inspection.diff.rows import Counts, Samples, compare_rows
 from shardline.inspection.diff.sides import sides_of

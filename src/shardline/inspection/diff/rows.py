@@ -10,7 +10,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from shardline.errors import ConfigError
-from shardline.formats.samples import CHARACTERS, ITEMS, in_brief, sample_rows
+from shardline.formats.display.samples import CHARACTERS, ITEMS, in_brief, sample_rows
 from shardline.formats.schema import is_list, is_text
 from shardline.inspection.card import SAMPLE_ROWS
 from shardline.inspection.diff.sides import Side

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.engine.versions import Version
-from shardline.formats.pictures import thumbnail
+from shardline.formats.display.pictures import thumbnail
 from shardline.formats.schema import is_bytes, schema_from_text
 from shardline.store import VALUE, Blob, Manifest, Store
 from shardline.tables import read_shard, read_value

@@ -10,9 +10,9 @@ from huggingface_hub.utils import yaml_dump  # type: ignore[attr-defined]
 
 from shardline.engine.versions import Version
 from shardline.errors import DataError
-from shardline.formats.markdown import literal, name, table
+from shardline.formats.display.markdown import literal, name, table
+from shardline.formats.display.samples import column_types, in_brief
 from shardline.formats.portable import portable_schema
-from shardline.formats.samples import column_types, in_brief
 from shardline.formats.schema import schema_from_text, unify
 from shardline.inspection.card import Ancestor, ancestor_of
 from shardline.inspection.export.meanings import Declared, Meaning, meanings_of

@@ -12,7 +12,7 @@ from shardline.config import Source
 from shardline.config.source import HubDataset
 from shardline.digests import digest_of
 from shardline.formats.schema import empty_table, schema_to_text
-from shardline.lineage.captured import steady
+from shardline.lineage.importing.captured import steady
 from shardline.stages.source.series import FILE_ROWS, joined_facts
 from shardline.store import Record, Shard
 from shardline.tables import read_shard

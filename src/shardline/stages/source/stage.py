@@ -11,7 +11,7 @@ from shardline.config import SOURCE, Source
 from shardline.config.source import Generator, HubDataset
 from shardline.digests import digest_of
 from shardline.lineage import Fingerprint
-from shardline.lineage.captured import steady
+from shardline.lineage.importing.captured import steady
 from shardline.sources import (
     Discovered,
     Piece,

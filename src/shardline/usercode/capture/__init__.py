@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shardline.digests import digest_bytes, digest_of
-from shardline.lineage.captured import FOLDER, PREFIX
+from shardline.lineage.importing.captured import FOLDER, PREFIX
 from shardline.usercode.capture.addresses import Addresses
 from shardline.usercode.capture.listing import Listing, write_files
 from shardline.usercode.capture.namespace import capture

@@ -8,8 +8,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from shardline.lineage.libraries import is_importable
-from shardline.lineage.modules import ProjectModules, top_package
+from shardline.lineage.importing.libraries import is_importable
+from shardline.lineage.importing.modules import ProjectModules, top_package
 
 Address = tuple[str, str]  # a module, and a dotted name in it
 

@@ -18,7 +18,7 @@ from enum import EnumType
 from types import FunctionType, MemberDescriptorType
 from typing import Any
 
-from shardline.lineage.references import (
+from shardline.lineage.syntax.references import (
     Function,
     bound_names,
     dotted,

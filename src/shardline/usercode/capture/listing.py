@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from shardline.errors import ConfigError
-from shardline.lineage.captured import value_suffix
+from shardline.lineage.importing.captured import value_suffix
 
 HEADER = '"""Code that Shardline captured from a script or a notebook."""'
 

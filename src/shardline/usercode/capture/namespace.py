@@ -10,7 +10,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from shardline.errors import ConfigError
-from shardline.lineage.references import references
+from shardline.lineage.syntax.references import references
 from shardline.usercode.capture import values
 from shardline.usercode.capture.addresses import Addresses, UncapturableError, layers
 from shardline.usercode.capture.definitions import Definition, of_class, of_decorated, of_function

@@ -8,8 +8,8 @@ from types import ModuleType
 from typing import Any
 
 from shardline.digests import digest_of
-from shardline.lineage.references import Dotted, references
-from shardline.lineage.syntax import ModuleSyntax
+from shardline.lineage.syntax.references import Dotted, references
+from shardline.lineage.syntax.statements import ModuleSyntax
 from shardline.usercode.capture.addresses import Address
 from shardline.usercode.capture.listing import Listing
 

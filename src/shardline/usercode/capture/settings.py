@@ -9,7 +9,7 @@ from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
-from shardline.lineage.references import Dotted, dotted
+from shardline.lineage.syntax.references import Dotted, dotted
 from shardline.usercode.capture.addresses import Addresses, look_up
 from shardline.usercode.capture.texts import texts_of
 

@@ -16,7 +16,7 @@ from functools import cached_property, lru_cache, partialmethod
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
-from shardline.lineage.references import Function, bound_names
+from shardline.lineage.syntax.references import Function, bound_names
 from shardline.usercode.capture.addresses import UncapturableError, layers
 from shardline.usercode.capture.texts import texts_around, texts_of
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from types import BuiltinMethodType, MethodType, ModuleType
 from typing import Any
 
-from shardline.lineage.captured import value_suffix
-from shardline.lineage.values import UnhashableError, digest_value
+from shardline.lineage.importing.captured import value_suffix
+from shardline.lineage.reach.values import UnhashableError, digest_value
 from shardline.usercode.capture.addresses import UncapturableError
 
 MAX_BYTES = 64 << 20

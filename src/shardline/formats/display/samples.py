@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shardline.formats.pictures import Thumbnail, thumbnail
+from shardline.formats.display.pictures import Thumbnail, thumbnail
 
 CHARACTERS = 120
 ITEMS = 12

@@ -4,8 +4,8 @@ import builtins
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from shardline.lineage.modules import Module, ProjectModules, top_package
-from shardline.lineage.references import Dotted
+from shardline.lineage.importing.modules import Module, ProjectModules, top_package
+from shardline.lineage.syntax.references import Dotted
 
 _SET_BY_IMPORT = {"__file__", "__name__", "__package__", "__path__", "__doc__", "__class__"}
 

@@ -4,8 +4,8 @@ from html import escape
 
 import pyarrow as pa
 
-from shardline.formats.pictures import Thumbnail
-from shardline.formats.samples import column_types, sample_rows
+from shardline.formats.display.pictures import Thumbnail
+from shardline.formats.display.samples import column_types, sample_rows
 
 MAX_COLUMNS = 50
 

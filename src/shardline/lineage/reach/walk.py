@@ -9,13 +9,14 @@ from types import FunctionType, ModuleType
 
 from shardline.digests import digest_bytes, digest_file, digest_of
 from shardline.errors import ConfigError
-from shardline.lineage.captured import steady
-from shardline.lineage.importer import Importer
-from shardline.lineage.modules import TRANSFORMS, Module, ProjectModules, top_package
-from shardline.lineage.names import Place, Resolver
-from shardline.lineage.references import Dotted, Reference, absolute, imports
-from shardline.lineage.syntax import Effect, Statement, is_inert
-from shardline.lineage.values import Location, UnhashableError, digest_value, file_read
+from shardline.lineage.importing.captured import steady
+from shardline.lineage.importing.importer import Importer
+from shardline.lineage.importing.modules import TRANSFORMS, Module, ProjectModules, top_package
+from shardline.lineage.reach.names import Place, Resolver
+from shardline.lineage.reach.values import UnhashableError, digest_value, file_read
+from shardline.lineage.surroundings.files import Location
+from shardline.lineage.syntax.references import Dotted, Reference, absolute, imports
+from shardline.lineage.syntax.statements import Effect, Statement, is_inert
 
 WAY_OUT = "Build it in the __init__ of the stage's class, or pin the stage with `version:`."
 

@@ -8,12 +8,12 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from shardline.errors import ConfigError
-from shardline.lineage import captured
-from shardline.lineage.libraries import installed_location, is_importable, is_installed
-from shardline.lineage.syntax import ModuleSyntax
+from shardline.lineage.importing import captured
+from shardline.lineage.importing.libraries import installed_location, is_importable, is_installed
+from shardline.lineage.syntax.statements import ModuleSyntax
 
 TRANSFORMS = "shardline.transforms"
-_LIBRARY = Path(__file__).resolve().parents[1]
+_LIBRARY = Path(__file__).resolve().parents[2]
 
 
 def top_package(name: str) -> str:

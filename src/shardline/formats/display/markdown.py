@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from shardline.formats.samples import is_readable
+from shardline.formats.display.samples import is_readable
 
 LONGEST_WORD = 32
 

@@ -16,8 +16,9 @@ from shardline.errors import StageError
 
 _CODE_READERS = {
     *("importlib._bootstrap", "importlib.metadata", "linecache"),
-    *("shardline.lineage.libraries", "shardline.lineage.modules"),
-    "shardline.lineage.surroundings",
+    "shardline.lineage.importing.libraries",
+    "shardline.lineage.importing.modules",
+    "shardline.lineage.surroundings.files",
 }
 _CODE_LISTERS = {*_CODE_READERS, "importlib_metadata", "pkg_resources", "pkgutil"}
 _EVENTS = {"open", "os.listdir", "os.scandir", "os.mkdir", "os.rename"}

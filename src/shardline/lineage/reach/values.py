@@ -24,11 +24,9 @@ from types import (
 from typing import Any, Protocol
 
 from shardline.digests import digest_bytes
-from shardline.lineage.unsteady import steady_parts
+from shardline.lineage.reach.unsteady import steady_parts
 
 MAX_DEPTH = 100
-ROOT = "<root>"
-"""What stands for the project's location in a text."""
 
 _STATELESS = (
     logging.Logger,
@@ -63,21 +61,6 @@ class Follower(Protocol):
 
     def portable(self, text: str) -> str:
         """The text without the project's location."""
-
-
-class Location:
-    """Where the project lies, as it shows in values made from `__file__`."""
-
-    def __init__(self, folders: list[str], literals: set[str]) -> None:
-        choices = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
-        self._pattern = re.compile(rf"(?<![\w.-])({choices})(?![\w.-])")
-        # A path that the source spells out is the same wherever the project lies.
-        self._spelt = tuple(filter(self._pattern.search, literals))
-
-    def remove_from(self, text: str) -> str:
-        if os.sep not in text or text.startswith(self._spelt):
-            return text
-        return self._pattern.sub(ROOT, text)
 
 
 def digest_value(value: Any, follower: Follower) -> str:

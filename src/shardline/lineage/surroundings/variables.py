@@ -1,4 +1,4 @@
-"""The environment variables that a stage declares, and those that its code is seen to read."""
+"""The environment variables that a stage declares, that its code names, and that it reads."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from shardline.digests import digest_of
+from shardline.lineage.syntax.references import Reference
 from shardline.secrets import holds_secret, is_secret_name
 
 LABEL = "environment variable "
@@ -32,6 +33,8 @@ _SPECIAL_TOKEN = re.compile(
     r"(\w+_)?(BOS|CLS|END|EO[DST]|MASK|PAD|SEP|START|STOP|UNK)_TOKEN", re.IGNORECASE
 )
 _ISSUED_TOKEN = re.compile(r"[\w.+/=:-]{20,}", re.ASCII)
+_READS_VARIABLE = {"os.environ", "os.environ.get", "os.getenv"}
+_VARIABLE_NAME = re.compile(r"[A-Z][A-Z0-9_]+")
 # Modules that read a variable because their caller names it.
 _GO_BETWEENS = {"os", "collections.abc", "posixpath", "string", "decouple", "environs"}
 
@@ -42,6 +45,19 @@ ImportLine = tuple[str, int]
 def variable_digests(names: Iterable[str]) -> dict[str, str]:
     """A digest of each one's value in this process. One that is unset differs from an empty one."""
     return {name: digest_of(os.environ.get(name)) for name in sorted(names)}
+
+
+def environment_reads(uses: Iterable[Reference]) -> list[Reference]:
+    return [use for use in uses if ".".join(use.path) in _READS_VARIABLE and not use.written]
+
+
+def followed_variables(reads: Iterable[Reference], strings: Iterable[str]) -> frozenset[str]:
+    """Those that count without being declared, when set. A computed name may be any string."""
+    names = {use.literals[0] if use.literals else None for use in reads}
+    if None in names:
+        names.update(text for text in strings if _VARIABLE_NAME.fullmatch(text))
+    named = filter(None, names)
+    return frozenset(n for n in named if not is_secret_name(n) and not PLACEMENT.fullmatch(n))
 
 
 def differing(digests: Mapping[str, str]) -> list[str]:

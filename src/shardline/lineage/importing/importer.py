@@ -13,10 +13,10 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 from shardline.errors import ConfigError, ShardlineError
-from shardline.lineage.folder import working_in
-from shardline.lineage.modules import TRANSFORMS, Module, ProjectModules, top_package
-from shardline.lineage.reads import refuse
-from shardline.lineage.variables import LOG, VariableLog
+from shardline.lineage.importing.modules import TRANSFORMS, Module, ProjectModules, top_package
+from shardline.lineage.surroundings.folder import working_in
+from shardline.lineage.surroundings.reads import refuse
+from shardline.lineage.surroundings.variables import LOG, VariableLog
 
 IMPORT_LOCK = threading.RLock()
 

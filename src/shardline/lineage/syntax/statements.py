@@ -10,7 +10,7 @@ from types import CodeType
 from typing import Literal
 
 from shardline.digests import digest_of
-from shardline.lineage.references import (
+from shardline.lineage.syntax.references import (
     Dotted,
     Function,
     Reference,

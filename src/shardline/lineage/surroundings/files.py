@@ -1,4 +1,4 @@
-"""The environment variables and data files that reached code names."""
+"""The data files that code names, and the project's location within such a name."""
 
 import os
 import re
@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from shardline.digests import digest_file
-from shardline.lineage.references import Reference
-from shardline.lineage.values import ROOT
-from shardline.lineage.variables import PLACEMENT
-from shardline.secrets import is_secret_name
+from shardline.lineage.syntax.references import Reference
 
-_READS_VARIABLE = {"os.environ", "os.environ.get", "os.getenv"}
-_VARIABLE_NAME = re.compile(r"[A-Z][A-Z0-9_]+")
+ROOT = "<root>"
+"""What stands for the project's location in a text."""
+
 # Libraries that open files in native code, where no audit hook sees it.
 _NATIVE_READERS = {
     *("cv2", "duckdb", "fasttext", "h5py", "keras", "lightgbm", "lmdb", "onnxruntime", "pandas"),
@@ -24,17 +22,19 @@ _NATIVE_READERS = {
 _LONGEST_PATH = 1024
 
 
-def environment_reads(uses: Iterable[Reference]) -> list[Reference]:
-    return [use for use in uses if ".".join(use.path) in _READS_VARIABLE and not use.written]
+class Location:
+    """Where the project lies, as it shows in values made from `__file__`."""
 
+    def __init__(self, folders: list[str], literals: set[str]) -> None:
+        choices = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
+        self._pattern = re.compile(rf"(?<![\w.-])({choices})(?![\w.-])")
+        # A path that the source spells out is the same wherever the project lies.
+        self._spelt = tuple(filter(self._pattern.search, literals))
 
-def followed_variables(reads: Iterable[Reference], strings: Iterable[str]) -> frozenset[str]:
-    """Those that count without being declared, when set. A computed name may be any string."""
-    names = {use.literals[0] if use.literals else None for use in reads}
-    if None in names:
-        names.update(text for text in strings if _VARIABLE_NAME.fullmatch(text))
-    named = filter(None, names)
-    return frozenset(n for n in named if not is_secret_name(n) and not PLACEMENT.fullmatch(n))
+    def remove_from(self, text: str) -> str:
+        if os.sep not in text or text.startswith(self._spelt):
+            return text
+        return self._pattern.sub(ROOT, text)
 
 
 def reads_natively(uses: Iterable[Reference]) -> bool:

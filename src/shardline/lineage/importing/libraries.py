@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 
-from shardline.lineage.references import Dotted
+from shardline.lineage.syntax.references import Dotted
 
 # Libraries that do their work through another, which their user never imports.
 _BACKENDS = {"keras": ["tensorflow"], "tensorflow": ["keras"], "transformers": ["tokenizers"]}

@@ -1,0 +1,1 @@
+"""Rows as people see them: in brief, as Markdown, as HTML and as thumbnails."""

@@ -1,0 +1,1 @@
+"""What code can read besides its arguments: files, the working folder and the environment."""
