@@ -79,8 +79,8 @@ class Dataset:
             if twin := self._stored_twin():
                 return self.store.uri_of(twin)
             raise StoreError(
-                f"{self!r} can be read, but has no `manifest_uri` until the pipeline is run by "
-                f"someone who may write. {error}"
+                f"{self!r} can be read, but has no `manifest_uri` until a run stores its manifest. "
+                f"Run the pipeline as someone who may write to the store. {error}"
             ) from None
         self._unstored = ()
         return self.store.uri_of(self.manifest)
@@ -104,21 +104,19 @@ class Dataset:
         return self.manifest.rows
 
     def __repr__(self) -> str:
-        name = f"{self.manifest.pipeline}/{self.manifest.stage}/{self.manifest.split}"
-        return f"<Dataset {name}: {len(self):,} rows of {', '.join(self.schema.names)}>"
+        return f"<Dataset {self._name}: {len(self):,} rows of {', '.join(self.schema.names)}>"
 
     def _repr_html_(self) -> str:
         first = self._rows(numbers_of(slice(ROWS_SHOWN), len(self)))
-        name = f"{self.manifest.pipeline}/{self.manifest.stage}/{self.manifest.split}"
-        return html_table(first, f"{name}: {len(self):,} rows")
+        return html_table(first, f"{self._name}: {len(self):,} rows")
 
     def __getitem__(self, index: Any) -> Any:
         """A row as a dict, several as a dict of lists, or a column as a list. No more is read."""
         if isinstance(index, str):
             if index not in self.schema.names:
                 raise KeyError(f"{index} (the columns are: {', '.join(self.schema.names)})")
-            pieces = (read_shard(self.store, shard, [index]) for shard in self.manifest.shards)
-            return [value for piece in pieces for value in to_python(piece[index])]
+            tables = (read_shard(self.store, shard, [index]) for shard in self.manifest.shards)
+            return [value for table in tables for value in to_python(table[index])]
         columns = _as_lists(self._rows(numbers_of(index, len(self))))
         if isinstance(index, slice) or np.ndim(index):
             return columns
@@ -236,6 +234,10 @@ class Dataset:
         )
         path = StoredShards(self.store, shards).path
         return TFRecordFeed(TFRecords(self.schema, rows, path), batch_size=batch_size, **options)
+
+    @property
+    def _name(self) -> str:
+        return f"{self.manifest.pipeline}/{self.manifest.stage}/{self.manifest.split}"
 
     def _whole(self, shards: Sequence[Shard]) -> list[Stored]:
         found = whole_blobs(self.store, shards)

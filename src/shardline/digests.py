@@ -36,6 +36,11 @@ def digest_bytes(data: bytes | memoryview) -> str:
     return finish(hashlib.sha256(data))
 
 
+def fast_digest(data: bytes | memoryview) -> str:
+    (state := new_fast_hash()).update(data)
+    return finish(state)
+
+
 def digest_file(path: Path, new: Callable[[], Any] = new_hash) -> str:
     with path.open("rb") as file:
         return digest_stream(file, new)

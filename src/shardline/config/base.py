@@ -49,12 +49,20 @@ Names = Annotated[tuple[str, ...], OneOrMany]
 SomeNames = Annotated[Names, Field(min_length=1)]
 
 
+def _check_distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{name!r} is listed twice. List each name once")
+    return names
+
+
 def _check_variable(name: str) -> str:
     if not re.fullmatch(r"[\w.-]+", name):  # the text is not shown, as it may hold a secret
         raise ValueError("list only the names of variables, as in `env: [EOS_TOKEN]`")
     return name
 
 
+DistinctNames = Annotated[SomeNames, AfterValidator(_check_distinct)]
 Variable = Annotated[str, AfterValidator(_check_variable)]
 
 

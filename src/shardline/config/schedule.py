@@ -27,7 +27,9 @@ class Timetable(Section):
                     raise CronSimError("it needs five fields")
                 CronSim(cron, datetime.now())
             except CronSimError as error:
-                raise ValueError(f'{cron!r} is not cron, as "0 3 * * *" is: {error}') from None
+                raise ValueError(
+                    f'{cron!r} is not cron: {error}. Write it as in "0 3 * * *"'
+                ) from None
         return cron
 
     @field_validator("timezone")
@@ -36,7 +38,9 @@ class Timetable(Section):
         try:
             ZoneInfo(timezone)
         except (KeyError, ValueError, OSError):
-            raise ValueError(f"{timezone!r} is not a time zone, as Europe/Paris is") from None
+            raise ValueError(
+                f"{timezone!r} is not a time zone. Give one such as Europe/Paris"
+            ) from None
         return timezone
 
     @model_validator(mode="after")

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import pyarrow as pa
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from shardline.config.base import Call, Section, SomeNames, Target
+from shardline.config.base import Call, DistinctNames, Section, SomeNames, Target
 
 
 class Generator(Call):
@@ -70,12 +70,12 @@ class Source(Section):
     splits: dict[str, Entries] = Field(min_length=1)
     format: Format | None = None
     types: dict[str, str] = Field(default_factory=dict)
-    columns: SomeNames | None = None
+    columns: DistinctNames | None = None
     delimiter: str | None = None
     quotes: bool = True
     encoding: str | None = None
     skip_rows: int = Field(default=0, ge=0)
-    names: SomeNames | None = None
+    names: DistinctNames | None = None
     null_values: tuple[str, ...] | dict[str, tuple[str, ...]] = ()
     decimal: Literal[".", ","] = "."
     thousands: Literal[",", ".", " ", "'"] | None = None
@@ -119,7 +119,7 @@ class Source(Section):
         return self.rows_key.get(split) if isinstance(self.rows_key, dict) else self.rows_key
 
     def declared_types(self) -> dict[str, pa.DataType]:
-        return {column: parse_type(alias) for column, alias in self.types.items()}
+        return {column: _parse_type(alias) for column, alias in self.types.items()}
 
     @field_validator("splits", mode="before")
     @classmethod
@@ -144,15 +144,8 @@ class Source(Section):
     @classmethod
     def _check_types(cls, types: dict[str, str]) -> dict[str, str]:
         for alias in types.values():
-            parse_type(alias)
+            _parse_type(alias)
         return types
-
-    @field_validator("columns", "names")
-    @classmethod
-    def _check_distinct(cls, names: SomeNames | None) -> SomeNames | None:
-        if names and len(set(names)) < len(names):
-            raise ValueError("a name is listed twice. List each once.")
-        return names
 
     @field_validator("null_values", mode="before")
     @classmethod
@@ -179,7 +172,9 @@ class Source(Section):
         try:
             io.TextIOWrapper(io.BytesIO(), encoding or "utf-8")
         except LookupError:
-            raise ValueError(f"{encoding!r} is not a text encoding, as cp1252 is.") from None
+            raise ValueError(
+                f"{encoding!r} is not a text encoding. Give one such as cp1252."
+            ) from None
         return encoding
 
     @model_validator(mode="after")
@@ -221,10 +216,10 @@ def _spellings(given: Any) -> tuple[str, ...]:
     return tuple(str(value).strip() for value in values)
 
 
-def parse_type(alias: str) -> pa.DataType:
+def _parse_type(alias: str) -> pa.DataType:
     """The Arrow type that an alias such as `int32` or `list<string>` stands for."""
     if nested := re.fullmatch(r"list<(.+)>", alias.strip()):
-        return pa.list_(parse_type(nested[1]))
+        return pa.list_(_parse_type(nested[1]))
     try:
         return pa.type_for_alias(alias.strip())
     except ValueError:

@@ -54,7 +54,7 @@ class Mix(Section):
                 raise ValueError(f"the weight of {key} is {weight!r}. Give a number of 0 or more")
         named = {str(k).lower() if isinstance(k, bool) else str(k): w for k, w in weights.items()}
         if not any(named.values()):
-            raise ValueError("give some value a weight above 0")
+            raise ValueError("give at least one value a weight above 0")
         return named
 
 
@@ -88,7 +88,7 @@ class FeedSettings(Section):
                     f"{name} needs format: arrow, since tfrecord runs in tf.data alone"
                 )
         if self.mix and self.shards_at_once:
-            raise ValueError("mix draws on all shards at once. Use window, not shards_at_once")
+            raise ValueError("`mix` needs all shards at once. Use `window`, not `shards_at_once`")
         return self
 
 
@@ -109,7 +109,7 @@ class EarlyStopping(Section):
     @model_validator(mode="after")
     def _knows_which_way(self) -> Self:
         if self.mode is None and not self.monitor.endswith(("loss", "error", "accuracy")):
-            raise ValueError(f"say whether {self.monitor} is best at its `mode`: min or max")
+            raise ValueError(f"set `mode` to min or max, to say which is better for {self.monitor}")
         return self
 
     @property

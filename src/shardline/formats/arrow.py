@@ -10,7 +10,8 @@ import pyarrow as pa
 from shardline import digests
 from shardline.errors import StoreError
 from shardline.formats.arrays import selectable
-from shardline.formats.schema import is_bytes, is_list, is_text
+from shardline.formats.schema import is_bytes, is_text
+from shardline.formats.shapes import is_any_list
 
 
 def write_arrow(table: pa.Table, path: Path) -> None:
@@ -24,13 +25,10 @@ def read_arrow(path: Path) -> pa.Table:
         try:
             return pa.ipc.open_stream(file.read_buffer()).read_all()
         except (OSError, pa.ArrowException):
-            raise damaged(path) from None
-
-
-def damaged(path: Path) -> StoreError:
-    return StoreError(
-        f"{path} is damaged. Run `shardline verify CONFIG --repair`, then the pipeline again."
-    )
+            raise StoreError(
+                f"{path} is damaged. Run `shardline verify CONFIG --repair`, then the pipeline "
+                "again."
+            ) from None
 
 
 def digest_table(table: pa.Table) -> str:
@@ -79,7 +77,7 @@ def _content(array: pa.Array) -> Iterator[bytes | memoryview]:
     kind = array.type
     if len(array) == 0:
         return
-    if is_list(kind) or pa.types.is_fixed_size_list(kind):
+    if is_any_list(kind):
         yield lengths_of(array).tobytes()
         yield from _content(array.flatten())
     elif pa.types.is_struct(kind):
@@ -111,7 +109,7 @@ def value_bytes(array: pa.Array) -> bytes | memoryview:
 def _sizes(array: pa.Array) -> npt.NDArray[np.int64]:
     array = plain(array)
     kind = array.type
-    if is_list(kind) or pa.types.is_fixed_size_list(kind):
+    if is_any_list(kind):
         lengths = lengths_of(array)
         if pa.types.is_primitive(kind.value_type) and not pa.types.is_null(kind.value_type):
             return lengths * max(1, kind.value_type.bit_width // 8)

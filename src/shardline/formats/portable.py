@@ -11,14 +11,14 @@ from shardline.formats.schema import empty_table
 
 def portable_table(table: pa.Table) -> pa.Table:
     """At any depth, tensors become lists nested by axis, and maps lists of `key` and `value`."""
-    return pa.table(list(map(portable_column, table.columns)), table.schema.names)
+    return pa.table(list(map(_portable_column, table.columns)), table.schema.names)
 
 
 def portable_schema(schema: pa.Schema) -> pa.Schema:
     return portable_table(empty_table(schema)).schema
 
 
-def portable_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def _portable_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pa.chunked_array(list(map(_portable, column.chunks or [pa.nulls(0, column.type)])))
 
 

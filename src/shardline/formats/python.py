@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from shardline.formats.arrays import selectable
 from shardline.formats.arrow import one_array
-from shardline.formats.schema import is_list
-from shardline.formats.shapes import axes_of, holds_arrays, is_array
+from shardline.formats.shapes import axes_of, holds_arrays, is_any_list, is_array
 
 
 def to_python(column: pa.ChunkedArray) -> list[Any]:
@@ -38,7 +37,7 @@ def to_numpy(column: pa.ChunkedArray) -> np.ndarray:
     if pa.types.is_fixed_size_list(kind) and not (is_array(kind) and _varies(kind.value_type)):
         inner = to_numpy(pa.chunked_array([array.flatten()]))
         return inner.reshape(len(array), kind.list_size, *inner.shape[1:])
-    if pa.types.is_fixed_size_list(kind) or is_list(kind):
+    if is_any_list(kind):
         is_plain = pa.types.is_integer(kind.value_type) or pa.types.is_floating(kind.value_type)
         if is_plain and not array.flatten().null_count:
             return array.to_numpy(zero_copy_only=False)

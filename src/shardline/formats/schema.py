@@ -9,6 +9,8 @@ import pyarrow as pa
 from shardline.errors import DataError
 from shardline.formats import shapes
 
+CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError)
+
 
 def unify(schemas: Iterable[pa.Schema]) -> pa.Schema:
     """The narrowest schema that holds all of `schemas`, with columns in order of first sight.
@@ -86,7 +88,7 @@ def _wider(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
     try:
         pair = [pa.schema({"": left}), pa.schema({"": right})]
         wide = pa.unify_schemas(pair, promote_options="permissive").field(0).type
-    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
+    except CAST_ERRORS:
         return None
     return None if _changes(left, wide) or _changes(right, wide) else wide
 
@@ -103,7 +105,8 @@ def _changes(was: pa.DataType, wide: pa.DataType) -> bool:
 
 
 def _wider_array(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
-    (few, first), (many, second) = sorted(map(shapes.axes_of, (left, right)), key=_rank)
+    by_rank = sorted(map(shapes.axes_of, (left, right)), key=lambda found: len(found[0]))
+    (few, first), (many, second) = by_rank
     if pa.types.is_null(first):  # empty lists say nothing of the axes within them
         few = few + many[len(few) :]
     if len(few) != len(many) or (scalar := _wider(first, second)) is None:
@@ -112,10 +115,6 @@ def _wider_array(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
         return pa.fixed_shape_tensor(scalar, few)
     axes = [one if one == other else None for one, other in zip(few, many, strict=True)]
     return shapes.nested_type(axes, scalar)
-
-
-def _rank(array: tuple[shapes.Axes, pa.DataType]) -> int:
-    return len(array[0])
 
 
 def _column_as(table: pa.Table, field: pa.Field) -> pa.ChunkedArray | pa.Array:
@@ -128,7 +127,7 @@ def _column_as(table: pa.Table, field: pa.Field) -> pa.ChunkedArray | pa.Array:
         return pa.chunked_array(
             [shapes.cast(part, field.type) for part in column.chunks], field.type
         )
-    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+    except CAST_ERRORS as error:
         raise DataError(
             f"column {field.name!r} is {column.type} in some rows and {field.type} in others, "
             f"and converting it would lose data ({error}). Give it one type."

@@ -62,7 +62,7 @@ class Expression:
         """Its value for each row."""
         result = run(f"SELECT ({self.text}\n) FROM {ROWS}", table.schema, [table], repr(self.text))
         if len(result) != len(table):
-            raise ConfigError(f"{self.text!r} sums rows up. Give it one value for each row.")
+            raise ConfigError(f"{self.text!r} sums rows up. Write an expression of a single row.")
         return result.column(0)
 
 
@@ -105,7 +105,7 @@ def run(query: str, schema: pa.Schema, tables: Iterable[pa.Table], what: str) ->
         except Exception as error:  # DuckDB would make text of it
             failures.append(error)
 
-    with connection() as database, explaining(what):
+    with connection() as database, _explaining(what):
         database.register(ROWS.strip('"'), pa.RecordBatchReader.from_batches(schema, batches()))
         result = database.sql(query).to_arrow_table()
     if failures:
@@ -139,7 +139,7 @@ def connection() -> Iterator[Any]:
 
 
 @contextmanager
-def explaining(what: str) -> Iterator[None]:
+def _explaining(what: str) -> Iterator[None]:
     """DuckDB's errors as ours: those of names and types are the config's, the rest the data's."""
     import duckdb
 

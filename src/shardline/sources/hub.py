@@ -59,7 +59,7 @@ def download(uri: str) -> Path:
     try:
         file = parse_hf_uri(uri)
         if not file.path_in_repo:
-            raise ValueError("it names no file, as hf://org/repo[@revision]/file does.")
+            raise ValueError("it names no file. Write it as hf://org/repo[@revision]/file.")
         return Path(
             hf_hub_download(file.id, file.path_in_repo, repo_type=file.type, revision=file.revision)
         )

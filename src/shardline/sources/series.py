@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from shardline.config.source import Source
-from shardline.digests import digest_bytes, digest_of, finish, new_fast_hash
+from shardline.digests import digest_bytes, digest_of, fast_digest
 from shardline.sources.opening import read_whole
 from shardline.sources.pieces import Piece, SourceFile
 from shardline.store.backends.bucket import Bucket, ChangedError
@@ -55,7 +55,7 @@ class Series(Piece):
             return self.members
         return [
             replace(member, files=(replace(file, content=content), *member.files[1:]))
-            if file.etag or _digest(content) == file.digest
+            if file.etag or fast_digest(content) == file.digest
             else member
             for member, file, content in zip(self.members, self.files, contents, strict=True)
         ]
@@ -127,9 +127,3 @@ def _ranks(files: list[SourceFile]) -> np.ndarray:
     counts = Counter(names)
     distinct = (n if counts[n] == 1 else file.path for n, file in zip(names, files, strict=True))
     return np.array([int(digest_bytes(os.fsencode(name))[:15], 16) for name in distinct])
-
-
-def _digest(content: bytes) -> str:
-    state = new_fast_hash()
-    state.update(content)
-    return finish(state)

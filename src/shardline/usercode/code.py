@@ -172,7 +172,7 @@ def blame(doing: str | Callable[[], str], rows: range | None = None) -> Iterator
     except ShardlineError as error:
         raise type(error)(f"{said()}: {error}") from error.__cause__
     except (Exception, SystemExit) as error:
-        raise StageError(f"{said()}:\n{user_traceback(error)}") from error
+        raise StageError(f"{said()}:\n{_user_traceback(error)}") from error
 
 
 def retrying(attempt: Callable[[], T], retries: int) -> T:
@@ -182,7 +182,7 @@ def retrying(attempt: Callable[[], T], retries: int) -> T:
     return attempt()
 
 
-def user_traceback(error: BaseException) -> str:
+def _user_traceback(error: BaseException) -> str:
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [
         frame

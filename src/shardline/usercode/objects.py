@@ -43,7 +43,7 @@ def from_objects(values: list[Any], is_inner: bool = False) -> Column:
     kinds = {next((k for k in _KINDS if issubclass(each, k)), each) for each in types}
     if len(kinds) > 1:
         names = " and ".join(sorted(each.__name__ for each in types))
-        raise TypeError(f"of {names}, one would be turned into the other")
+        raise TypeError(f"{names} cannot share one type without changing a value")
     if kinds & {set, frozenset}:
         raise TypeError("a set has no order: use sorted")
     if Mapping in kinds:

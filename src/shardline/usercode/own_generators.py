@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from shardline.digests import digest_of
+from shardline.usercode.randomness import number_of
 
 _HOLDERS = (dict, list, tuple, partial, CellType, MethodType, BuiltinMethodType)
 
@@ -25,7 +26,7 @@ class OwnGenerator:
     origin: str
 
     def reseed(self, *seed: Any) -> None:
-        number = int(digest_of(self.origin, *seed), 16)
+        number = number_of(self.origin, *seed)
         match self.generator:
             case random.Random():
                 self.generator.seed(number)

@@ -3,7 +3,7 @@
 import ast
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from shardline.lineage.surroundings.variables import (
     environment_reads,
     followed_variables,
 )
-from shardline.lineage.syntax.references import Dotted, imports
+from shardline.lineage.syntax.references import Dotted
 
 _opened: ContextVar[set[Path] | None] = ContextVar("opened", default=None)
 
@@ -83,16 +83,11 @@ def _all_imports(modules: ProjectModules, start: Dotted) -> tuple[list[Module], 
     found: dict[Module, None] = {}
     paths = [start]
     for path in paths:
-        for length in range(1, len(path) + 1):
-            if (module := modules.find(".".join(path[:length]))) and module not in found:
+        for module in modules.along(path):
+            if module not in found:
                 found[module] = None
-                paths += _imported_by(module)
+                paths += (each for part in module.syntax.statements for each in part.may_load)
     return list(found), set(paths)
-
-
-def _imported_by(module: Module) -> Iterable[Dotted]:
-    for statement in module.syntax.statements:
-        yield from (path for _, _, path in imports(ast.walk(statement.node), statement.package))
 
 
 def _is_library(modules: ProjectModules, path: Dotted) -> bool:

@@ -2,6 +2,7 @@
 
 import ast
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -10,6 +11,7 @@ from pathlib import Path
 from shardline.errors import ConfigError
 from shardline.lineage.importing import captured
 from shardline.lineage.importing.libraries import installed_location, is_importable, is_installed
+from shardline.lineage.syntax.references import Dotted
 from shardline.lineage.syntax.statements import ModuleSyntax
 
 TRANSFORMS = "shardline.transforms"
@@ -73,6 +75,11 @@ class ProjectModules:
                 self.by_file[str(module.path)] = module
         return self._by_name[name]
 
+    def along(self, path: Dotted) -> Iterator[Module]:
+        """The project modules that importing `path` runs: its packages, and then the module."""
+        names = (".".join(path[:length]) for length in range(1, len(path) + 1))
+        return filter(None, map(self.find, names))
+
     def _locate(self, name: str) -> Module | None:
         parent_name, _, last = name.rpartition(".")
         if name == TRANSFORMS:
@@ -112,8 +119,8 @@ def check_imports(modules: ProjectModules, module: Module, seen: set[Module]) ->
                     f"{module.label}, line {statement.lines.start}: there is no module named "
                     f"{required if is_project else path[0]}. Install it, or mend the import."
                 )
-            for length in range(1, len(path) + 1):
-                if (further := modules.find(".".join(path[:length]))) and further not in seen:
+            for further in modules.along(path):
+                if further not in seen:
                     check_imports(modules, further, seen)
 
 

@@ -15,7 +15,7 @@ from shardline.lineage.importing.modules import TRANSFORMS, Module, ProjectModul
 from shardline.lineage.reach.names import Place, Resolver
 from shardline.lineage.reach.values import UnhashableError, digest_value, file_read
 from shardline.lineage.surroundings.files import Location
-from shardline.lineage.syntax.references import Dotted, Reference, absolute, imports
+from shardline.lineage.syntax.references import Dotted, Reference, absolute
 from shardline.lineage.syntax.statements import Effect, Statement, is_inert
 
 WAY_OUT = "Build it in the __init__ of the stage's class, or pin the stage with `version:`."
@@ -152,6 +152,7 @@ class Reach:
         if self._modules.find(module.name.rpartition(".")[0]) in self._whole:
             self._reach(Place(module, ()))
         for statement in module.syntax.statements:
+            # A list and not `any`, since each effect must be noted.
             mattering = [effect for effect in statement.effects if self._matters(module, effect)]
             if mattering:
                 self.effect_lines.update((str(module.path), line) for line in statement.lines)
@@ -190,9 +191,8 @@ class Reach:
 
     def _load(self, path: Dotted) -> None:
         """Notes the modules that importing `path` runs."""
-        for length in range(1, len(path) + 1):
-            module = self._modules.find(".".join(path[:length]))
-            if module and module not in self.loaded:
+        for module in self._modules.along(path):
+            if module not in self.loaded:
                 self.loaded[module] = None
                 for statement in module.syntax.statements:
                     for _, _, loads in statement.imports:
@@ -239,7 +239,7 @@ class Reach:
         """Digests a statement with the meaning of each name in it, and reaches for those."""
         self.literals.update(statement.strings)
         self._lists_subclasses |= statement.lists_subclasses
-        for _, _, loads in imports(ast.walk(statement.node), statement.package):
+        for loads in statement.may_load:
             self._load(loads)
         meanings = []
         for reference in statement.references:

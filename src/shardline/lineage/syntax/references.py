@@ -59,9 +59,9 @@ def references(node: ast.AST, package: str, local: _Locals) -> Iterator[Referenc
 def queried(node: ast.AST) -> Iterator[ast.expr]:
     """The variables that pandas looks up for a call such as `frame.query("x > @LIMIT")`."""
     match node:
-        case ast.Call(ast.Attribute(attr="query" | "eval"), arguments, keywords):
-            given = [*arguments, *(keyword.value for keyword in keywords)]
-            for text in filter(None, (_literal(part) for each in given for part in ast.walk(each))):
+        case ast.Call(ast.Attribute(attr="query" | "eval")):
+            parts = (part for argument in arguments_of(node) for part in ast.walk(argument))
+            for text in filter(None, map(_literal, parts)):
                 for path in _QUERIED.findall(text):
                     first, *rest = path.split(".")
                     name: ast.expr = ast.Name(first, ast.Load())
@@ -95,6 +95,10 @@ def bound_names(statement: ast.AST) -> Iterator[str]:
             yield from filter(None, [node.name])
 
 
+def arguments_of(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(keyword.value for keyword in call.keywords)]
+
+
 def parameters(arguments: ast.arguments) -> list[ast.arg]:
     return [node for node in ast.iter_child_nodes(arguments) if isinstance(node, ast.arg)]
 
@@ -124,8 +128,8 @@ def absolute(module: str, package: str) -> Dotted:
 def _applied(node: ast.AST) -> tuple[ast.AST, list[ast.expr]]:
     """Splits `f(x)`, `f[x]` and `x in f` into `f` and its arguments."""
     match node:
-        case ast.Call(function, arguments, keywords):
-            return function, [*arguments, *(keyword.value for keyword in keywords)]
+        case ast.Call(function):
+            return function, arguments_of(node)
         case ast.Subscript(container, key) | ast.Compare(
             key, [ast.In() | ast.NotIn()], [container]
         ):

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from types import CodeType
-from typing import Literal
+from typing import Any, Literal
 
 from shardline.digests import digest_of
 from shardline.lineage.syntax.references import (
     Dotted,
     Function,
     Reference,
+    arguments_of,
     bound_names,
     dotted,
     imports,
@@ -36,7 +37,7 @@ class Statement:
 
     @cached_property
     def lines(self) -> range:
-        first = min(node.lineno for node in [self.node, *getattr(self.node, "decorator_list", [])])
+        first = first_line(self.node)
         return range(first, (self.node.end_lineno or first) + 1)
 
     @cached_property
@@ -46,6 +47,11 @@ class Statement:
     @cached_property
     def imports(self) -> list[tuple[str, Dotted, Dotted]]:
         return list(imports(same_scope(self.node), self.package))
+
+    @property
+    def may_load(self) -> list[Dotted]:
+        """What its imports load, including those inside its functions."""
+        return [path for _, _, path in imports(ast.walk(self.node), self.package)]
 
     @cached_property
     def names(self) -> list[str]:
@@ -160,8 +166,7 @@ def is_inert(node: ast.AST | None, is_plain: Callable[[Dotted], bool]) -> bool:
 
     def plain(decorator: ast.expr) -> bool:
         if isinstance(decorator, ast.Call):
-            arguments = [*decorator.args, *(keyword.value for keyword in decorator.keywords)]
-            return plain(decorator.func) and named(*arguments)
+            return plain(decorator.func) and named(*arguments_of(decorator))
         return bool(path := dotted(decorator)) and is_plain(path)
 
     match node:
@@ -183,6 +188,17 @@ def is_inert(node: ast.AST | None, is_plain: Callable[[Dotted], bool]) -> bool:
         case ast.ClassDef(_, bases, _, body, decorators):
             return named(*bases) and inert(*body) and all(map(plain, decorators))
     return False
+
+
+def first_line(node: Any) -> int:
+    """A definition starts at its first decorator."""
+    return min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+
+
+def drop_hints(function: Function) -> None:
+    function.returns = None
+    for parameter in parameters(function.args):
+        parameter.annotation = None
 
 
 def _subject(node: ast.expr) -> Dotted:
@@ -217,7 +233,5 @@ class _Normaliser(ast.NodeTransformer):
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         if not node.decorator_list:  # a decorator may act on the hints
-            node.returns = None
-            for parameter in parameters(node.args):
-                parameter.annotation = None
+            drop_hints(node)
         return self.generic_visit(node)

@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from shardline.config.source import Source
 from shardline.errors import DataError
+from shardline.formats.schema import CAST_ERRORS
 from shardline.sources.layout.partitions import kind_of
 from shardline.sources.pieces import Piece, Place, Row, SourceFile
 from shardline.sources.readers import MEDIA, Reader
-from shardline.sources.readers.casts import CAST_ERRORS, TYPE_HINT, cast_exactly, first_failure
+from shardline.sources.readers.casts import TYPE_HINT, cast_exactly, first_failure
 from shardline.sources.readers.text import excerpt
 from shardline.sources.typing.surveys import Survey
 

@@ -6,7 +6,7 @@ from math import isfinite
 from urllib.parse import unquote_to_bytes
 
 from shardline.errors import DataError
-from shardline.sources.typing.cell_kinds import Kind
+from shardline.sources.typing.cell_kinds import Kind, integer_kind
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -33,9 +33,7 @@ def partitions_of(folder: str) -> dict[str, str | None]:
 def kind_of(text: str) -> Kind:
     """A number only if it is written as it would be again, so that 1.10 stays apart from 1.1."""
     if re.fullmatch(r"0|-?[1-9][0-9]{0,18}", text):
-        if abs(int(text)) <= 2**53:
-            return Kind.INTEGER
-        return Kind.LONG if -(2**63) <= int(text) < 2**63 else Kind.TEXT
+        return integer_kind(int(text), int(text))
     with suppress(ValueError):
         if isfinite(float(text)) and repr(float(text)) == text:
             return Kind.FLOAT

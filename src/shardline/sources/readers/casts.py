@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
-from shardline.formats.schema import is_bytes, is_list, is_text
+from shardline.formats.schema import CAST_ERRORS, is_bytes, is_list, is_text
 
-CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError)
 TYPE_HINT = "Mend the value, or declare a type that holds it, such as string, under `source.types`."
 
 

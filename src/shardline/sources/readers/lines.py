@@ -32,15 +32,17 @@ def read(root: Path, piece: Piece, source: Source, schema: pa.Schema) -> Iterato
         yield from conformed(piece.name, tables, schema)
 
 
-def _rows(window: Window, unit: str) -> Iterator[list[str]]:
+def _rows(window: Window, row_per: str) -> Iterator[list[str]]:
     while True:
         window.text = window.text.replace("\r\n", "\n").replace("\r", "\n")
-        rows = _SPLITS[unit](window.text)
+        rows = _SPLITS[row_per](window.text)
         rest = rows.pop()
         window.take(len(window.text) - len(rest))
-        if window.ended and (rest or unit == "file"):
+        if window.ended and (rest or row_per == "file"):
             rows.append(rest)
-        yield list(filter(None, map(_without_blank_lines, rows))) if unit == "paragraph" else rows
+        if row_per == "paragraph":
+            rows = list(filter(None, map(_without_blank_lines, rows)))
+        yield rows
         if window.ended:
             return
         window.extend()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shardline.digests import finish, new_fast_hash
+from shardline.digests import fast_digest, finish, new_fast_hash
 from shardline.sources import pieces
 from shardline.sources.opening import open_stream
 from shardline.sources.pieces import Piece, Span
@@ -54,8 +54,7 @@ def text_spans(
             last = lowest_texts(held, ends[least:most], ends[least + 1 : most + 1], delimiter)[-1]
             size = int(ends[count := least + int(last) + 1])
             with memoryview(held)[:size] as rows:
-                (state := new_fast_hash()).update(rows)
-                yield Span(start, start + size, size, finish(state), line)
+                yield Span(start, start + size, size, fast_digest(rows), line)
                 line += sum(map(count_line_ends, _in_blocks(rows, ends[: count + 1])))
             del held[:size]
             start, ends = start + size, ends[count:] - size

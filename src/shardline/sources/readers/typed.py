@@ -9,8 +9,8 @@ import pyarrow as pa
 from shardline.config.source import Source
 from shardline.errors import DataError
 from shardline.formats import shapes
-from shardline.formats.schema import is_bytes, is_list, is_text
-from shardline.sources.readers.casts import CAST_ERRORS, TYPE_HINT, cast_exactly, first_failure
+from shardline.formats.schema import CAST_ERRORS, is_bytes, is_list, is_text
+from shardline.sources.readers.casts import TYPE_HINT, cast_exactly, first_failure
 from shardline.sources.readers.text import excerpt
 from shardline.sources.typing.surveys import Survey
 

@@ -34,16 +34,14 @@ def agree(
         _check_names_taken(source, types, pieces)
         _check_present(source, types, pieces)
     return {
-        split: pa.schema({name: types[name] for name in _columns(named, source)}) if named else None
-        for split, named in splits.items()
+        split: _schema(named, types, source) if named else None for split, named in splits.items()
     }
 
 
 def own_schema(survey: Survey, source: Source) -> pa.Schema:
     """What `agree` gives for a piece on its own."""
     named = [("", survey)]
-    types = _types(named)
-    return pa.schema({name: types[name] for name in _columns(named, source)})
+    return _schema(named, _types(named), source)
 
 
 def _distinct(pieces: Sequence[tuple[Piece, Any]]) -> _Named:
@@ -53,9 +51,9 @@ def _distinct(pieces: Sequence[tuple[Piece, Any]]) -> _Named:
     return [(piece.name, Survey.from_json(value)) for piece, value in first.values()]
 
 
-def _columns(named: _Named, source: Source) -> list[str]:
+def _schema(named: _Named, types: Mapping[str, pa.DataType], source: Source) -> pa.Schema:
     seen = dict.fromkeys(name for _, survey in named for name in survey.schema.names)
-    return [name for name in source.columns or seen if name in seen]
+    return pa.schema({name: types[name] for name in source.columns or seen if name in seen})
 
 
 def _types(named: _Named) -> dict[str, pa.DataType]:

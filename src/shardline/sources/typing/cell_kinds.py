@@ -14,6 +14,13 @@ class Kind(StrEnum):
     TEXT = "text"
 
 
+def integer_kind(low: int, high: int) -> Kind:
+    """The kind of a column of integers that run from `low` to `high`."""
+    if not -(2**63) <= low <= high < 2**63:
+        return Kind.TEXT
+    return Kind.LONG if max(-low, high) > 2**53 else Kind.INTEGER
+
+
 def lossless_type(kinds: Set[str]) -> pa.DataType:
     """The type under which no cell of these kinds changes its meaning."""
     if not kinds:

@@ -1,11 +1,11 @@
 """The settings of a stage that calls project code on batches of rows."""
 
-from typing import Any, Self
+from typing import Any
 
-from pydantic import NonNegativeInt, PositiveInt, model_validator
+from pydantic import NonNegativeInt, PositiveInt
 
 from shardline.config import BatchFormat, Call, Resources
-from shardline.config.base import SomeNames
+from shardline.config.base import DistinctNames
 from shardline.lineage import Fingerprint
 from shardline.stages.base.stage import Stage
 from shardline.stages.base.work import Work
@@ -18,7 +18,7 @@ class BatchedStage(Stage, Call, Resources):
     batch_size: PositiveInt = 1000
     batch_format: BatchFormat = "python"
     seed: NonNegativeInt = 0
-    reads: SomeNames | None = None
+    reads: DistinctNames | None = None
 
     @property
     def target(self) -> str:
@@ -32,12 +32,6 @@ class BatchedStage(Stage, Call, Resources):
     def settings(self) -> dict[str, Any]:
         """Those that bear on its result."""
         return self.model_dump(include=_BATCHING) | ({"reads": self.reads} if self.reads else {})
-
-    @model_validator(mode="after")
-    def _reads_each_once(self) -> Self:
-        if self.reads and len(set(self.reads)) < len(self.reads):
-            raise ValueError("`reads` lists a column twice. List each once")
-        return self
 
 
 def fitted(code: UserCode) -> list[str]:

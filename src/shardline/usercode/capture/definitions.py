@@ -18,14 +18,8 @@ from enum import EnumType
 from types import FunctionType, MemberDescriptorType
 from typing import Any
 
-from shardline.lineage.syntax.references import (
-    Function,
-    bound_names,
-    dotted,
-    parameters,
-    queried,
-    references,
-)
+from shardline.lineage.syntax.references import Function, bound_names, dotted, queried, references
+from shardline.lineage.syntax.statements import drop_hints
 from shardline.usercode.capture.addresses import layers, look_up
 from shardline.usercode.capture.sources import (
     Source,
@@ -168,9 +162,7 @@ def _take_header(definition: Definition, node: Any, function: FunctionType) -> N
         for each in arguments.kwonlyargs
     ]
     if isinstance(node, Function):
-        node.returns = None
-        for parameter in parameters(arguments):
-            parameter.annotation = None
+        drop_hints(node)
 
 
 def _take_method(definition: Definition, node: Function, cls: type) -> bool:

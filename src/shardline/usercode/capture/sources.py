@@ -17,6 +17,7 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from shardline.lineage.syntax.references import Function, bound_names
+from shardline.lineage.syntax.statements import first_line
 from shardline.usercode.capture.addresses import UncapturableError, layers
 from shardline.usercode.capture.texts import texts_around, texts_of
 
@@ -33,8 +34,8 @@ class Source:
     text: str | None
 
     @classmethod
-    def at(cls, node: Any, file: str) -> "Source":
-        lines = file.split("\n")[first_line(node) - 1 : node.end_lineno]
+    def at(cls, node: Any, text: str) -> "Source":
+        lines = text.split("\n")[first_line(node) - 1 : node.end_lineno]
         is_whole = not node.col_offset and not isinstance(node, ast.Lambda)
         return cls(deepcopy(node), "\n".join(lines) if is_whole else None)
 
@@ -46,17 +47,17 @@ class Source:
 
 def function_source(function: FunctionType) -> Source:
     code = function.__code__
-    if not (files := texts_around(function)):
+    if not (texts := texts_around(function)):
         raise UncapturableError(
             "has no source. Define it in a file or a notebook cell, and not by exec or at a prompt"
         )
-    for file in files:
-        for node, owner in _definitions(file):
+    for text in texts:
+        for node, owner in _definitions(text):
             if is_source_of(node, code, owner):
-                return Source.at(node, file)
+                return Source.at(node, text)
     raise UncapturableError(
-        f"is not what {code.co_filename} holds now, or has no source there. If you edited that "
-        "file, run it again"
+        f"does not match any code that {code.co_filename} holds now. If you edited that file, run "
+        "it again"
     )
 
 
@@ -70,14 +71,14 @@ def class_source(cls: type) -> Source | None:
         if function.__code__.co_qualname.startswith(prefix)
     ]
     if methods:
-        files = texts_around(methods[0])
+        texts = texts_around(methods[0])
     else:
-        files = [text for text in texts_of(cls.__module__) if cls.__name__ in text]
-    for file in files:
-        for node, _ in reversed(_definitions(file)):
+        texts = [text for text in texts_of(cls.__module__) if cls.__name__ in text]
+    for text in texts:
+        for node, _ in reversed(_definitions(text)):
             is_namesake = isinstance(node, ast.ClassDef) and node.name == cls.__name__
             if is_namesake and _fits(node, cls, methods):
-                return Source.at(node, file)
+                return Source.at(node, text)
     return None
 
 
@@ -112,10 +113,6 @@ def enclosed(node: Any, variables: Collection[str]) -> ast.stmt:
     return ast.fix_missing_locations(outer)
 
 
-def first_line(node: Any) -> int:
-    return min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
-
-
 def is_source_of(node: Any, code: CodeType, owner: str | None) -> bool:
     """`owner` is the class around the node, whose name is a part of private names."""
     if not isinstance(node, Function | ast.Lambda) or first_line(node) != code.co_firstlineno:
@@ -138,17 +135,19 @@ def is_source_of(node: Any, code: CodeType, owner: str | None) -> bool:
 
 def _instructions(code: CodeType) -> list[Any]:
     found: list[Any] = [code.co_varnames, code.co_argcount]
-    for step in dis.get_instructions(code):
-        if isinstance(step.argval, CodeType):
-            found.append(_instructions(step.argval))
-        elif step.opname not in _INCIDENTAL:
-            found.append((_ALIKE.get(step.opname, step.opname), _argument(step, code)))
+    for instruction in dis.get_instructions(code):
+        if isinstance(instruction.argval, CodeType):
+            found.append(_instructions(instruction.argval))
+        elif instruction.opname not in _INCIDENTAL:
+            name = instruction.opname
+            found.append((_ALIKE.get(name, name), _argument(instruction, code)))
     return found
 
 
-def _argument(step: dis.Instruction, code: CodeType) -> Any:
-    value = code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval
-    if step.opcode in dis.hasjrel or (isinstance(value, str) and ".<locals>." in value):
+def _argument(instruction: dis.Instruction, code: CodeType) -> Any:
+    is_constant = instruction.opcode in dis.hasconst
+    value = code.co_consts[instruction.arg or 0] if is_constant else instruction.argval
+    if instruction.opcode in dis.hasjrel or (isinstance(value, str) and ".<locals>." in value):
         return None
     return value if isinstance(value, frozenset) else repr(value)
 
@@ -164,7 +163,7 @@ def _fits(node: ast.ClassDef, cls: type, methods: list[FunctionType]) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _definitions(file: str) -> list[tuple[Any, str | None]]:
+def _definitions(text: str) -> list[tuple[Any, str | None]]:
     """Each function and class in the order of the text, with the name of the class around it."""
 
     def below(node: ast.AST, owner: str | None) -> Iterator[tuple[ast.AST, str | None]]:
@@ -174,6 +173,6 @@ def _definitions(file: str) -> list[tuple[Any, str | None]]:
             yield from below(child, child.name if isinstance(child, ast.ClassDef) else owner)
 
     try:
-        return list(below(ast.parse(file), None))
+        return list(below(ast.parse(text), None))
     except SyntaxError:
         return []

@@ -63,9 +63,8 @@ def _take_rows(window: Window, dialect: Dialect) -> tuple[memoryview, bool]:
         return data, True
     text = window.take(dialect.whole_rows(window))
     encoded = text.encode()
-    return memoryview(encoded), dialect.strict_rows(encoded) == len(encoded) or dialect.is_strict(
-        text
-    )
+    is_strict = dialect.strict_rows(encoded) == len(encoded) or dialect.is_strict(text)
+    return memoryview(encoded), is_strict
 
 
 def _parse(data: memoryview, header: Header) -> pa.RecordBatch:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from shardline.config.source import Source
 from shardline.sources.readers.casts import cast_exactly, keeps_text
-from shardline.sources.typing.cell_kinds import Kind
+from shardline.sources.typing.cell_kinds import Kind, integer_kind
 from shardline.sources.typing.notation import NONFINITE, Notation
 
 # A leading zero or plus marks a code, such as 00501 or +4420, and not a quantity.
@@ -124,10 +124,9 @@ def partition(values: pa.Array, pattern: str) -> tuple[pa.Array, pa.Array]:
 
 def _integer_kind(integers: pa.Array) -> Kind:
     try:
-        low, high = pc.min_max(integers.cast(pa.int64())).as_py().values()
+        return integer_kind(*pc.min_max(integers.cast(pa.int64())).as_py().values())
     except pa.ArrowInvalid:
         return Kind.TEXT
-    return Kind.LONG if max(-low, high) > 2**53 else Kind.INTEGER
 
 
 def _float_kind(floats: pa.Array) -> Kind:

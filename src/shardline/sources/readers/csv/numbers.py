@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.sources.readers.csv.cells import kinds_of, layout
-from shardline.sources.typing.cell_kinds import Kind
+from shardline.sources.typing.cell_kinds import Kind, integer_kind
 
 _MINUS, _POINT, _SLASH, _ZERO, _NINE = b"-./09"
 _LONGEST = 40  # so that no value vanishes as a float
@@ -40,7 +40,7 @@ def plain_numbers(cells: pa.Array) -> tuple[set[Kind], pa.Array] | None:
         return None
     low, high = pc.min_max(numbers).as_py().values()
     if not points:
-        return {Kind.LONG if max(-low, high) > 2**53 else Kind.INTEGER}, numbers
+        return {integer_kind(low, high)}, numbers
     if max(-low, high) >= _FLOATS_BELOW:
         return None
     return {Kind.FLOAT} if points == len(values) else {Kind.FLOAT, Kind.INTEGER}, numbers

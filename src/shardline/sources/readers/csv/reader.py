@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.config.source import Source
+from shardline.formats.schema import CAST_ERRORS
 from shardline.sources.pieces import Piece, Span
-from shardline.sources.readers.casts import CAST_ERRORS, TYPE_HINT, first_failure
+from shardline.sources.readers.casts import TYPE_HINT, first_failure
 from shardline.sources.readers.csv.blocks import Block, blocks, rows_where
 from shardline.sources.readers.csv.cells import Spelling, convert, kinds_of, trimmed
 from shardline.sources.readers.csv.dialect import Dialect
@@ -98,15 +99,14 @@ class _Seen:
         if not len(schema) or schema != (self._poured or schema):
             return False
         self._poured = schema
+
+        def column(name: str, kind: pa.DataType) -> pa.Array:
+            if name in numbers and numbers[name].type == kind:
+                return numbers[name]
+            return convert(block.cells.column(name), kind, self._spellings[name])
+
         try:
-            columns = [
-                numbers[field.name]
-                if field.name in numbers and numbers[field.name].type == field.type
-                else convert(
-                    block.cells.column(field.name), field.type, self._spellings[field.name]
-                )
-                for field in schema
-            ]
+            columns = list(map(column, schema.names, schema.types))
         except CAST_ERRORS:
             return False
         sink(pa.table(columns, schema=schema))

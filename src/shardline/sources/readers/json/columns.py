@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from shardline.config.source import Source
 from shardline.errors import DataError
-from shardline.sources.readers.casts import CAST_ERRORS, first_failure
+from shardline.formats.schema import CAST_ERRORS
+from shardline.sources.readers.casts import first_failure
 from shardline.sources.readers.json.nulls import with_nulls
 from shardline.sources.readers.json.rows import Row
 from shardline.sources.readers.json.values import MAX_KEYS, convert, widen

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from shardline.sources.readers.casts import CAST_ERRORS
+from shardline.formats.schema import CAST_ERRORS
 
 _PLAIN = (pa.null(), pa.bool_(), pa.int64(), pa.float64(), pa.string())
 _ODD_LINE = re.compile(r"\n[^{]")

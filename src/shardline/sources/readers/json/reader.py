@@ -7,8 +7,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from shardline.config.source import Source
+from shardline.formats.schema import CAST_ERRORS
 from shardline.sources.pieces import Piece, Span
-from shardline.sources.readers.casts import CAST_ERRORS, cast_exactly
+from shardline.sources.readers.casts import cast_exactly
 from shardline.sources.readers.json.columns import Types, learn, tabulate
 from shardline.sources.readers.json.fast import has_objects, parse_lines
 from shardline.sources.readers.json.nulls import numbers_among, with_null_strings

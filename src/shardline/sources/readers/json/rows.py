@@ -48,10 +48,8 @@ def blocks(
         line, text = window.line, window.text
         if length := len(text) if window.ended else whole_lines(text):
             block = window.take(length)
-            yield (
-                "" if is_tiny(piece) else block,
-                _batches(window, _values_of_lines(window, line, block), names),
-            )
+            batches = _batches(window, _values_of_lines(window, line, block), names)
+            yield "" if is_tiny(piece) else block, batches
         if not window.ended:
             window.extend()
 
@@ -72,9 +70,8 @@ def _batches(window: Window, values: _Values, names: Sequence[str] | None) -> It
     batch: list[Row] = []
     text = window.text
     for line, value in values:
-        batch.append(
-            Row(line, value if type(value) is dict else _named(window, line, value, names))
-        )
+        row = value if type(value) is dict else _named(window, line, value, names)
+        batch.append(Row(line, row))
         if len(batch) == BATCH_ROWS or window.text is not text:
             yield batch
             batch, text = [], window.text

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from shardline.config.source import Source
 from shardline.errors import DataError
+from shardline.formats.schema import is_bytes
 from shardline.sources.opening import open_stream
 from shardline.sources.pieces import Piece
 from shardline.sources.readers.casts import keeps_text
@@ -68,7 +69,7 @@ class _Batch:
     def _decoded(self, column: str, content: bytes) -> Any:
         parse = _PARSERS.get(column.rpartition(".")[2])
         if (kind := self.declared.get(column)) is not None:
-            if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
+            if is_bytes(kind):
                 return content
             parse = DECODER.decode if pa.types.is_list(kind) else parse
             if keeps_text(kind):
