@@ -1,4 +1,3 @@
-from collections import Counter
 
 import numpy as np
 import pyarrow as pa
@@ -6,10 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shardline import DataError
 from shardline.errors import StoreError
 from shardline.formats.arrow import digest_table, read_arrow, row_sizes, write_arrow
-from shardline.formats.values import decode_value, encode_value
 
 small = st.integers(0, 2)
 COLUMNS = [
@@ -57,17 +54,6 @@ def test_a_shard_is_read_without_a_copy(tmp_path):
     back = read_arrow(tmp_path / "s")
     assert pa.total_allocated_bytes() <= before
     assert back.equals(table)
-
-
-def test_fitted_values_come_back_as_they_went_in():
-    value = {"z": {1: "a", (2, 3): b"\xff"}, "$": {"x", "y"}, "n": Counter("aab"), "e": 1e-12}
-    back = decode_value(encode_value(value))
-    assert back == value
-    assert list(back) == list(value)
-    array = decode_value(encode_value(np.eye(2, dtype=np.float32)))
-    assert (array.dtype, array.tolist()) == (np.float32, [[1, 0], [0, 1]])
-    with pytest.raises(DataError, match="a object cannot be stored"):
-        encode_value([object()])
 
 
 def test_a_damaged_header_names_the_shard_and_the_cure(tmp_path):

@@ -65,8 +65,8 @@ def _to_json(value: Any, depth: int) -> Any:
             data = base64.b64encode(value.tobytes()).decode()
             return {_TAG: "array", "dtype": value.dtype.str, "shape": value.shape, "data": data}
     raise DataError(
-        f"a {type(value).__name__} cannot be stored as a fitted value. Return numbers, text, "
-        "bytes and NumPy arrays, in lists, tuples, sets and dicts. For a torch tensor use "
+        f"the type {type(value).__name__} cannot be stored in a fitted value. Return numbers, "
+        "text, bytes and NumPy arrays, in lists, tuples, sets and dicts. For a torch tensor use "
         "`.float().numpy()`, and for bfloat16 `.astype(np.float32)`."
     )
 
@@ -74,15 +74,15 @@ def _to_json(value: Any, depth: int) -> Any:
 def _from_json(data: dict[str, Any]) -> Any:
     match data.get(_TAG):
         case "counter":
-            return Counter(dict(zip(data["keys"], data["values"], strict=True)))
+            return Counter(_mapping(data))
         case "defaultdict":
             return defaultdict(_DEFAULTS[data["default"]], data["items"])
         case "dict":
-            return dict(zip(data["keys"], data["values"], strict=True))
+            return _mapping(data)
         case "tuple":
             return tuple(data["items"])
         case "set":
-            return set(data["items"])
+            return set(map(_hashable, data["items"]))
         case "bytes":
             return base64.b64decode(data["data"])
         case "scalar":
@@ -93,3 +93,14 @@ def _from_json(data: dict[str, Any]) -> Any:
             raw = bytearray(base64.b64decode(data["data"]))
             return np.frombuffer(raw, data["dtype"]).reshape(data["shape"])
     return data
+
+
+def _mapping(data: dict[str, Any]) -> dict[Any, Any]:
+    return dict(zip(map(_hashable, data["keys"]), data["values"], strict=True))
+
+
+def _hashable(key: Any) -> Any:
+    """Both kinds of set are stored alike. One that is in a key or in another set was frozen."""
+    if isinstance(key, tuple):
+        return tuple(map(_hashable, key))
+    return frozenset(key) if isinstance(key, set) else key
