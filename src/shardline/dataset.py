@@ -49,14 +49,14 @@ class Dataset:
     """
 
     def __init__(self, store: Store, manifest: Manifest, unstored: Sequence[Manifest] = ()) -> None:
-        """`unstored` are those of the manifest and its ancestors that no run has written yet."""
+        """`unstored` lists this manifest and its ancestors, where no run has stored them yet."""
         self.store = HeldStore(store.uri, _claim_on(manifest, unstored))
         self.manifest = manifest
         self._unstored = unstored
 
     @classmethod
     def open(cls, manifest_uri: str | os.PathLike[str]) -> Self:
-        """The version at `manifest_uri`, with no config, code or source at hand."""
+        """Open the version at `manifest_uri`. This needs no config, code or source files."""
         uri = os.fspath(manifest_uri)
         manifest_id = uri.rpartition("/")[2].removesuffix(".json")
         store = Store(uri.removesuffix(manifest_path(manifest_id)))
@@ -71,7 +71,7 @@ class Dataset:
 
     @property
     def manifest_uri(self) -> str:
-        """What `open` takes. If no run has stored the manifest, as after a rename, this does."""
+        """The address that `open` takes. Asking for it stores the manifest if no run has yet."""
         try:
             for manifest in self._unstored:
                 self.store.files.write(manifest_path(manifest.id), manifest.encode())
@@ -87,7 +87,7 @@ class Dataset:
 
     @property
     def digest(self) -> str:
-        """Equal for the same rows in the same shards, on any machine."""
+        """A hash that is equal for the same rows in the same shards, on any machine."""
         return self.manifest.digest
 
     @cached_property
@@ -111,7 +111,7 @@ class Dataset:
         return html_table(first, f"{self._name}: {len(self):,} rows")
 
     def __getitem__(self, index: Any) -> Any:
-        """A row as a dict, several as a dict of lists, or a column as a list. No more is read."""
+        """A row as a dict, several as a dict of lists, or a column as a list. Reads only those."""
         if isinstance(index, str):
             if index not in self.schema.names:
                 raise KeyError(f"{index} (the columns are: {', '.join(self.schema.names)})")
@@ -144,13 +144,13 @@ class Dataset:
         return [home.files.uri(blob.path) for home, blob in self._whole(shards)]
 
     def to_arrow(self) -> pa.Table:
-        """All rows, mapped and not copied. From S3, the mappings may outgrow the cache."""
+        """All rows, memory-mapped and not copied. From S3, they may outgrow the local cache."""
         return pa.concat_tables(
             [*map(self._read, self.manifest.shards)] or [empty_table(self.schema)]
         )
 
     def to_pandas(self) -> "pd.DataFrame":
-        """All rows, copied. Tensors keep their shapes, and integers beside a null stay exact."""
+        """A copy of all rows. Tensors keep their shapes, and integers with nulls stay exact."""
         import pandas as pd
 
         def series(column: pa.ChunkedArray) -> pd.Series:
@@ -190,7 +190,7 @@ class Dataset:
         return read_dropped(self.store, self.manifest)
 
     def source_of(self, row: int) -> RowSource:
-        """The source file of `data[row]`, and its row there, as far as they can be known."""
+        """The source file of `data[row]` and its row in that file, as far as they are known."""
         [number] = numbers_of(operator.index(row), len(self)).tolist()
         unstored = {manifest.id: manifest for manifest in self._unstored}
         find = cache(lambda id_: unstored.get(id_) or self.store.required_manifest(id_))
@@ -278,7 +278,7 @@ class Dataset:
 
 
 def _claim_on(manifest: Manifest, unstored: Sequence[Manifest]) -> Iterator[str]:
-    """`gc` cannot read what an unstored manifest needs, so that is spelled out."""
+    """The paths that `gc` must keep. It cannot look up what an unstored manifest needs."""
     yield manifest_path(manifest.id)
     for each in unstored:
         yield from map(manifest_path, each.parents)

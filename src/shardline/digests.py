@@ -1,4 +1,4 @@
-"""Digests: the first 128 bits of a hash, in hex. It is SHA-256, or where speed counts BLAKE3."""
+"""A digest is the first 128 bits of a hash, in hex: SHA-256, or BLAKE3 where speed counts."""
 
 import hashlib
 import io

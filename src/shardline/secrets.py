@@ -31,7 +31,7 @@ def is_secret_name(name: str) -> bool:
 
 
 def may_be_secret_name(name: str) -> bool:
-    """A wider net, for a variable that would leave this machine: `DB_PASS`, but `SORT_KEY` too."""
+    """A wider test for variables that leave this machine. It matches `DB_PASS`, and `SORT_KEY`."""
     return is_secret_name(name) or bool(_DOUBTFUL_NAME.search(name))
 
 
@@ -41,7 +41,7 @@ def holds_secret(text: str) -> bool:
 
 
 def secret_values(value: Any, is_secret: bool = False) -> Iterator[str]:
-    """The texts, at any depth of some settings, that stand under a name like a secret's."""
+    """The values, at any depth of some settings, whose key is named like a secret."""
     if isinstance(value, Mapping):
         for name, item in value.items():
             yield from secret_values(item, is_secret or is_secret_name(str(name)))
@@ -53,7 +53,7 @@ def secret_values(value: Any, is_secret: bool = False) -> Iterator[str]:
 
 
 def masked(text: str, secrets: Iterable[str] = ()) -> str:
-    """A text without these secrets, those of this process's environment, and those in URLs."""
+    """The text with `secrets` masked, as well as secrets from the environment and in URLs."""
     own = [os.environ[name] for name in os.environ if name != "PWD" and may_be_secret_name(name)]
     lines = {line.strip() for secret in (*secrets, *own) for line in secret.splitlines()}
     for line in sorted(lines, key=len, reverse=True):

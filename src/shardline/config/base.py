@@ -28,7 +28,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _check_keys(cls, value: Any) -> Any:
-        """Pydantic would refuse the same, and not say which keys this section has."""
+        """Pydantic would refuse an unknown key too, but would not list the known ones."""
         keys = sorted(field.alias or name for name, field in cls.model_fields.items())
         if not isinstance(value, dict):
             raise ValueError(f"write a mapping here. Its keys are {', '.join(keys)}")

@@ -1,4 +1,4 @@
-"""What the stages that run project code are given: a form of batch, and a share of a node."""
+"""How project code gets its batches, and what it reserves on a node."""
 
 from datetime import timedelta
 from typing import Literal
@@ -12,7 +12,7 @@ BatchFormat = Literal["python", "numpy", "arrow"]
 
 
 class Resources(Section):
-    """What one task of a stage reserves, and may take. None of it is part of the lineage."""
+    """What one task of a stage reserves, and its limits. None of it is part of the lineage."""
 
     cpus: PositiveFloat = 1
     gpus: NonNegativeFloat = 0

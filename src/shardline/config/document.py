@@ -41,7 +41,7 @@ def read_document(path: Path) -> dict[str, Any]:
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
-    """Overrides from `a.b=value` texts. A value is YAML, or else the text that it is."""
+    """Overrides from `a.b=value` texts. A value that is not valid YAML is taken as text."""
     overrides = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -98,7 +98,7 @@ def _child(node: Any, part: str, key: str) -> Any:
 
 
 def copy_of(root: Any, where: str) -> Any:
-    """A copy that shares no part with itself, so that an override changes one place."""
+    """A deep copy in which no part is shared, so that an override changes only one place."""
     count = 0
 
     def copy(value: Any, depth: int) -> Any:

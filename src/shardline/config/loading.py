@@ -64,7 +64,7 @@ def _explain(details: ErrorDetails, document: dict[str, Any]) -> str:
 
 
 def _location(location: tuple[int | str, ...], document: dict[str, Any]) -> list[str]:
-    """A location as `--set` spells it: a stage by its name, and only parts that the file has."""
+    """An error's location as `--set` spells it: stages by name, and only keys that the file has."""
     match location:
         case ("stages", int(index), _kind, *rest):
             location = ("stages", index, *rest)

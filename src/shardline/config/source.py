@@ -30,7 +30,7 @@ class Generator(Call):
 
 
 class HubDataset(Section):
-    """A dataset on the Hugging Face Hub. `split` defaults to the one that this entry is of."""
+    """A dataset on the Hugging Face Hub. `split` defaults to the split that it is listed under."""
 
     huggingface: str = Field(pattern=r"^[\w.-]+(/[\w.-]+)?$")
     config: str | None = None
@@ -92,7 +92,7 @@ class Source(Section):
         return [entry for entry in self.splits[split] if isinstance(entry, str)]
 
     def patterns(self, split: str) -> list[str]:
-        """Its paths, and those that its generators are called for."""
+        """The split's paths, and the paths under its generators' `each`."""
         return [*self.paths(split), *(p for own in self.generators(split) for p in own.each or ())]
 
     def generators(self, split: str) -> list[Generator]:

@@ -36,7 +36,7 @@ class Hook(Call):
 
 
 class Mix(Section):
-    """The share of the batches that the rows of each value in the column `by` get."""
+    """The share of the batches that each value of the column `by` gets."""
 
     by: str
     weights: dict[str, float] | Literal["equal"]
@@ -44,7 +44,7 @@ class Mix(Section):
     @field_validator("weights", mode="before")
     @classmethod
     def _by_text(cls, weights: Any) -> Any:
-        """Keys become text, as those of an override are. The feed reads them as the column's."""
+        """Make the keys text, as an override's are. The feed casts them to the column's type."""
         if weights == "equal":
             return weights
         if not isinstance(weights, dict):

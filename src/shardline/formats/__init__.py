@@ -1,1 +1,1 @@
-"""How rows are laid out in files: Arrow shards and TFRecord."""
+"""Arrow and TFRecord files, and conversions between Arrow's values and other forms."""

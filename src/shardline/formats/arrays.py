@@ -24,7 +24,8 @@ def from_numpy(values: np.ndarray) -> pa.Array | pa.ChunkedArray:
 def selectable(array: pa.Array) -> pa.Array:
     """The same values, in a form from which `take`, `filter` and `drop_null` pick the right rows.
 
-    In a slice of nested fixed-size lists they silently pick others, so only those are copied.
+    In a slice of nested fixed-size lists, Arrow silently picks the wrong rows. So such an array is
+    copied, and any other is returned as it is.
     """
     return pa.concat_arrays([array]) if _nests_fixed_lists(array.type) else array
 

@@ -32,7 +32,7 @@ def read_arrow(path: Path) -> pa.Table:
 
 
 def digest_table(table: pa.Table) -> str:
-    """A digest of names, types and values, blind to chunks, slices and bytes under nulls."""
+    """A digest of names, types and values. Chunks, slices and bytes under nulls do not count."""
     state = digests.new_hash()
     for field, column in zip(table.schema, table.columns, strict=True):
         _update(state, f"{field.name!r}:{field.type}", column)
@@ -40,7 +40,7 @@ def digest_table(table: pa.Table) -> str:
 
 
 def digest_column(column: pa.ChunkedArray) -> str:
-    """The same for one column's type and values."""
+    """A digest of one column's type and values, under the same rules as `digest_table`."""
     _update(state := digests.new_fast_hash(), str(column.type), column)
     return digests.finish(state)
 
@@ -52,7 +52,7 @@ def _update(state: digests.Hash, heading: str, column: pa.ChunkedArray) -> None:
 
 
 def one_array(column: pa.ChunkedArray) -> pa.Array:
-    """`combine_chunks`, less its copy of a lone chunk. With none, it fails on some tensors."""
+    """Like `combine_chunks`, but it does not copy a lone chunk, or fail on empty tensor columns."""
     if not column.num_chunks:
         return pa.nulls(0, column.type)
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

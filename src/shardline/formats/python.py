@@ -13,7 +13,7 @@ from shardline.formats.shapes import axes_of, holds_arrays, is_any_list, is_arra
 
 
 def to_python(column: pa.ChunkedArray) -> list[Any]:
-    """Python values, but for arrays, which stay arrays of their shape."""
+    """The column as Python values. Tensors and other arrays come as NumPy arrays of their shape."""
     if not holds_arrays(column.type):
         return column.to_pylist()
     if is_array(column.type):
@@ -22,9 +22,10 @@ def to_python(column: pa.ChunkedArray) -> list[Any]:
 
 
 def to_numpy(column: pa.ChunkedArray) -> np.ndarray:
-    """A read-only view where NumPy has the layout. Other columns, and nulls, come as objects.
+    """A read-only view if NumPy has the column's layout, and otherwise an array of objects.
 
-    That holds at every depth: Arrow itself would make floats of the integers beside a null.
+    A column with nulls comes as objects, at any depth. Arrow itself would turn the integers beside
+    a null into floats.
     """
     array = one_array(column)
     kind = array.type
@@ -68,7 +69,7 @@ def _rows(array: pa.Array, read: Callable[[pa.ChunkedArray], Any]) -> list[Any]:
 
 
 def _stacked(slices: np.ndarray) -> np.ndarray:
-    """One array of an array's slices, which come apart where a later axis varies by row."""
+    """Stack a row's slices into one array. They come separately if a later axis varies by row."""
     is_apart = slices.dtype == object and slices.ndim == 1
     shapes = {getattr(each, "shape", ()) for each in slices} if is_apart else set()
     return np.stack(list(slices)) if len(shapes) == 1 and () not in shapes else slices

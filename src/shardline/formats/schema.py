@@ -36,7 +36,7 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def empty_table(schema: pa.Schema) -> pa.Table:
-    """`schema.empty_table()`, which fails on some tensor columns."""
+    """Like `schema.empty_table()`, which fails on some tensor columns."""
     return pa.Table.from_batches([], schema)
 
 
@@ -94,7 +94,7 @@ def _wider(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
 
 
 def _changes(was: pa.DataType, wide: pa.DataType) -> bool:
-    """Arrow would turn text into bytes, and round decimals to floats, at any depth."""
+    """Whether widening would turn text into bytes or round decimals to floats, at any depth."""
     if pa.types.is_struct(was):
         return any(_changes(member.type, wide.field(member.name).type) for member in was)
     if was.num_fields == wide.num_fields == 1:

@@ -1,8 +1,8 @@
 """Columns that hold an array in each row: a tensor if all have one shape, or else nested lists.
 
-There an axis that varies is a list, and any other is a list of fixed size. So arrays of shape
-(n, 65) are `list<fixed_size_list<float>[65]>`, which the feed pads. The members of such lists have
-a name of their own, by which a later stage knows to get arrays again.
+In nested lists, an axis that varies is a list, and any other is a list of fixed size. So arrays of
+shape (n, 65) are `list<fixed_size_list<float>[65]>`, which the feed pads. The item field of such a
+list has a special name, which tells a later stage to hand the rows over as arrays again.
 """
 
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ def nested_type(axes: Sequence[int | None], scalar: pa.DataType) -> pa.DataType:
 
 
 def nested(scalars: pa.Array, shapes: np.ndarray) -> pa.Array:
-    """An array for each row of `shapes`, from the scalars of them all, end to end."""
+    """Nested lists of the given `shapes`, one row each, from all their scalars laid end to end."""
     for axis in reversed(range(shapes.shape[1])):
         sizes = shapes[:, axis]
         size = int(sizes[0]) if (sizes == sizes[0]).all() else None
@@ -79,7 +79,7 @@ def cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def with_nulls(present: pa.Array, missing: np.ndarray) -> pa.Array:
-    """The rows of `present` in their order, around a null wherever one is `missing`."""
+    """The rows of `present` in order, with a null inserted wherever `missing` is true."""
     if not missing.any():
         return present
     return present.take(pa.array(np.cumsum(~missing) - 1, mask=missing))

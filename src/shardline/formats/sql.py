@@ -42,9 +42,10 @@ _CHANGING = re.compile(
 
 @dataclass(frozen=True)
 class Expression:
-    """`names` are the words in it that may be columns, in lower case.
+    """A checked SQL expression.
 
-    `function` is the one that it is a plain call of, with no DISTINCT or ORDER BY, or else empty.
+    `names` are the words in it that may be columns, in lower case. If the whole expression is one
+    call with no DISTINCT or ORDER BY, `function` is that function's name. Otherwise it is empty.
     """
 
     text: str
@@ -127,7 +128,7 @@ def distinct_in_sql(names: list[str]) -> list[str]:
 
 
 def engine() -> dict[str, str]:
-    """What stands for SQL's meaning among a fingerprint's libraries."""
+    """DuckDB's version, which a fingerprint lists among its libraries."""
     return {"duckdb": version("duckdb")}
 
 
@@ -140,7 +141,7 @@ def connection() -> Iterator[Any]:
 
 @contextmanager
 def _explaining(what: str) -> Iterator[None]:
-    """DuckDB's errors as ours: those of names and types are the config's, the rest the data's."""
+    """Raise DuckDB's errors as ours: ConfigError for a name or a type, and DataError otherwise."""
     import duckdb
 
     try:

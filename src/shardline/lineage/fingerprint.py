@@ -47,7 +47,7 @@ class Fingerprint:
         return cls(record["code"], record["libraries"], record["files"], settings)
 
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
-        """A copy with these settings too. A secret among them is kept as a digest only."""
+        """A copy with these settings added. Of a secret, only its digest is kept."""
         hidden = {name: _without_secrets(name, value) for name, value in settings.items()}
         return replace(self, settings={**self.settings, **hidden})
 
@@ -59,7 +59,7 @@ class Fingerprint:
         return replace(self, code=dict(sorted(code.items())))
 
     def changes_since(self, old: "Fingerprint") -> list[str]:
-        """The reasons for a rerun, in the user's terms. Empty just when the digests are equal."""
+        """The reasons for a rerun, in the user's terms. Empty only if the digests are equal."""
         before, after = old.to_json(), self.to_json()
         differences = {part: list(_differences(before[part], after[part])) for part in after}
         # Code that joins or leaves is the consequence of an edit, where there is one to name.
@@ -76,7 +76,7 @@ class Fingerprint:
 
 
 class Unfollowed(Fingerprint):
-    """What a worker is told of a pinned stage: its `env` alone. It is false, as it has no code."""
+    """What a worker is told of a pinned stage: only its `env`. It has no code, so it is falsy."""
 
     def __bool__(self) -> bool:
         return False

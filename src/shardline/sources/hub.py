@@ -46,7 +46,7 @@ def read_hub(dataset: HubDataset) -> Iterator[pa.Table]:
 
 
 def embedded_rows(rows: "datasets.Dataset") -> Iterator[pa.Table]:
-    """In the order of any shuffle. Images and audio hold their bytes, not a path to a cache."""
+    """The rows, in the order of any shuffle. Images and audio hold bytes, not cache paths."""
     from datasets.table import embed_table_storage
 
     return map(embed_table_storage, rows.with_format("arrow").iter(BATCH_ROWS))

@@ -9,7 +9,7 @@ FIRST_READ_BYTES = 256 << 10
 
 
 class ObjectReader(io.RawIOBase):
-    """Every byte is of that version, or else reading raises `ChangedError`.
+    """Reads one version of an object, and raises `ChangedError` if the object is replaced.
 
     Requests double in size while reading goes straight on, and start small again after a jump.
     """

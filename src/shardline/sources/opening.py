@@ -26,7 +26,7 @@ def open_stream(root: Path, file: SourceFile) -> Iterator[io.BufferedReader]:
 
 @contextmanager
 def open_seekable(root: Path, file: SourceFile) -> Iterator[BinaryIO]:
-    """The same for a format that is read out of order. It is unpacked into a temporary file."""
+    """The file for a format that is read out of order. If compressed, it is unpacked to disk."""
     with open_stream(root, file) as stream:
         if file.compression is None:
             yield stream

@@ -49,7 +49,7 @@ def can_be_cut(piece: Piece, source: Source) -> bool:
 
 
 def scan(root: Path, piece: Piece, source: Source) -> list[Span]:
-    """The spans of a large file, which tasks can read side by side. None if it must stay whole."""
+    """The spans of a large file, which tasks can read side by side. Empty if it must stay whole."""
     with unchanged(root, piece, source):
         spans = list(cast(Scanner, reader_for(piece.format)).scan(root, piece, source))
     return spans if len(spans) > 1 else []
@@ -82,7 +82,7 @@ def read(
 
 
 def _reader(piece: Piece) -> Reader:
-    """An empty table gets no columns from its place, which would then come before all others."""
+    """An empty file gets no columns from its place, since they would come before all others."""
     reader, file = reader_for(piece.format), piece.files[0]
     return Placed(reader) if file.place and (file.size or piece.format in MEDIA) else reader
 

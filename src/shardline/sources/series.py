@@ -74,7 +74,7 @@ def in_series(pieces: Sequence[Piece], source: Source) -> list[Piece]:
 
 
 def many_small_files(pieces: Sequence[Piece], source: Source) -> list[str]:
-    """One warning or none, of a split that `cuts: content` would speed up."""
+    """A warning, if the split has so many small files that `cuts: content` would speed it up."""
     if source.cuts == "content" or (count := sum(map(_is_small, pieces))) < MANY_FILES:
         return []
     return [
@@ -103,9 +103,9 @@ def _kind(piece: Piece) -> tuple[str, Bucket | None] | None:
 
 
 def _cut(pieces: list[Piece], most_bytes: int) -> Iterator[Piece]:
-    """A stretch that is too large is cut before its file of the lowest rank.
+    """Cut a stretch that is too large before its lowest-ranked file, until all stretches fit.
 
-    A file that comes or goes seldom is that one, so the other cuts stay where they were.
+    A file that is added or removed is seldom that one, so the other cuts stay where they were.
     """
     files = [piece.files[0] for piece in pieces]
     ranks, before = _ranks(files), [0, *accumulate(file.size for file in files)]

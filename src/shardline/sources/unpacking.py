@@ -36,7 +36,7 @@ def unpacked(packed: io.BufferedReader, compression: str) -> io.BufferedReader:
 
 
 class _Streams(io.RawIOBase):
-    """Unlike `lzma.open` and `bz2.open`, it takes no padding or damaged stream for the end."""
+    """Unlike `lzma.open` and `bz2.open`, it does not mistake padding or damage for the end."""
 
     def __init__(self, packed: io.BufferedReader, start: Callable[[], _Decompressor]) -> None:
         self._packed, self._start = packed, start

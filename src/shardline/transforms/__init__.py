@@ -10,7 +10,7 @@ _MODULES = ("arrays", "audio", "images", "numeric", "quality", "sequences", "tab
 
 
 def __getattr__(name: str) -> ModuleType:
-    """A run imports this package anew, and a script that names a module through it must go on."""
+    """Import a module on first use, since each run imports this package anew under a script."""
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return import_module(f"{__name__}.{name}")

@@ -104,7 +104,7 @@ def _ogg_checksum(page: bytes) -> int:
 
 
 def _counted_mp3(file: bytes) -> bytes:
-    """With a first frame that counts the rest. Without one, libsndfile stops at a guess."""
+    """The file with a first frame that counts the rest, or libsndfile would guess the length."""
     frames = list(_mp3_frames(file))
     if found := re.search(
         rb"(?:Xing|Info)\0\0\0[\1\3\5\7\11\13\15\17](....)", file[:50], re.DOTALL

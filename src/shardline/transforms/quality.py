@@ -17,8 +17,9 @@ def measure(
 ) -> dict[str, np.ndarray]:
     """Adds each text's length, and its shares of symbols, digits and repeats. A null is empty.
 
-    White space parts words, and each letter of a script without spaces is one. A line or a run of
-    `ngram` words is repeated if it stands earlier in the same text. A share of nothing is 0.
+    Words are separated by white space. In a script without spaces, each letter is a word. A line or
+    a run of `ngram` words is repeated if it occurs earlier in the same text. An empty text's shares
+    are 0.
     """
     if ngram < 1:
         raise ValueError(f"ngram is a number of words, so it must be 1 or more, not {ngram}")
@@ -94,7 +95,7 @@ def _letters_digits_symbols(words: pa.Array) -> list[np.ndarray]:
 
 
 def _sums(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Of consecutive runs of these lengths."""
+    """The sums of consecutive runs of `values`, which have these `lengths`."""
     sums, filled = np.zeros(len(lengths), np.int64), lengths > 0
     sums[filled] = np.add.reduceat(values, (np.cumsum(lengths) - lengths)[filled], dtype=np.int64)
     return sums

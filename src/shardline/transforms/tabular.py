@@ -148,7 +148,7 @@ def _listed(columns: str | Sequence[str]) -> list[str]:
 
 
 def _numbers(batch: AnyBatch, column: str) -> np.ndarray:
-    """As `float64`, with NaN for a missing value."""
+    """A column as `float64`, with NaN for a missing value."""
     values, types = array_of(batch, column), pa.types
     kinds = types.is_integer, types.is_floating, types.is_decimal, types.is_boolean, types.is_null
     if not any(is_kind(values.type) for is_kind in kinds):
@@ -162,7 +162,7 @@ def _numbers(batch: AnyBatch, column: str) -> np.ndarray:
 
 
 def _names(batch: AnyBatch, column: str) -> pa.Array:
-    """As text, so that a value keeps its id when a new file widens it from 7 to 7.0 or "7"."""
+    """A column as text, so that a value keeps its id when a new file widens 7 to 7.0 or "7"."""
     values = array_of(batch, column)
     if values.type.num_fields:
         raise ValueError(f"{column} holds {values.type}, and a category must be a single value")

@@ -41,7 +41,7 @@ def check_estimator(target: Any, call: Call) -> None:
 
 
 def check_training(code: ProjectCode, train: Train, hooks: Mapping[str, Hook]) -> None:
-    """The signatures are read from the source, since importing it would load TensorFlow."""
+    """Reads the signatures from the source, since importing it would load TensorFlow."""
     if signature := code.signature(train.target):
         if train.function:
             _check_arguments(train, signature, 1)

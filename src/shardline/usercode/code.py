@@ -31,7 +31,7 @@ _TRANSFORMS = str(Path(__file__).resolve().parents[1] / "transforms")
 
 @dataclass(frozen=True)
 class Built:
-    """A function and its keywords, or a class's instance and none, with its own generators."""
+    """What a stage calls: a function with its keywords, or an instance that was built from them."""
 
     target: Any
     keywords: dict[str, Any]
@@ -39,7 +39,7 @@ class Built:
     takes_rng: bool
 
     def seed(self, *seed: Any) -> dict[str, np.random.Generator]:
-        """Seed every generator for a call, and give its keyword `rng` if it takes that."""
+        """Seed every generator for one call. Returns the keyword `rng` if the target takes it."""
         for generator in self.generators:
             generator.reseed(*seed)
         seed_globals(number := number_of(*seed))
@@ -47,7 +47,7 @@ class Built:
 
     @contextmanager
     def seeded(self, *seed: Any) -> Iterator[None]:
-        """The same for a call within another, whose global generators then go on as they were."""
+        """Seed for a call within another call, and restore the global generators afterwards."""
         with globals_kept():
             self.seed(*seed)
             yield
@@ -60,9 +60,9 @@ class Built:
 class UserCode:
     """A function or class of the project, with all that it is called with.
 
-    `fingerprint` is of the code alone. It is false for a stage that is pinned or never cached, and
-    then a worker neither compares its code nor watches the files it reads. Each has its own imports
-    of the project, so what one stage leaves in a module never reaches another.
+    `fingerprint` covers the code alone. It is falsy for a stage that is pinned or never cached, and
+    then a worker neither compares the code nor watches the files that it reads. Each `UserCode`
+    imports the project for itself, so what one stage leaves in a module never reaches another.
     """
 
     target: str
@@ -93,7 +93,7 @@ class UserCode:
         return target, {**deepcopy(dict(self.args)), **paths, **fitted}
 
     def build(self, site: Site) -> Built:
-        """It is built once per worker and run."""
+        """Load the target, and make an instance if it is a class. Done once per worker and run."""
         state = self._state(site)
         if state.built is None:
             with state.project.in_front():
@@ -107,17 +107,17 @@ class UserCode:
 
     @contextmanager
     def running(self, site: Site, also: Iterable[str] = ()) -> Iterator[None]:
-        """Inside, paths start at the project's root, and an undeclared file cannot be read.
+        """Run the block in the project's root, and refuse reads of undeclared files.
 
-        The files under `also` can. Keep nothing before the block ends: only then is it known that
-        no declared file changed.
+        The files in `also` may be read too. Store nothing before the block ends: only then is it
+        known that no declared file changed.
         """
         with self._guarded(site, also), globals_kept():
             yield
         self.warn_of_variables(site)
 
     def warn_of_variables(self, site: Site) -> None:
-        """Warn of those that the code has read on this worker, if they would not make it rerun."""
+        """Warn of environment variables that the code read, but whose change would not rerun it."""
         if self.fingerprint is None:  # never cached
             return
         declared = self.fingerprint.env

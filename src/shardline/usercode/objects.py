@@ -152,7 +152,7 @@ def _lists(values: list[Any], items: Column) -> Column:
 
 
 def _of_one_rank(rows: list[Any]) -> list[np.ndarray]:
-    """The rows, if they are arrays with equally many axes. An empty list is one of no items."""
+    """The rows, if all are arrays with equally many axes. An empty list counts as such an array."""
     model = next((row for row in rows if len(row)), rows[0])
     if not isinstance(model, np.ndarray):
         return []

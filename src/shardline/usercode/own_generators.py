@@ -20,7 +20,7 @@ _HOLDERS = (dict, list, tuple, partial, CellType, MethodType, BuiltinMethodType)
 
 @dataclass(frozen=True)
 class OwnGenerator:
-    """`origin` stands for the state that its owner gave it, so the owner's seed still counts."""
+    """`origin` is a digest of the generator's first state, so that the user's own seed counts."""
 
     generator: Any
     origin: str
@@ -39,7 +39,7 @@ class OwnGenerator:
 
 
 def own_generators(built: Any, modules: Mapping[str, ModuleType]) -> list[OwnGenerator]:
-    """Those in `built` and in the modules' globals, within containers and the project's objects."""
+    """The generators in `built` and in the modules' globals, also inside containers and objects."""
     kinds: tuple[type, ...] = (random.Random, np.random.RandomState, np.random.Generator)
     shared = _shared()
     if "torch" in sys.modules:
@@ -55,7 +55,7 @@ def own_generators(built: Any, modules: Mapping[str, ModuleType]) -> list[OwnGen
 
 
 def noticing_draws(own: Iterable[Any]) -> Callable[[], bool]:
-    """A function that says whether these generators, or the global ones, have been used since."""
+    """Returns a function that says whether these or the global generators were used since."""
     generators = [*own, *_shared()]
 
     def states() -> bytes:

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Inspected:
-    """What a call stands on. `code` is false if it is pinned or never cached."""
+    """What a call depends on. `code` is falsy if the stage is pinned or never cached."""
 
     code: Fingerprint | None
     files: dict[str, DeclaredFile]
@@ -27,9 +27,10 @@ class Inspected:
 
 
 class Project:
-    """Looks at each file and each stage's code once, so that all of a run sees the same.
+    """Looks at each file and each stage's code once, so that the whole run sees the same version.
 
-    `name` is the pipeline's. With `first_files`, a source is the start of that many files.
+    `name` is the pipeline's. If `first_files` is set, a source reads only the start of that many
+    files.
     """
 
     retries_set_aside = False
@@ -58,7 +59,7 @@ class Project:
 
     @property
     def code_fingerprints(self) -> list[Fingerprint]:
-        """Those of the calls that have been inspected, as `declared` holds their files."""
+        """The fingerprints of the calls inspected so far. Their files are in `declared`."""
         return [found.code for found in self._inspected.values() if found.code]
 
     def portable(self, path: str) -> str:

@@ -1,4 +1,4 @@
-"""Values as they are now. User code may fill the same list, array or tensor for its next result."""
+"""Copies of results. User code may fill the same list, array or tensor again for its next one."""
 
 from collections.abc import Iterable
 from copy import copy, deepcopy

@@ -1,6 +1,7 @@
-"""Markdown in which users' text stays text.
+"""Markdown in which a user's text is never taken for markup.
 
-Code spans hold it. Backslash escapes would not do: Prefect's UI still makes links of addresses.
+Such text goes into code spans. Backslash escapes would not do, since Prefect's UI still makes links
+of addresses.
 """
 
 import json
@@ -34,7 +35,7 @@ def block(text: str) -> str:
 
 
 def table(head: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
-    """The cells are Markdown."""
+    """A table, from cells that are Markdown already."""
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (head, ["---"] * len(head), *rows))
 
 

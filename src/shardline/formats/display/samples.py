@@ -21,7 +21,7 @@ _PART_OF_WRITING = re.compile(
 
 
 def sample_rows(table: pa.Table, count: int, *, pictures: bool = False) -> list[dict[str, Any]]:
-    """With `pictures`, a value that is one comes as a `Thumbnail`."""
+    """The first `count` rows in brief. With `pictures`, an image comes as a `Thumbnail`."""
 
     def brief(cell: pa.Scalar) -> Any:
         return Thumbnail(uri) if pictures and (uri := thumbnail(cell)) else _cell(cell)
@@ -37,7 +37,7 @@ def is_readable(character: str) -> bool:
 
 
 def visible(text: str) -> str:
-    """With control characters as their escapes, so that a terminal does not obey them."""
+    """The text with control characters escaped, so that a terminal does not obey them."""
     return "".join(c if is_readable(c) else c.encode("unicode_escape").decode() for c in text)
 
 

@@ -19,12 +19,12 @@ def is_captured(module: str) -> bool:
 
 
 def steady(name: str) -> str:
-    """A target, label or dotted name, as a fingerprint has it."""
+    """A target, label or dotted name, with a captured module's name reduced to `captured`."""
     return _NAME.sub("captured", name)
 
 
 def unsaved_files(root: Path, target: str) -> list[Path]:
-    """Those of a target's module that lie in `FOLDER`, which is not sent with a project."""
+    """The files of a target's module that lie in `FOLDER`, which is not sent with a project."""
     module = root / FOLDER / f"{target.partition(':')[0]}.py"
     return [module, *value_files(module)] if module.is_file() else []
 
@@ -35,6 +35,6 @@ def value_suffix(name: str) -> str:
 
 
 def value_files(module: Path) -> list[Path]:
-    """The files that must travel with a module."""
+    """The pickled values that must travel with a captured module."""
     is_ours = is_captured(module.stem)
     return sorted(module.parent.glob(module.stem + value_suffix("*"))) if is_ours else []

@@ -22,7 +22,7 @@ IMPORT_LOCK = threading.RLock()
 
 
 class _Loader(SourceFileLoader):
-    """Python's own loader, which serves `importlib.resources`, but for how it runs the module."""
+    """Runs the module our way. The rest is Python's loader, which `importlib.resources` needs."""
 
     def __init__(self, module: Module, run: Callable[[Module, ModuleType], None]) -> None:
         path = module.folder / "__init__.py" if module.folder else module.path
@@ -63,7 +63,7 @@ class Importer:
 
     @contextmanager
     def in_front(self) -> Iterator[None]:
-        """Inside, `sys.modules` shows this set, and afterwards the one that it showed before."""
+        """Show this set in `sys.modules` during the block, and then restore the earlier one."""
         with IMPORT_LOCK:
             previous = Importer._current
             self._show()
@@ -76,7 +76,7 @@ class Importer:
 
     @contextmanager
     def briefly(self) -> Iterator[None]:
-        """Inside, no other thread imports. Afterwards, `sys.modules` shows the set that it did."""
+        """Keep other threads from importing during the block, and then restore the earlier set."""
         with IMPORT_LOCK:
             previous = Importer._current
             try:

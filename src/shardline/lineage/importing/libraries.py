@@ -13,7 +13,7 @@ _BACKENDS = {"keras": ["tensorflow"], "tensorflow": ["keras"], "transformers": [
 
 
 def installed_location(name: str) -> Path | None:
-    """Where Python would find a top-level module: its folder, or its file less the suffix."""
+    """Where Python would find a top-level module: its folder, or its file without the suffix."""
     for finder in sys.meta_path:
         if type(finder).__module__.startswith("shardline."):
             continue
@@ -26,7 +26,7 @@ def installed_location(name: str) -> Path | None:
 
 
 def is_installed(location: Path) -> bool:
-    """Whether an installer put a module there, so that a version stands for its code."""
+    """Whether an installer put the module there, so that a version number stands for its code."""
     if {"site-packages", "dist-packages"} & set(location.parts):
         return True
     return bool(_distributions(location, location.name))
@@ -56,10 +56,10 @@ def versions(used: Iterable[Dotted]) -> dict[str, str]:
 
 
 def _distributions(location: Path, prefix: str) -> list[metadata.Distribution]:
-    """Those beside `location` that list files under `prefix`.
+    """The distributions beside `location` that list files under `prefix`.
 
-    Most are named after it, which spares reading the others. A namesake may hold no code, though:
-    `bs4` only requires `beautifulsoup4`.
+    Most are named after the prefix, so those are tried first. One of that name may hold no code,
+    though: `bs4` only requires `beautifulsoup4`.
     """
     entry = re.compile(rb"\n" + re.escape(prefix.encode()) + rb"[/.]")
 

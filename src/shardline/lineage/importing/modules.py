@@ -19,7 +19,7 @@ _LIBRARY = Path(__file__).resolve().parents[2]
 
 
 def top_package(name: str) -> str:
-    """The package that a module counts with. The shipped transforms stand apart from the rest."""
+    """A module's top-level package. The shipped transforms count as a package of their own."""
     return TRANSFORMS if f"{name}.".startswith(f"{TRANSFORMS}.") else name.partition(".")[0]
 
 
@@ -58,7 +58,7 @@ class Module:
 
 
 class ProjectModules:
-    """The modules under a root, the shipped transforms, and others that have no version."""
+    """The modules under a root, the shipped transforms, and any others that were not installed."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -105,7 +105,7 @@ class ProjectModules:
 
 
 def check_imports(modules: ProjectModules, module: Module, seen: set[Module]) -> None:
-    """Raises ConfigError for an unconditional import, here or further on, of a missing module."""
+    """Raise ConfigError if this module, or one that it imports, always imports a missing one."""
     seen.add(module)
     for statement in module.syntax.statements:
         if not isinstance(statement.node, ast.Import | ast.ImportFrom):

@@ -12,9 +12,10 @@ _SET_BY_IMPORT = {"__file__", "__name__", "__package__", "__path__", "__doc__", 
 
 @dataclass(frozen=True)
 class Place:
-    """A global of a project module and the attributes below it, or with no path the whole module.
+    """Where a name is defined: a global of a project module, and any attributes below it.
 
-    With no module, the path is a full name in a library.
+    With an empty path, it is the whole module. With no module, the path is a full name in a
+    library.
     """
 
     module: Module | None

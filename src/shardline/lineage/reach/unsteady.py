@@ -14,7 +14,7 @@ _ALPHABET = re.compile(rb'(?<="initial_alphabet":)\[("([^"\\]|\\.)*",?)*\]')
 
 
 def steady_parts(value: Any) -> list[Any]:
-    """The parts of such an object that are the same in every process. For any other, nothing."""
+    """The parts of such an object that are the same in every process. Empty for other objects."""
     for parts_of in (_tensor, _pattern, _scanner, _trainer):
         if parts := parts_of(value):
             return parts
@@ -37,7 +37,7 @@ def _tensor(value: Any) -> list[Any]:
 
 
 def _pattern(value: Any) -> list[Any]:
-    """That of a `regex` pattern holds its program, with alternatives in the order of addresses."""
+    """The pickle of a `regex` pattern holds its program, with alternatives ordered by address."""
     if not _is(value, "regex", "Pattern") or value.pattern is None:  # as a Scanner's is
         return []
     regex = sys.modules["regex"]
@@ -94,7 +94,7 @@ def _sets_in_fixed_order() -> Iterator[None]:
 
 
 def _trainer(value: Any) -> list[Any]:
-    """That of a `tokenizers` trainer lists a set of letters."""
+    """The pickle of a `tokenizers` trainer lists a set of letters in no fixed order."""
     if type(value).__module__ != "tokenizers.trainers":
         return []
     build, arguments, state, *rest = value.__reduce_ex__(4)

@@ -1,4 +1,4 @@
-"""Digests of run-time values that are equal in every process, or an error where none can be."""
+"""Digests of live values that are equal in every process. A value that has none is an error."""
 
 import copyreg
 import gc
@@ -51,13 +51,13 @@ class UnhashableError(Exception):
 
 
 class Follower(Protocol):
-    """Takes on the code and text found in a value."""
+    """Is told of the code and the texts that are found inside a value."""
 
     def follow(self, found: FunctionType | type | ModuleType) -> bool:
         """Counts its definition. True if it is project code, False if a library's."""
 
     def variant(self, function: FunctionType) -> int:
-        """Which of the project's definitions of its name it comes from."""
+        """Which definition the function comes from, if the project has several of its name."""
 
     def portable(self, text: str) -> str:
         """The text without the project's location."""
@@ -68,7 +68,7 @@ def digest_value(value: Any, follower: Follower) -> str:
 
 
 def file_read(value: Any, root: Path) -> Path | None:
-    """The file that a value was opened to read, if it is a closed one."""
+    """The path that `value` was read from, if it is a file that has been closed."""
     if _is_closed_file(value) and str(getattr(value, "mode", "")).startswith("r"):
         path = root / str(getattr(value, "name", ""))
         return path if path.is_file() else None
@@ -202,7 +202,7 @@ def _is_closed_file(value: Any) -> bool:
 
 
 def _is_ambient(value: Any) -> bool:
-    """Whether it belongs to the process: a standard stream, or the generator behind `choice`."""
+    """Whether the value belongs to the process: a standard stream, or a global random generator."""
     generators = (getattr(sys.modules.get(name), "choice", None) for name in _GLOBAL_GENERATORS)
     ambient = [sys.stdout, sys.stderr, *(choice.__self__ for choice in generators if choice)]
     return any(value is other for other in ambient)

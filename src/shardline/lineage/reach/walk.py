@@ -30,11 +30,11 @@ _Global = tuple[Module, str]
 
 
 class Reach:
-    """What a target depends on.
+    """The statements, values and libraries that a target depends on.
 
-    Statements count by their syntax. A global whose syntax does not settle its value counts by
-    that value too, and only then is anything imported. Syntax settles no value once an import
-    calls a function of the project, which may alter any.
+    A statement counts by its syntax. If syntax does not settle a global's value, the value counts
+    too, and only then is anything imported. Once an import calls a function of the project, every
+    global counts by value, since that function may have altered any of them.
     """
 
     def __init__(
@@ -121,7 +121,7 @@ class Reach:
         return text
 
     def _steady(self, name: str) -> str:
-        """Only the target's own module loses its name, so two captured ones stay apart."""
+        """Rename only the target's own module, so that two captured modules stay distinct."""
         return steady(name) if name.partition(".")[0] == self._home else name
 
     def _label(self, module: Module, name: str) -> str:
@@ -148,7 +148,7 @@ class Reach:
             self._hash(unhashed)
 
     def _reach_unnamed(self, module: Module) -> None:
-        """Counts what acts on the target without the target naming it."""
+        """Count the statements that affect the target although the target does not name them."""
         if self._modules.find(module.name.rpartition(".")[0]) in self._whole:
             self._reach(Place(module, ()))
         for statement in module.syntax.statements:
@@ -183,7 +183,7 @@ class Reach:
                 del self._temporaries[module, name]
 
     def _hands_to_a_library(self, module: Module, name: str) -> bool:
-        """Whether a statement that binds `name` alters a library, where no value can be seen."""
+        """Whether a statement that binds `name` alters a library, whose state cannot be hashed."""
         statements = module.syntax.definitions.get(name, [])
         paths = (path for each in statements for kind, path in each.effects if kind != "decorate")
         places = (place for path in paths for place in self._resolver.in_module(module, path))
@@ -236,7 +236,7 @@ class Reach:
             self._pending.append((module, label, statement))
 
     def _read(self, module: Module, label: str, statement: Statement) -> None:
-        """Digests a statement with the meaning of each name in it, and reaches for those."""
+        """Digest a statement together with what each name in it means, and follow those names."""
         self.literals.update(statement.strings)
         self._lists_subclasses |= statement.lists_subclasses
         for loads in statement.may_load:

@@ -65,7 +65,7 @@ def named_files(root: Path, strings: Collection[str]) -> dict[str, str]:
 
 
 def _downwards(root: Path, path: str) -> str:
-    """A path without the root, or the steps up, that it starts with."""
+    """The path without a leading root or any leading `..`."""
     below = path.removeprefix(ROOT).removeprefix(str(root))
     return os.path.normpath(os.sep + below).lstrip(os.sep)
 

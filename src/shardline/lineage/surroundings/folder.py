@@ -21,7 +21,8 @@ _lock = threading.Lock()
 def working_in(folder: Path) -> Iterator[None]:
     """`contextlib.chdir` for threads that may leave in any order.
 
-    None is moved out by one that came before it, and the last goes back to where the first began.
+    A thread that leaves does not move those that entered after it. The last one to leave goes back
+    to the folder that the first one came from.
     """
     with _lock:
         visit = _Visit(Path.cwd())

@@ -131,7 +131,7 @@ def _on_read(path: Path, watch: _Watch, verb: str, excused: Collection[str]) -> 
 
 
 def _undeclared(path: Path, watch: _Watch) -> Path | None:
-    """The path within the project, unless it may be read."""
+    """The path relative to the project, or None if the code may read it."""
     root, real = watch.root.resolve(), path.resolve()
     # A link in the project to a file elsewhere is a project file too.
     spelt = Path(os.path.abspath(path))  # noqa: PTH100
@@ -150,6 +150,6 @@ def _undeclared(path: Path, watch: _Watch) -> Path | None:
 
 
 def _is_called_by(modules: Collection[str]) -> bool:
-    """Whether an import or a traceback is the reader. What an import computes is fingerprinted."""
+    """Whether one of `modules` is on the stack, as when an import or a traceback reads a file."""
     frames = traceback.walk_stack(sys._getframe())
     return any(frame.f_globals.get("__name__") in modules for frame, _ in frames)

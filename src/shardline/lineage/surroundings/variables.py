@@ -43,7 +43,7 @@ ImportLine = tuple[str, int]
 
 
 def variable_digests(names: Iterable[str]) -> dict[str, str]:
-    """A digest of each one's value in this process. One that is unset differs from an empty one."""
+    """A digest of each variable's value in this process. Unset differs from empty."""
     return {name: digest_of(os.environ.get(name)) for name in sorted(names)}
 
 
@@ -52,7 +52,10 @@ def environment_reads(uses: Iterable[Reference]) -> list[Reference]:
 
 
 def followed_variables(reads: Iterable[Reference], strings: Iterable[str]) -> frozenset[str]:
-    """Those that count without being declared, when set. A computed name may be any string."""
+    """The variables that count without being declared.
+
+    If the code computes a variable's name, each of its `strings` that looks like one counts.
+    """
     names = {use.literals[0] if use.literals else None for use in reads}
     if None in names:
         names.update(text for text in strings if _VARIABLE_NAME.fullmatch(text))
@@ -66,7 +69,7 @@ def differing(digests: Mapping[str, str]) -> list[str]:
 
 
 def is_special_token(name: str) -> bool:
-    """Whether it is a tokenizer's, as `EOS_TOKEN` is, and only sounds like a secret."""
+    """Whether the name is a tokenizer's, such as `EOS_TOKEN`, which only sounds like a secret."""
     return bool(_SPECIAL_TOKEN.fullmatch(name)) and not is_secret_name(name[: -len("_TOKEN")])
 
 
@@ -103,7 +106,7 @@ class VariableLog:
                 self.reads.add((name, self._import_line(frame)))
 
     def note_lookup(self, name: str, frame: FrameType) -> None:
-        """A copy looks every variable up, from the very instruction that listed them."""
+        """Note a read, unless it is part of a copy of all variables, which looks each one up."""
         if not self._passes or (frame.f_code, frame.f_lasti) not in self._passes:
             self.note([name], frame)
 
@@ -169,7 +172,7 @@ def _note_settings(frame: FrameType) -> None:
 
 
 def _setting_names(source: Any, present: Collection[str]) -> Iterator[str]:
-    """The variables of a settings source's fields: as they are set, or else as is customary."""
+    """The variables behind the fields of a settings class, spelt as they are set, if they are."""
     spell = str if source.case_sensitive else str.upper
     delimiter = source.env_nested_delimiter
     for name, setting in source.settings_cls.model_fields.items():

@@ -78,7 +78,7 @@ def dotted(node: ast.AST) -> Dotted:
 
 
 def same_scope(node: ast.AST) -> Iterator[ast.AST]:
-    """`node` and all below it, short of the insides of functions and classes."""
+    """`node` and all nodes below it, without entering functions or classes."""
     yield node
     if not isinstance(node, Function | ast.Lambda | ast.ClassDef):
         for child in ast.iter_child_nodes(node):

@@ -133,7 +133,7 @@ class ModuleSyntax:
         return definitions[: definitions.index(statement)]
 
     def variant(self, code: CodeType) -> int:
-        """How many functions of its name come before one, as when `if` and `else` each have one."""
+        """How many functions of the same name come before it, as when `if` and `else` have one."""
         statements = self.definitions.get(code.co_qualname.partition(".")[0], [])
         return sum(
             getattr(node, "name", "") == code.co_name and node.lineno < code.co_firstlineno
@@ -156,7 +156,7 @@ class ModuleSyntax:
 
 
 def is_inert(node: ast.AST | None, is_plain: Callable[[Dotted], bool]) -> bool:
-    """Whether the syntax, with all that it names, settles what a statement or expression gives."""
+    """Whether a node's result is settled by its syntax and by the names that it uses."""
 
     def inert(*nodes: ast.AST | None) -> bool:
         return all(is_inert(node, is_plain) for node in nodes)

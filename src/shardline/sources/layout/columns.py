@@ -80,7 +80,7 @@ def _place(file: SourceFile) -> Place:
 
 
 def _replaced(piece: Piece) -> set[str]:
-    """`label` and `path` are only what a file's place suggests, until it says better."""
+    """The reader's `label` and `path` columns, if a folder or the metadata gives them instead."""
     if piece.format not in MEDIA:
         return set()
     place = _place(piece.files[0])  # such files all have the same columns
@@ -119,7 +119,7 @@ def _typed(
     kind: pa.DataType = pa.string(),  # noqa: B008
     spelled_as: Source | None = None,
 ) -> pa.Array:
-    """A value of `kind` for each file, under the agreed type."""
+    """One value for each file, cast from `kind` to the field's type."""
     from shardline.sources.readers.csv.cells import Spelling, convert  # slow to import
 
     def first(count: int) -> pa.Array:
@@ -141,14 +141,14 @@ def _typed(
 
 
 def _spread(values: pa.Array, rows: int | None) -> pa.Array:
-    """A table's one value for each of its `rows`. Without those, each row has its own."""
+    """Repeat a file's one value for all its `rows`. If `rows` is None, each file is one row."""
     return values if rows is None else pa.repeat(values[0], rows)
 
 
 def _check_same(
     files: Sequence[SourceFile], name: str, held: pa.Array | pa.ChunkedArray, wanted: pa.Array
 ) -> None:
-    """Some writers keep a folder's column in the file too. A blank there contradicts nothing."""
+    """Some writers store a folder's column in the file too. The two must agree, or it is blank."""
     import pyarrow.compute as pc  # slow to import, and a plan reads nothing
 
     if held.null_count == len(held):

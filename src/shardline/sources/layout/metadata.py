@@ -27,7 +27,7 @@ KEY = "file_name"
 
 @dataclass(frozen=True)
 class Metadata:
-    """`rows` are by the path of their file. A file that has none takes `blank`."""
+    """`rows` is keyed by each file's path. A file that has no row gets `blank`."""
 
     rows: dict[str, Row]
     blank: Row
@@ -46,9 +46,10 @@ def normalised(path: str) -> str:
 def find_metadata(
     root: Path, top: str, paths: Collection[str], listed: Collection[str] = ()
 ) -> list[str]:
-    """In the folders from the files' own up to `top`, or failing that in the one above it.
+    """The metadata files in the folders from the files' own up to `top`, or else just above it.
 
-    Given the objects that were `listed`, it spares the requests for each folder below `top`.
+    In a bucket, pass the objects that were `listed`. That saves a request for each folder below
+    `top`.
     """
     folders = {top}
     for folder in set(map(posixpath.dirname, () if listed else paths)):

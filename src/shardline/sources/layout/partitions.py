@@ -31,7 +31,7 @@ def partitions_of(folder: str) -> dict[str, str | None]:
 
 
 def kind_of(text: str) -> Kind:
-    """A number only if it is written as it would be again, so that 1.10 stays apart from 1.1."""
+    """Text is a number only if it would be written the same again, so 1.10 and 1.1 stay apart."""
     if re.fullmatch(r"0|-?[1-9][0-9]{0,18}", text):
         return integer_kind(int(text), int(text))
     with suppress(ValueError):

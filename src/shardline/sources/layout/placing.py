@@ -16,13 +16,13 @@ from shardline.sources.pieces import Piece, Place, Row, SourceFile
 
 
 def is_on(option: bool | None, medium: str | None) -> bool:
-    """Other formats were read without these columns first, and keep their results."""
+    """Only audio has these columns by default, so that other formats keep their stored results."""
     return medium == "audio" if option is None else option
 
 
 @dataclass
 class Layout:
-    """Of one split. `unused` has a folder for each column that is not taken from it."""
+    """The layout of one split. `unused` has an example folder for each column that is not taken."""
 
     medium: str | None = None
     unused: dict[str, str] = field(default_factory=dict)

@@ -27,7 +27,7 @@ class Scanner(Protocol):
 
 
 class Entry(NamedTuple):
-    """`options` are those that the format takes besides the ones that all do."""
+    """A format's reader, its extensions, and the options that it takes besides the common ones."""
 
     module: str
     extensions: tuple[str, ...]
@@ -71,7 +71,7 @@ def format_of(name: str) -> str | None:
 
 
 def is_archive(name: str) -> bool:
-    """Folders that stores were built from may hold these as strays, which must stay unread."""
+    """Whether a stray file of this name stays unread, as it did when older stores were built."""
     return _ARCHIVE.search(name) is not None
 
 

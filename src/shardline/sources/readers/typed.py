@@ -22,7 +22,7 @@ _PANDAS_ROW_NUMBERS = re.compile(r"__index_level_\d+__")
 def survey_of(
     name: str, fields: Iterable[pa.Field], source: Source, *, sparse: bool = False
 ) -> Survey:
-    """The selected ones among `fields`, each with its declared type or else its own."""
+    """A survey of the selected `fields`, each with its declared type or else its own."""
     wanted = [field for field in fields if source.selects(field.name)]
     for column, count in Counter(field.name for field in wanted).items():
         if count > 1:
@@ -36,7 +36,7 @@ def survey_of(
 
 
 def without_row_numbers(schema: pa.Schema, source: Source) -> list[pa.Field]:
-    """The fields but for pandas' unnamed index, which stays only if `columns` asks for it."""
+    """The fields without pandas' unnamed index, which stays only if `columns` asks for it."""
     return [
         field
         for field in schema
@@ -55,7 +55,7 @@ def conformed(
 
 
 def as_declared(name: str, tables: Iterable[pa.Table], source: Source) -> Iterator[pa.Table]:
-    """`columns` and `types` for rows that come only once, and so have had no survey."""
+    """Apply `columns` and `types` to rows that can be read only once, and so had no survey."""
     seen: dict[str, None] = {}
     done = 0
     for table in tables:

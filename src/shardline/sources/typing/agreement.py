@@ -106,7 +106,7 @@ def _check_same_columns(named: _Named) -> None:
 def _check_names_taken(
     source: Source, types: Mapping[str, pa.DataType], pieces: list[Piece]
 ) -> None:
-    """JSON takes `names` only for rows that are lists, which discovery cannot tell."""
+    """Refuse `names` if the JSON rows are objects, which is known only after the survey."""
     takers = {piece.format for piece in pieces if "names" in READERS[piece.format].options}
     unused = [name for name in source.names or () if source.selects(name) and name not in types]
     if unused and types and takers and takers <= {"json", "jsonl"}:

@@ -33,7 +33,7 @@ class Survey:
     rows: int | None = None
 
     def to_facts(self) -> dict[str, Any]:
-        """Counts lie beside the survey, where a release that knows none does not look."""
+        """The counts are stored beside the survey, so that an earlier release can still read it."""
         survey = vars(self) | {"schema": schema_to_text(self.schema)}
         del survey["tallies"], survey["rows"]
         tallies = {name: tally.to_json() for name, tally in self.tallies.items()}

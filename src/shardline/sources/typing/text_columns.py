@@ -45,7 +45,7 @@ def text_columns(surveyed: Sequence[tuple[Piece, Mapping[str, Any]]], source: So
 def _as_in_the_file(
     surveyed: Sequence[tuple[Piece, Mapping[str, Any]]],
 ) -> Iterator[tuple[Piece, Mapping[str, Any]]]:
-    """A span counts rows from its own start, and takes its last row for the file's."""
+    """Count each span's rows from the top of its file, and keep a total only in the last span."""
     before, end = 0, None
     for piece, facts in surveyed:
         if piece.span is None or TALLIES not in facts:
@@ -63,7 +63,7 @@ def _as_in_the_file(
 
 
 def _totals(surveyed: Sequence[tuple[Piece, Mapping[str, Any]]], named: set[str]) -> list[str]:
-    """One warning or none, of rows of totals whose label is in none of the `named` columns."""
+    """A warning about rows of totals, unless their label is in one of the `named` columns."""
     found = [
         (piece.name, column, tally["total"])
         for piece, facts in surveyed

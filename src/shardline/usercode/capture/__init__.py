@@ -30,7 +30,7 @@ def keep(listing: Listing, root: Path) -> str:
 
 
 def listing_of(code: Any, root: Path) -> tuple[Listing | None, str]:
-    """A module for a callable and its name there, or else no module and its whole target."""
+    """A module for a callable and its name there, or None and a target if it can be imported."""
     addresses = Addresses(root)
     if address := addresses.of(code):
         return None, ":".join(address)

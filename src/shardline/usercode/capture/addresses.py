@@ -17,7 +17,7 @@ _MAX_WRAPPERS = 100
 
 
 class UncapturableError(Exception):
-    """Says what is wrong with a value, and what to do, after its name."""
+    """Its text follows a value's name, and says what is wrong with the value and what to do."""
 
 
 class Addresses:
@@ -26,7 +26,7 @@ class Addresses:
         self._libraries: dict[str, bool] = {}
 
     def of(self, value: Any) -> Address | None:
-        """Where a function or class can be imported from, if that gives this very one."""
+        """Where a function or class can be imported from, if the import gives this same object."""
         name = getattr(value, "__qualname__", None) if callable(value) else None
         if not isinstance(name, str) or "<" in name:
             return None
@@ -94,7 +94,7 @@ def look_up(namespace: Mapping[str, Any], path: Sequence[str]) -> Any:
 
 
 def _homes(value: Any, module: str) -> Iterator[Mapping[str, Any]]:
-    """The globals that may hold it. `random.choice` is a method of its module's own generator."""
+    """The globals that may hold the value. For `random.choice`, those are its owner's module's."""
     if own := getattr(layers(value)[-1], "__globals__", None):
         yield own
     for name in (module, type(getattr(value, "__self__", None)).__module__):

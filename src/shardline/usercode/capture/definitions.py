@@ -35,9 +35,10 @@ from shardline.usercode.capture.values import literal
 
 @dataclass
 class Definition:
-    """`holes` are the places in the syntax that stand for live values, each with its name.
+    """The syntax of a function or class, and the live values that it needs.
 
-    `attributes` are set on the object afterwards, and `variants` are those of `singledispatch`.
+    `holes` are the places in the syntax that stand for live values, each with its name.
+    `attributes` are set on the object afterwards. `variants` are what `singledispatch` registered.
     """
 
     source: Source
@@ -74,7 +75,7 @@ class Definition:
         return {name: known[name] for name in sorted(names) if name in known}
 
     def used_at_once(self) -> set[str]:
-        """The names that running the statement needs, as those of decorators."""
+        """The names that are needed as soon as the statement runs, such as its decorators."""
         bare = deepcopy(self.source.node)
         for node in ast.walk(bare):
             if isinstance(node, Function | ast.Lambda):
@@ -87,7 +88,7 @@ class Definition:
 
 
 def of_function(function: FunctionType) -> Definition:
-    """Without its decorators: what they made of it is another object."""
+    """A function's definition without its decorators, whose result is a different object."""
     definition = _of(function)
     node = definition.source.node
     if definition.name:
@@ -99,7 +100,7 @@ def of_function(function: FunctionType) -> Definition:
 
 
 def of_decorated(value: Any, is_imported: Callable[[Any], bool]) -> Definition | None:
-    """With its decorators, if running them again is sure to give the same, as with `@njit`."""
+    """A definition with its decorators, if they are sure to give the same again, as `@njit` is."""
     *wrappers, function = layers(value)
     if not isinstance(function, FunctionType) or is_imported(function):
         return None
@@ -152,7 +153,7 @@ def _of(function: FunctionType) -> Definition:
 
 
 def _take_header(definition: Definition, node: Any, function: FunctionType) -> None:
-    """Defaults by their values, and no type hints, which would reach what the code does not."""
+    """Put live values in place of defaults, and drop type hints, which the code does not need."""
     arguments, keywords = node.args, function.__kwdefaults__ or {}
     positional = reversed([*arguments.posonlyargs, *arguments.args])
     defaults = zip(positional, reversed(function.__defaults__ or ()), strict=False)
@@ -166,7 +167,7 @@ def _take_header(definition: Definition, node: Any, function: FunctionType) -> N
 
 
 def _take_method(definition: Definition, node: Function, cls: type) -> bool:
-    """False if the class has been given something else under this name."""
+    """Take a method's defaults and closure. False if the class's attribute was replaced since."""
     for function in (each for member in vars(cls).values() for each in functions_in(member)):
         if is_source_of(node, function.__code__, cls.__name__):
             _take_header(definition, node, function)
@@ -202,7 +203,7 @@ def _is_field(call: ast.Call) -> bool:
 
 
 def _is_bare(enum: type) -> bool:
-    """Whether its members are made from their values alone."""
+    """Whether an enum's members are made from their values alone."""
     return not {"__init__", "__new_member__"} & vars(enum).keys()
 
 

@@ -14,7 +14,7 @@ HEADER = '"""Code that Shardline captured from a script or a notebook."""'
 
 @dataclass
 class Listing:
-    """Each part is by the global that it binds. `statements` are in the order that they run in."""
+    """The parts of a module, each keyed by the global that it binds. `statements` run in order."""
 
     imports: dict[str, str] = field(default_factory=dict)
     constants: dict[str, str] = field(default_factory=dict)
@@ -34,7 +34,7 @@ class Listing:
         return type(self)(**{part: own | vars(other)[part] for part, own in vars(self).items()})
 
     def files(self, module: Path) -> dict[Path, bytes]:
-        """The module comes last, so whoever finds it finds its values too."""
+        """The files to write. The module comes last, so its values exist as soon as it does."""
         files = {module.with_suffix(value_suffix(n)): data for n, data in self.pickles.items()}
         return {**files, module: self.source().encode()}
 
@@ -44,7 +44,7 @@ class Listing:
 
 
 def write_files(files: Mapping[Path, bytes]) -> None:
-    """Each appears whole, so runs may write the same at once."""
+    """Write each file atomically, so that several runs may write the same one at once."""
     for path, content in files.items():
         try:
             if not path.is_file() or path.read_bytes() != content:

@@ -20,7 +20,7 @@ class Scope:
         self._meanings: dict[str, Any] = {}
 
     def claim(self, name: str, value: Any) -> bool:
-        """Whether the name means this value. A free name does from now on."""
+        """Whether the name means this value. A name that is still free is given to it."""
         if name.startswith("__"):
             return False
         meaning = self._meanings.setdefault(name, value)
@@ -29,7 +29,7 @@ class Scope:
         return meaning is value
 
     def invent(self, hint: str, value: Any, *content: Any) -> str:
-        """A name for what has none. It depends on the content, and not on the rest of the cells."""
+        """A name for a value that has none. It depends only on `content`, not on other cells."""
         stem = re.sub(r"\W+", "_", hint).strip("_")
         stem = f"{stem if stem.isidentifier() else 'value'}_{digest_of(*content)[:8]}"
         names = itertools.chain([stem], (f"{stem}_{count}" for count in itertools.count(2)))

@@ -17,7 +17,7 @@ from shardline.usercode.capture.texts import texts_of
 def settings(
     namespace: Mapping[str, Any], reached: Iterable[Any], addresses: Addresses
 ) -> Iterator[tuple[ModuleType, str]]:
-    """Each attribute that was set, if the module is the project's and any of that is reached."""
+    """The attributes that were set on project modules, if the code reaches any project module."""
     homes = (
         value.__name__ if isinstance(value, ModuleType) else (addresses.of(value) or [""])[0]
         for value in reached

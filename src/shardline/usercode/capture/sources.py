@@ -28,7 +28,7 @@ _ALIKE = {"LOAD_METHOD": "LOAD_ATTR"}
 
 @dataclass(frozen=True)
 class Source:
-    """`node` is a copy to alter. `text` is how it was written, if that was at the margin."""
+    """`node` is a copy that may be altered. `text` is the original, if it was not indented."""
 
     node: Any
     text: str | None
@@ -62,7 +62,7 @@ def function_source(function: FunctionType) -> Source:
 
 
 def class_source(cls: type) -> Source | None:
-    """The statement that holds its methods. For a class with none, the latest one that fits."""
+    """The `class` statement that holds its methods. If it has none, the latest one that fits."""
     prefix = f"{cls.__qualname__}."
     methods = [
         function
@@ -104,7 +104,7 @@ def closure_of(function: FunctionType) -> dict[str, Any]:
 
 
 def enclosed(node: Any, variables: Collection[str]) -> ast.stmt:
-    """A function around a definition, in which these names alone are not globals."""
+    """Wrap a definition in a function, so that only `variables` are not globals in it."""
     outer: Any = ast.parse(f"def outer({', '.join(variables)}): pass").body[0]
     if isinstance(node, ast.Lambda):
         outer.body = [ast.Expr(node)]

@@ -11,7 +11,7 @@ _TIMED = ("get_ipython().run_cell_magic('time',", "get_ipython().run_line_magic(
 
 
 def texts_around(function: FunctionType) -> list[str]:
-    """Those that may hold its definition. What ran under `%time` is only in the history."""
+    """The texts that may hold its definition. What ran under `%time` is only in the history."""
     filename, namespace = function.__code__.co_filename, function.__globals__
     if filename.startswith("<timed "):
         return list(_cells(namespace))

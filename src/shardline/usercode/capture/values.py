@@ -51,7 +51,7 @@ def literal(value: Any) -> str | None:
 
 
 def expression(value: Any, express: Express) -> str | None:
-    """One that builds the value from its parts, for the kinds that have such a form."""
+    """An expression that builds the value from its parts, or None if its type has no such form."""
 
     def call(function: Any, /, *arguments: Any, **keywords: Any) -> str:
         given = list(map(express, arguments))
@@ -128,7 +128,7 @@ def pickled(value: Any, name_of: Callable[[Any], str | None], room: int) -> byte
 
 
 def steady_digest(value: Any) -> str:
-    """The same in every process, which a pickle is not. It takes code by its name alone."""
+    """A digest that is equal in every process, unlike a pickle. Code counts by its name alone."""
     try:
         return digest_value(value, _ByName())
     except UnhashableError as error:
@@ -159,7 +159,7 @@ def _container(value: Any, express: Express) -> str:
 
 
 def _is_small(value: Any) -> bool:
-    """One that holds itself is not."""
+    """Whether a container has few items, at any depth. One that holds itself never has."""
     parts = [value]
     for part in parts:
         if type(part) in _CONTAINERS:

@@ -84,14 +84,14 @@ def convert(cells: pa.Array, kind: pa.DataType, spelling: Spelling) -> pa.Array:
 
 
 def layout(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The bytes of all cells, after the offsets that part them."""
+    """The offsets at which the cells start and end, and the bytes of all cells."""
     _, offsets, data = cells.buffers()
     ends = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
     return ends - ends[0], np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]]
 
 
 def long_words(values: pa.Array) -> np.ndarray:
-    """Which start with a letter and are too long for infinity or n/a, and so need no pattern."""
+    """Marks the cells that start with a letter and are too long to be `infinity` or `n/a`."""
     if not len(values):
         return np.zeros(0, bool)
     ends, codes = layout(values)

@@ -38,7 +38,7 @@ class Dialect:
         self._unspaced = re.compile(rf"(?:(?:{_QUOTED}|{bare})[{stop}]++)*+")
 
     def strict_rows(self, data: bytes) -> int:
-        """The length of the whole rows that a look in bulk shows to be strict, or else 0."""
+        """The length of the whole rows that a quick check finds strictly quoted, or else 0."""
         return strict_rows(data, self.delimiter, self.quotes)
 
     def is_strict(self, rows: str) -> bool:

@@ -28,12 +28,12 @@ class Header:
 
     @property
     def heading(self) -> str:
-        """All of it that decides how rows are read."""
+        """The parts of the header that decide how rows are read, as JSON."""
         return json.dumps([self.dialect.delimiter, self.names, self.padded])
 
 
 def header_of(window: Window, piece: Piece, source: Source) -> Header | None:
-    """A span begins below the header, and is told what the scan of its file found there."""
+    """Read the header. A span starts below it, and uses the one that the file's scan found."""
     if piece.span is None:
         return take_header(window, source, piece.format)
     delimiter, names, padded = json.loads(piece.span.heading)

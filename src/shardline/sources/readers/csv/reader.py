@@ -73,7 +73,7 @@ class _Seen:
         self._poured: pa.Schema | None = None
 
     def add(self, block: Block) -> dict[str, pa.Array]:
-        """Gives the columns that it has made numbers of on the way."""
+        """Count a block. Returns the columns that were converted to numbers on the way."""
         numbers = {}
         for name, cells in zip(block.header.names, block.cells.columns, strict=True):
             if name not in self._kinds or self.tallies[name].is_text:
@@ -94,7 +94,7 @@ class _Seen:
         return numbers
 
     def pour(self, block: Block, numbers: dict[str, pa.Array], sink: Sink) -> bool:
-        """Whether the block could be typed as those before it. If not, reading will tell why."""
+        """Give a block to `sink`. False if it does not fit the types of the blocks before it."""
         schema = own_schema(self.survey(), self._source)
         if not len(schema) or schema != (self._poured or schema):
             return False

@@ -63,7 +63,7 @@ def count(tally: Tally, values: pa.Array, kinds: set[Kind], notation: Notation, 
 
 
 def note_total(tallies: dict[str, Tally], rows: pa.RecordBatch) -> None:
-    """Look at the last of a file's `rows`: a label in a column of text changes no type."""
+    """Note if the last row is labelled as a total, which the types alone would not reveal."""
     cells = ((name, rows[i][-1].as_py().strip()) for i, name in enumerate(rows.schema.names))
     name, label = next((cell for cell in cells if cell[1]), ("", ""))
     if name in tallies and _TOTAL.fullmatch(label) and any(t.numbers for t in tallies.values()):

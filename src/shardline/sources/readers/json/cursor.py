@@ -42,7 +42,7 @@ class Cursor:
         return found
 
     def value(self) -> tuple[int, Any]:
-        """The next value, after the line that it starts on."""
+        """The line that the next value starts on, and that value."""
         self.peek()
         window, line = self._window, self.line
         while True:
@@ -63,7 +63,7 @@ class Cursor:
                 self._extend()
 
     def items(self, closing: str = "]") -> Iterator[None]:
-        """From past an opening bracket, stop before each member, which the caller must take."""
+        """After an opening bracket, yield before each member. The caller must then take it."""
         if self.skip(closing):
             return
         yield
@@ -73,7 +73,7 @@ class Cursor:
             raise self.error(f"expected , or {closing} here. Check that the file is whole.")
 
     def keys(self) -> Iterator[str]:
-        """The same within an object: it stops before the value of each key."""
+        """After an opening brace, yield each key. The caller must then take its value."""
         for _ in self.items("}"):
             _, key = self.value()
             if not (isinstance(key, str) and self.skip(":")):

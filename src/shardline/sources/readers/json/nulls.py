@@ -22,7 +22,7 @@ def with_nulls(values: list[Any], nulls: tuple[str, ...]) -> list[Any]:
 
 
 def with_null_strings(values: pa.Array, nulls: tuple[str, ...]) -> pa.Array:
-    """The same for what Arrow parsed, given that no number is listed."""
+    """`with_nulls` for values that Arrow parsed. No number may be among `nulls`."""
     if not nulls or values.type != pa.string():
         return values
     return pc.if_else(pc.is_in(values, pa.array(nulls)), None, values)

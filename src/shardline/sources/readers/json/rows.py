@@ -33,8 +33,8 @@ def blocks(
 ) -> Iterator[tuple[str, Iterator[list[Row]]]]:
     """The file in blocks: the text of each, and its rows in batches, parsed only if asked for.
 
-    A file that does not have an object on each line is one block, with no text. Nor has a
-    tiny file any. In JSON Lines, a single object is a row, even if it looks like a wrapped table.
+    A file that does not have an object on each line is one block. Its text is empty, as is a tiny
+    file's. In JSON Lines, a single object is a row, even if it looks like a wrapped table.
     """
     if piece.rows_key is not None:
         yield "", _batches(window, values_under(Cursor(window), piece.rows_key), names)
@@ -59,7 +59,7 @@ def has_object_per_line(window: Window) -> bool:
 
 
 def _has_list_per_line(window: Window, piece: Piece) -> bool:
-    """As opposed to one array of all rows, which a .jsonl file may hold too."""
+    """Whether each line is a list. A .jsonl file may also hold one array of all rows."""
     if piece.format != "jsonl" or _ARRAY_OF_OBJECTS.match(window.text):
         return False
     return bool(_FLAT_LIST.match(window.text) or _LISTS_ON_LINES.match(window.text))
