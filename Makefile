@@ -40,7 +40,7 @@ $(INSTALLED): requirements.txt pyproject.toml
 	$(BIN)/uv pip install --quiet --python .bench/tfx-bsl --no-deps -r benchmarks/tfx-bsl.txt
 	$(BIN)/uv venv --quiet --clear --python .venv .bench/datatrove
 	$(BIN)/uv pip install --quiet --python .bench/datatrove -r benchmarks/datatrove.txt
-	$(BIN)/python -c 'from benchmarks import corpus; corpus.tokenizer_file()'
+	$(BIN)/python -c 'from benchmarks import corpus; corpus.tokenizer_file(); corpus.minilm_files()'
 	touch $@
 
 # Rewrites requirements.txt from pyproject.toml, and keeps the pins that still fit.

@@ -7,17 +7,15 @@ A missed target is marked in the table. Sides that give different rows end the r
 import argparse
 import sys
 import time
-from pathlib import Path
 
 from benchmarks import corpus
-from benchmarks.report import draw, markdown
+from benchmarks.report import OUTPUT, draw, markdown
 from benchmarks.results import Result, in_new_process, results_of
 
 NAMES = (
-    *("tfrecord", "preprocess", "columns", "changes", "reruns", "commands"),
+    *("tfrecord", "preprocess", "columns", "changes", "one_row", "reruns", "commands"),
     *("feed", "feed_tf", "ladder", "scale", "small_files", "curation", "serving"),
 )
-OUTPUT = Path(".bench")
 
 
 def main() -> None:

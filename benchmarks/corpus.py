@@ -31,6 +31,12 @@ def tokenizer_file() -> str:
     return hf_hub_download("google-bert/bert-base-uncased", "tokenizer.json")
 
 
+def minilm_files() -> dict[str, str]:
+    """all-MiniLM-L6-v2 in ONNX."""
+    names = {"weights": "onnx/model.onnx", "tokenizer": "tokenizer.json"}
+    return {key: hf_hub_download("Xenova/all-MiniLM-L6-v2", name) for key, name in names.items()}
+
+
 def queries(count: int) -> pa.Table:
     """`text` and `category` drawn from the 13,083 queries. An `id` makes every row distinct."""
     table = _banking77()

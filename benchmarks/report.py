@@ -11,6 +11,7 @@ from matplotlib.figure import Figure as Canvas
 from benchmarks.results import Comparison, Figure, Result
 
 Results = Mapping[str, Sequence[Result]]
+OUTPUT = Path(".bench")
 AHEAD, BEHIND = "#2a78b5", "#d9822b"
 
 
@@ -71,8 +72,8 @@ def _target(text: str, row: Result) -> str:
 
 
 def _number(value: float) -> str:
-    """To three significant digits."""
-    return f"{float(f'{value:.3g}'):,.12g}"
+    """A count in full, and anything else to three significant digits."""
+    return f"{value:,}" if isinstance(value, int) else f"{float(f'{value:.3g}'):,.12g}"
 
 
 def _table(header: list[str], rows: Iterable[list[str]]) -> str:
