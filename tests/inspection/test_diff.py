@@ -11,7 +11,7 @@ import pytest
 
 import shardline
 from shardline.engine import Pipeline
-from shardline.engine.versions import current_version
+from shardline.engine.versions import find_version
 from shardline.formats.arrays import from_numpy
 from shardline.inspection.diff.rows import _pairs
 from shardline.store import Store
@@ -27,7 +27,7 @@ def built(project, *files):
             pq.write_table(pa.table(columns), folder / f"{number}.parquet")
         project.configure(source={"splits": {"train": "in/*.parquet"}})
     project.materialize()
-    return current_version(Pipeline(project.config)).id
+    return find_version(Pipeline(project.config), None).id
 
 
 def compared(project, old, new, **options):

@@ -8,6 +8,7 @@ from shardline.engine.given import ConfigLike
 from shardline.engine.pipeline import Overrides, Pipeline
 from shardline.engine.versions import VersionName, find_version
 from shardline.errors import ConfigError
+from shardline.inspection.classes import declared_by
 from shardline.inspection.export import Export, export_parquet
 
 
@@ -30,5 +31,5 @@ def export(
         raise ConfigError("An export goes to a folder on this machine. Upload it from there.")
     pipeline = Pipeline(config, overrides)
     found = find_version(pipeline, version)
-    classes = getattr(config, "class_names", {}) if version is None else {}  # a chain's
+    classes = declared_by(config) if version is None else {}
     return export_parquet(pipeline.store, found, stage, Path(folder).expanduser(), classes)

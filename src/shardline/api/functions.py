@@ -75,7 +75,7 @@ def open_dataset(
     exports = [step for step in pipeline.steps if step.name == EXPORT and goal in step.inputs]
 
     resolver = Resolver(pipeline, renew=False)
-    own = _up_to_date(goal, resolver, config, overrides)
+    own = require_built(goal, resolver, config, overrides)
     # The export holds the same rows, and their TFRecord files too.
     manifest = next(filter(None, (resolver.resolve(step).manifest for step in exports)), own)
     store, unstored = pipeline.store, []
@@ -99,11 +99,28 @@ def fitted(
     pipeline = Pipeline(config, overrides)
     if version is None:
         goal = _fit_named(stage, {s.name: s for s in pipeline.steps if s.stage.key == "fit"})
-        manifest = _up_to_date(goal, Resolver(pipeline, renew=False), config, overrides)
+        manifest = require_built(goal, Resolver(pipeline, renew=False), config, overrides)
     else:
         manifests = find_version(pipeline, version).manifests.values()
         manifest = _fit_named(stage, {m.stage: m for m in manifests if VALUE in m.files})
     return read_value(pipeline.store, manifest.files[VALUE])
+
+
+def require_built(
+    goal: Step,
+    resolver: Resolver,
+    config: ConfigLike,
+    overrides: Overrides,
+    verb: str = "preprocess",
+) -> Manifest:
+    """The goal's manifest. If it is stale, the error says to run the command `verb`."""
+    if (outcome := first_stale_or(goal, resolver)).status == "stale":
+        raise StaleError(
+            f"Stage {outcome.step} is not up to date: {'; '.join(outcome.reasons)}. "
+            f"{how_to_build(verb, config, overrides)}."
+        )
+    assert outcome.manifest is not None
+    return outcome.manifest
 
 
 def _fit_named(stage: str, fits: Mapping[str, T]) -> T:
@@ -112,15 +129,3 @@ def _fit_named(stage: str, fits: Mapping[str, T]) -> T:
             f"There is no fit stage {stage!r}. The fits are: {', '.join(fits) or 'none'}."
         )
     return fits[stage]
-
-
-def _up_to_date(
-    goal: Step, resolver: Resolver, config: ConfigLike, overrides: Overrides
-) -> Manifest:
-    if (outcome := first_stale_or(goal, resolver)).status == "stale":
-        raise StaleError(
-            f"Stage {outcome.step} is not up to date: {'; '.join(outcome.reasons)}. "
-            f"{how_to_build('preprocess', config, overrides)}."
-        )
-    assert outcome.manifest is not None
-    return outcome.manifest

@@ -41,7 +41,7 @@ def save(config: ConfigLike, folder: Path | None, replace: bool) -> Path:
     files: dict[Path, bytes] = {}
     for name, listing in modules.items():
         files |= listing.files(new / f"{name}.py")
-    files[path := folder / f"{pipeline.name}.yaml"] = _yaml(document)
+    files[path := folder / f"{pipeline.name}.yaml"] = as_yaml(document).encode()
     for file, content in files.items():
         if not replace and file.is_file() and file.read_bytes() != content:
             raise ConfigError(
@@ -52,6 +52,11 @@ def save(config: ConfigLike, folder: Path | None, replace: bool) -> Path:
     for unused in {file for name in modules for file in value_files(new / f"{name}.py")} - {*files}:
         unused.unlink()
     return path
+
+
+def as_yaml(document: dict[str, Any]) -> str:
+    YAML().dump(document, text := io.StringIO())
+    return text.getvalue()
 
 
 def _check_stands_alone(pipeline: Pipeline, root: Path) -> None:
@@ -154,8 +159,3 @@ def _plain(node: Any) -> Any:
     if isinstance(node, dict):
         return {key: _plain(item) for key, item in node.items()}
     return list(map(_plain, node)) if isinstance(node, list) else to_jsonable_python(node)
-
-
-def _yaml(document: dict[str, Any]) -> bytes:
-    YAML().dump(document, text := io.BytesIO())
-    return text.getvalue()

@@ -41,7 +41,7 @@ def repair(config: ConfigLike, overrides: Overrides = None) -> Verdict:
     A damaged tag stays, as without it `gc` would remove the version that it named.
     """
     pipeline = Pipeline(config, overrides)
-    store, name = pipeline.store, pipeline.config.name
+    store, name = pipeline.store, pipeline.name
     store.check_exists()
     with in_use(store):
         before = inspect(store)
@@ -68,4 +68,4 @@ def _harms(fault: Fault, name: str, places: set[Place]) -> bool:
 
 def _verdict(pipeline: Pipeline, found: Inspection) -> Verdict:
     files, size = len(found.sound) + found.documents, sum(found.sound.values())
-    return Verdict(not found.faults, pipeline.config.name, files, size, found.faults)
+    return Verdict(not found.faults, pipeline.name, files, size, found.faults)

@@ -30,7 +30,7 @@ def sharing_the_store(given: Pipeline, overrides: Overrides) -> list[Pipeline]:
     for path in [given.path, *others] if given.path and overrides else others:
         with suppress(ConfigError):  # not every YAML file is a config
             pipeline = Pipeline(path, {"store": given.store.uri})
-            if pipeline.config.name in names:
+            if pipeline.name in names:
                 pipelines.append(pipeline)
     return pipelines
 
@@ -61,7 +61,7 @@ class Wanted:
                 yield outcome.manifest
                 if self._manifest(outcome.manifest.id):
                     continue
-            ids = self._pipeline.store.versions(self._pipeline.config.name, step.name, step.split)
+            ids = self._pipeline.store.versions(self._pipeline.name, step.name, step.split)
             alike = list(filter(None, map(self._manifest, filter(self._is_alike, ids))))
             if step in self._in_doubt:
                 yield from alike
@@ -75,7 +75,7 @@ class Wanted:
             settings = digest_of(dict(resolver.resolve(step).draft.fingerprint.settings))
         except Exception as error:  # whatever is wrong with a project, its data must stay
             if self._in_doubt.isdisjoint(step.parents):
-                self.problems.append(f"{self._pipeline.config.name}: {error}")
+                self.problems.append(f"{self._pipeline.name}: {error}")
             resolver.outcomes[step] = Outcome(step, _UNKNOWN, None, "stale", [], [], 0.0)
         if settings is None or self._in_doubt.intersection(step.parents):
             self._in_doubt.add(step)

@@ -55,7 +55,7 @@ def by_length(lengths: pa.ChunkedArray) -> list[Bin]:
     low, high = int(numbers.min()), int(numbers.max())
     if high <= LONG_TAIL * max(np.median(numbers), 1):
         return by_range(lengths)
-    steps = (unit * 10**power for power in range(len(str(high))) for unit in (1, 3))
+    steps = (digit * 10**power for power in range(len(str(high))) for digit in (1, 3))
     return _of_integers(numbers, [low, *(step for step in steps if low < step <= high)])
 
 
@@ -76,7 +76,7 @@ def _of_floats(numbers: np.ndarray) -> list[Bin]:
 def _round_step(least: Fraction) -> Fraction:
     """1, 2 or 5 times a power of ten."""
     power = Fraction(10) ** math.floor(math.log10(least.numerator) - math.log10(least.denominator))
-    return next(unit * power for unit in (1, 2, 5, 10, 20) if unit * power >= least)
+    return next(times * power for times in (1, 2, 5, 10, 20) if times * power >= least)
 
 
 def _counts(numbers: np.ndarray, starts: list[int] | list[float]) -> list[int]:

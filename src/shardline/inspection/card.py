@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from shardline.engine.versions.version import ancestry
 from shardline.formats.display.samples import column_types, in_brief, sample_rows
-from shardline.formats.schema import schema_from_text
-from shardline.formats.values import decode_value
 from shardline.inspection.funnel import Passage, funnel_of
 from shardline.inspection.histograms import Histograms, histograms_of
 from shardline.lineage import Fingerprint
 from shardline.store import VALUE, Manifest, Shard, Store
-from shardline.tables import read_dropped, read_shard
+from shardline.tables import read_dropped, read_first, read_value, schema_of
 
 SAMPLE_ROWS = 5
 
@@ -70,7 +69,8 @@ class Card:
 
 def card_of(store: Store, manifest: Manifest, *, pictures: bool = False) -> Card:
     """Reads the manifests on the way, and a bounded number of shards."""
-    card, known = brief_card_of(store, manifest, pictures=pictures), _ancestry(store, manifest)
+    card = brief_card_of(store, manifest, pictures=pictures)
+    known = ancestry(manifest, store.manifest)
     return replace(
         card,
         lineage=list(map(ancestor_of, known.values())),
@@ -97,7 +97,7 @@ def brief_card_of(
         rows=manifest.rows_seen,
         shards=len(manifest.shards),
         bytes={kind: size for kind, size in sizes.items() if size},
-        schema=column_types(schema_from_text(manifest.schema)) if manifest.schema else {},
+        schema=column_types(schema_of(manifest)) if manifest.schema else {},
         samples=_first_rows(store, manifest.shards, rows, pictures),
         rows_set_aside=manifest.rows_set_aside,
         samples_set_aside=_first_rows(store, manifest.set_aside, rows, pictures),
@@ -105,7 +105,7 @@ def brief_card_of(
         samples_dropped=sample_rows(read_dropped(store, manifest, rows), rows, pictures=pictures)
         if manifest.dropped
         else [],
-        value=in_brief(decode_value(store.checked(value).read_bytes())) if value else None,
+        value=in_brief(read_value(store, value)) if value else None,
         metrics=manifest.facts.get("metrics", {}),
     )
 
@@ -113,26 +113,8 @@ def brief_card_of(
 def _first_rows(
     store: Store, shards: Sequence[Shard], count: int, pictures: bool
 ) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = []
-    for shard in shards:
-        if len(rows) >= count:
-            break
-        rows += sample_rows(read_shard(store, shard), count - len(rows), pictures=pictures)
-    return rows
-
-
-def _ancestry(store: Store, last: Manifest) -> dict[str, Manifest]:
-    """By id, each after its parents."""
-    found: dict[str, Manifest] = {}
-
-    def visit(manifest: Manifest) -> None:
-        for id_ in manifest.parents:
-            if id_ not in found and (parent := store.manifest(id_)):
-                visit(parent)
-        found[manifest.id] = manifest
-
-    visit(last)
-    return found
+    tables = read_first(store, shards, count)
+    return [row for table in tables for row in sample_rows(table, count, pictures=pictures)]
 
 
 def ancestor_of(manifest: Manifest) -> Ancestor:

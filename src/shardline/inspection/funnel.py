@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from shardline.engine.versions.version import ancestry
 from shardline.formats.display.samples import in_brief
 from shardline.store import FEATURES, REASON, Manifest
 
@@ -33,20 +34,13 @@ class Passage:
 
 
 def funnel_of(last: Manifest, known: Mapping[str, Manifest]) -> list[Passage]:
-    """Each after its inputs. Fits and exports are left out, since no row is won or lost there."""
-    found: dict[str, Passage | None] = {}
-
-    def visit(manifest: Manifest) -> None:
-        parents = (known[id_] for id_ in manifest.parents if id_ in known)
-        inputs = [parent for parent in parents if parent.schema is not None]
-        for parent in inputs:
-            if parent.id not in found:
-                visit(parent)
-        has_own_rows = manifest.schema is not None and FEATURES not in manifest.files
-        found[manifest.id] = _passage(manifest, inputs) if has_own_rows else None
-
-    visit(last)
-    return list(filter(None, found.values()))
+    """Each stage comes after its inputs. Fits and exports change no rows, so they are left out."""
+    with_rows = {id_: manifest for id_, manifest in known.items() if manifest.gives_rows}
+    return [
+        _passage(manifest, [with_rows[id_] for id_ in manifest.parents if id_ in with_rows])
+        for manifest in ancestry(last, with_rows.get).values()
+        if manifest.gives_rows and FEATURES not in manifest.files
+    ]
 
 
 def funnel_lines(funnel: Sequence[Passage], split: str) -> Iterator[list[str]]:

@@ -53,16 +53,16 @@ class Histograms:
 
 def histograms_of(store: Store, shards: Sequence[Shard], names: Sequence[str]) -> Histograms:
     """Of the first `COLUMNS` columns. The same shards always give the same sample."""
-    pieces: dict[str, list[_Piece]] = {name: [] for name in names[:COLUMNS]}
-    chosen = _spread([shard for shard in shards if shard.rows], list(pieces))
+    samples: dict[str, list[_Sample]] = {name: [] for name in names[:COLUMNS]}
+    chosen = _spread([shard for shard in shards if shard.rows], list(samples))
     total, rng = sum(shard.rows for shard in chosen), np.random.default_rng(0)
     sizes = [min(shard.rows, max(1, shard.rows * ROWS // total)) for shard in chosen]
     for shard, size in zip(chosen, sizes, strict=True):
         rows = np.sort(rng.choice(shard.rows, size, replace=False))
-        for table, picks in read_parts(store, shard, pieces):
+        for table, picks in read_parts(store, shard, samples):
             for name, column in zip(table.schema.names, table.columns, strict=True):
-                pieces[name].append(_piece(column, rows if picks is None else picks[rows]))
-    columns = {name: _histogram(own) for name, own in pieces.items() if own}
+                samples[name].append(_sample(column, rows if picks is None else picks[rows]))
+    columns = {name: _histogram(own) for name, own in samples.items() if own}
     return Histograms(sum(sizes), len(chosen), columns)
 
 
@@ -78,7 +78,7 @@ def _spread(shards: Sequence[Shard], names: Sequence[str]) -> list[Shard]:
 
 
 @dataclass(frozen=True)
-class _Piece:
+class _Sample:
     """What is kept of one shard's sample of a column. Long values leave only their lengths."""
 
     nulls: int
@@ -86,7 +86,7 @@ class _Piece:
     lengths: pa.Array | None
 
 
-def _piece(column: pa.ChunkedArray, rows: RowNumbers) -> _Piece:
+def _sample(column: pa.ChunkedArray, rows: RowNumbers) -> _Sample:
     array = one_array(column)
     if pa.types.is_string_view(array.type):
         array = array.cast(pa.large_string())
@@ -104,7 +104,7 @@ def _piece(column: pa.ChunkedArray, rows: RowNumbers) -> _Piece:
         lengths = pc.binary_length(array).take(rows).drop_null()
     elif ordered := _ordered_type(kind):
         values = array.take(rows).drop_null().cast(ordered, safe=False)
-    return _Piece(len(rows) - array.is_valid().take(rows).true_count, values, lengths)
+    return _Sample(len(rows) - array.is_valid().take(rows).true_count, values, lengths)
 
 
 def _ordered_type(kind: pa.DataType) -> pa.DataType | None:
@@ -119,10 +119,10 @@ def _ordered_type(kind: pa.DataType) -> pa.DataType | None:
     return kind if any(is_kind(kind) for is_kind in others) else None
 
 
-def _histogram(pieces: Sequence[_Piece]) -> Histogram:
-    nulls = sum(piece.nulls for piece in pieces)
-    values = _joined([piece.values for piece in pieces])
-    lengths = _joined([piece.lengths for piece in pieces])
+def _histogram(samples: Sequence[_Sample]) -> Histogram:
+    nulls = sum(sample.nulls for sample in samples)
+    values = _joined([sample.values for sample in samples])
+    lengths = _joined([sample.lengths for sample in samples])
     if values is not None and len(values.unique()) <= FEW:
         return Histogram("value", by_value(values), nulls)
     if lengths is not None:

@@ -17,11 +17,11 @@ from shardline.engine.lookup import find_step, first_stale_or
 from shardline.engine.pipeline import Overrides, Pipeline
 from shardline.engine.resolver import Outcome, Resolver
 from shardline.errors import ConfigError, ShardlineError, StageError
-from shardline.inspection.card import Card, brief_card_of
+from shardline.inspection.card import brief_card_of
 from shardline.stages.base.stage import Step
 from shardline.stages.base.work import Draft, Work
 from shardline.store import VALUE, Output, Shard, Store
-from shardline.tables import ShardWriter, read_shard
+from shardline.tables import ShardWriter, read_first
 
 ROWS = 5
 MAX_ROWS = 10_000
@@ -96,7 +96,18 @@ class _Trial(Resolver):
         card, warnings = brief_card_of(store, manifest, self._count), self.outcomes[step].warnings
         if len(step.inputs) > 1:
             warnings += (f"it sees only the first {self._count} rows of each source.",)
-        yield _previewed(card, fitted_on if is_fit else None, list(warnings))
+        yield Previewed(
+            name=card.stage,
+            split=card.split,
+            rows=card.rows,
+            schema=card.schema,
+            samples=card.samples,
+            set_aside=card.samples_set_aside,
+            value=card.value,
+            fitted_on=fitted_on if is_fit else None,
+            dropped=card.samples_dropped,
+            warnings=list(warnings),
+        )
 
     def _run(self, step: Step) -> None:
         try:
@@ -122,7 +133,7 @@ class _Trial(Resolver):
     def _built(self, step: Step) -> Outcome | None:
         """The step's real outcome, if it is up to date. Asking hashes the source, so ask late."""
         real = self._real.pipeline
-        if real.store.versions(real.config.name, step.name, step.split):
+        if real.store.versions(real.name, step.name, step.split):
             with suppress(ShardlineError):  # if it matters to the preview, that will raise it
                 outcome = first_stale_or(step, self._real)
                 return outcome if outcome.status == "cached" else None
@@ -131,27 +142,8 @@ class _Trial(Resolver):
 
 def _head(output: Output, holder: Store, target: Store, rows: int) -> Iterator[Shard]:
     """The first `rows` rows as shards in `target`, which still name their source files."""
-    for shard in output.shards:
-        if rows <= 0:
-            break
-        table = read_shard(holder, shard).slice(0, rows)
+    for shard, table in zip(output.shards, read_first(holder, output.shards, rows), strict=False):
         writer = ShardWriter(target)
         writer.write(table)
         for cut in writer.finish().shards:
             yield replace(cut, origin=shard.origin, first_row=shard.first_row)
-        rows -= len(table)
-
-
-def _previewed(card: Card, fitted_on: str | None, warnings: list[str]) -> Previewed:
-    return Previewed(
-        name=card.stage,
-        split=card.split,
-        rows=card.rows,
-        schema=card.schema,
-        samples=card.samples,
-        set_aside=card.samples_set_aside,
-        value=card.value,
-        fitted_on=fitted_on,
-        dropped=card.samples_dropped,
-        warnings=warnings,
-    )

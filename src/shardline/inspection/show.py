@@ -43,7 +43,7 @@ def show(
     pipeline = Pipeline(target, overrides)
     step = find_step(pipeline, stage, split)
     current, stale = _current(pipeline, step)
-    manifest = current or pipeline.store.latest(pipeline.config.name, step.name, step.split)
+    manifest = current or pipeline.store.latest(pipeline.name, step.name, step.split)
     if manifest is None:
         trial = ", or try it on a few rows with `shardline preview`" if pipeline.path else ""
         advice = how_to_build("run", target, overrides)

@@ -3,13 +3,12 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from shardline.config.base import Name, Names, Section, SomeNames
 from shardline.errors import DataError
-from shardline.formats import sql
 from shardline.formats.display.samples import sample_rows, visible
 from shardline.lineage import Fingerprint
 from shardline.stages.base.columns import require_columns
@@ -18,7 +17,7 @@ from shardline.stages.base.stage import SplitStage
 from shardline.stages.base.work import Draft, Rows, Work
 from shardline.stages.dedup.signatures import Exact
 from shardline.stages.dedup.stage import find_repeats
-from shardline.stages.where import judged
+from shardline.stages.where import Sql, judged
 from shardline.store import Manifest, Output
 from shardline.tables import read_shard
 from shardline.warning import warn
@@ -29,7 +28,7 @@ _OTHERS = ("unique", "min_rows", "max_rows", "max_change")
 
 
 class Check(Section):
-    rules: dict[Name, Annotated[str, AfterValidator(sql.checked)]] = Field(default_factory=dict)
+    rules: dict[Name, Sql] = Field(default_factory=dict)
     unique: SomeNames | None = None
     min_rows: NonNegativeInt | None = None
     max_rows: NonNegativeInt | None = None
@@ -92,7 +91,7 @@ class CheckStage(SplitStage):
     def _by_row(self, work: Work, rows: Rows) -> tuple[list[Breach], list[Draft]]:
         found, drafts = [], []
         for name, rule in self.check.rules.items():
-            done = judged(work, rows, rule, self.revised(Fingerprint(libraries=sql.engine())))
+            done = judged(work, rule)
             problem = f"break the rule {name} ({rule})"
             found.append(Breach(name, problem, [*verdicts_of(done)], done.reads or ()))
             drafts.append(done.account())
@@ -101,9 +100,8 @@ class CheckStage(SplitStage):
             repeats = find_repeats(work, keyed, Exact(key), self.revised(Fingerprint()))
             problem = f"repeat the {', '.join(key)} of an earlier row"
             found.append(Breach("unique", problem, repeats.verdicts or (), key))
-            drafts.append(
-                repeats.signed.waiting() if repeats.verdicts is None else repeats.signed.account()
-            )
+            signed = repeats.signed
+            drafts.append(signed.waiting() if repeats.verdicts is None else signed.account())
         return [
             replace(breach, problem=f"{count:,} of {rows.output.rows:,} rows {breach.problem}")
             for breach in found
@@ -143,10 +141,8 @@ class CheckStage(SplitStage):
 def _lines(work: Work, rows: Rows, breach: Breach) -> Iterator[str]:
     """What is wrong, and the first rows that it is wrong in."""
     yield f"- {breach.problem}."
-    names, left = (
-        [*dict.fromkeys([*breach.columns, *rows.schema.names])][:SAMPLE_COLUMNS],
-        SAMPLE_ROWS,
-    )
+    names = [*dict.fromkeys([*breach.columns, *rows.schema.names])][:SAMPLE_COLUMNS]
+    left = SAMPLE_ROWS
     for verdict in breach.verdicts:
         if left > 0 and (bad := verdict.rows(rows.schema.names, kept=False)):
             for row in sample_rows(read_shard(work.store, bad, names), left):

@@ -11,13 +11,14 @@ from shardline.cluster.job import Site, Unit
 from shardline.config.base import Name
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
-from shardline.formats.schema import schema_from_text, schema_to_text
+from shardline.formats.schema import schema_to_text
 from shardline.lineage import Fingerprint
 from shardline.stages.base.columns import with_digests
 from shardline.stages.base.joining import Group, join
 from shardline.stages.base.stage import Graph, Splits, SplitStage, Step
 from shardline.stages.base.work import Draft, Work
 from shardline.store import Output, Record
+from shardline.tables import schema_of
 from shardline.tables.writer import add_shard
 
 
@@ -71,7 +72,7 @@ class ConcatStage(SplitStage):
 
 def _labelled(work: Work, output: Output, label: str, names: list[str]) -> Output:
     """With a column that holds the name of each shard's input. A plan may know no `names`."""
-    schema = schema_from_text(output.schema or "")
+    schema = schema_of(output)
     if label in schema.names:
         raise ConfigError(f"`label` is {label!r}, and the rows have such a column. Choose another.")
     given = output.shards[: len(names)]

@@ -18,14 +18,13 @@ from shardline.stages.base.shardwise import Pass, not_begun
 from shardline.stages.base.stage import Graph, Splits, SplitStage, Step, require_splits
 from shardline.stages.base.work import Draft, Work
 from shardline.stages.concat import ConcatStage
+from shardline.stages.dedup.decisions import NO_MATCH
 from shardline.store import Record, Shard
 from shardline.tables import read_shard
 from shardline.tables.dropped import MATCHED_ROW
 from shardline.tables.exchange import Entries, Index
 from shardline.tables.words import Ngrams, ngrams_of
 from shardline.tables.writer import add_shard
-
-_NONE = np.iinfo(np.int64).max
 
 
 class Against(Section):
@@ -106,12 +105,12 @@ class ProbeJob:
     size: int
 
     def __call__(self, shard: Shard, site: Site) -> Record:
-        store, matches = site.store, np.full(shard.rows, _NONE)
+        store, matches = site.store, np.full(shard.rows, NO_MATCH)
         for chunk in ngrams_of(read_shard(store, shard).column(0), self.size):
             rows = _rows_of(chunk)
             for entries, found, firsts, _ in self.index.find(store, chunk.hashes):
                 np.minimum.at(matches, rows[found], entries.row[firsts])
-        keep = matches == _NONE
+        keep = matches == NO_MATCH
         record = Record(facts={KEEP: int(keep.sum())})
         if keep.all():
             return record

@@ -59,6 +59,10 @@ class EvaluateStage(Stage):
                 return Record(facts={WARNINGS: [text]})
 
         key = digest_of("evaluate", job.course, scoring.model.checksum, step.split, rows.digest)
-        record = work.do_once(key, evaluate)
-        output = Output(facts=record.facts) if record else Output()
-        return Draft(fingerprint, output, len(work.missed), 1 - len(work.missed), int(not record))
+        return draft_of(work, fingerprint, work.do_once(key, evaluate))
+
+
+def draft_of(work: Work, fingerprint: Fingerprint, record: Record | None) -> Draft:
+    """The draft of a step that has one record, which a plan may lack. It counts as one shard."""
+    output = Output(files=record.files, facts=record.facts) if record else Output()
+    return Draft(fingerprint, output, len(work.missed), 1 - len(work.missed), int(not record))

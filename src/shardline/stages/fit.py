@@ -92,7 +92,8 @@ class MergeJob:
             value = _merge(fit, parts)
             if hasattr(fit, "finish"):
                 with blame("in finish"):
-                    value = _returned(fit.finish(value))
+                    if (value := fit.finish(value)) is None:
+                        raise StageError("it returned None. Return the fitted value.")
         return _record(value, site)
 
 
@@ -104,12 +105,6 @@ def _merge(fit: Any, parts: Iterable[Any]) -> Any:
         with blame("in merge"):
             merged = [snapshot(fit.merge(merged + some))]
     return merged[0]
-
-
-def _returned(value: Any) -> Any:
-    if value is None:
-        raise StageError("it returned None. Return the fitted value.")
-    return value
 
 
 def _record(value: Any, site: Site) -> Record:

@@ -5,19 +5,18 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from shardline.cluster.job import Site, name_rows
 from shardline.config.base import Name, Section, SomeNames
 from shardline.digests import DIGEST_LENGTH, digest_of
-from shardline.formats import sql
 from shardline.lineage import Fingerprint
 from shardline.stages.base.columns import require_columns
 from shardline.stages.base.selecting import picked
 from shardline.stages.base.shardwise import Pass
 from shardline.stages.base.stage import Graph, Splits, Stage, Step, require_splits
 from shardline.stages.base.work import Draft, Work
-from shardline.stages.where import judged
+from shardline.stages.where import Sql, judged
 from shardline.store import Record, Shard
 from shardline.tables import Given, ShardWriter
 from shardline.tables.reading import take
@@ -29,7 +28,7 @@ class Holdout(Section):
 
     key: SomeNames = ()
     fraction: Annotated[float, Field(gt=0, lt=1)] = 0
-    where: Annotated[str, AfterValidator(sql.checked)] | None = None
+    where: Sql | None = None
     of: str = "train"
     into: Name = "validation"
     seed: NonNegativeInt = 0
@@ -66,11 +65,9 @@ class HoldoutStage(Stage):
         holdout = self.holdout
         held_out = work.step.split == holdout.into
         if holdout.where:
-            own = self.revised(Fingerprint(libraries=sql.engine()))
-            draft = picked(judged(work, work.rows(), holdout.where, own), None, kept=held_out)
-            return replace(
-                draft, fingerprint=draft.fingerprint.with_settings({"held out": held_out})
-            )
+            draft = picked(judged(work, holdout.where), None, kept=held_out)
+            fingerprint = draft.fingerprint.with_settings({"held out": held_out})
+            return replace(draft, fingerprint=fingerprint)
         before = [s.stage.holdout for s in work.step.upstream if isinstance(s.stage, HoldoutStage)]
         earlier = sum((other.key, other.seed) == (holdout.key, holdout.seed) for other in before)
         settings = holdout.model_dump(exclude={"of", "into", "where"}) | {"held out": held_out}
@@ -78,11 +75,8 @@ class HoldoutStage(Stage):
             settings["earlier holdouts by this key"] = earlier
         fingerprint = self.revised(Fingerprint()).with_settings(settings)
         rows = require_columns(work.rows(), holdout.key, "holdout.key")
-        return (
-            Pass.over(work, rows, fingerprint)
-            .run(HoldoutJob(holdout, held_out, earlier))
-            .reshaped()
-        )
+        job = HoldoutJob(holdout, held_out, earlier)
+        return Pass.over(work, rows, fingerprint).run(job).reshaped()
 
 
 @dataclass(frozen=True)

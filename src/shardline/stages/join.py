@@ -33,7 +33,8 @@ from shardline.tables.reading import RowNumbers, read_rows, take
 from shardline.warning import count, warn
 
 BYTES_AT_ONCE = 32 << 20
-_NONE = -1
+_NO_MATCH = -1
+_ADDING = ("left", "inner")  # the kinds of join that add columns
 
 
 class Join(Section):
@@ -55,15 +56,11 @@ class JoinStage(SplitStage):
         own, other = inputs
         splits = self.chosen(other if len(own) == 1 < len(other) else own)
         require_splits(splits if len(other) > 1 else [], other)
-        return [
-            Step(
-                self.name,
-                split,
-                self,
-                tuple(s.get(split) or next(iter(s.values())) for s in inputs),
-            )
-            for split in splits
-        ]
+
+        def sides(split: str) -> tuple[Step, ...]:
+            return tuple(side.get(split) or next(iter(side.values())) for side in inputs)
+
+        return [Step(self.name, split, self, sides(split)) for split in splits]
 
     def passing(self, inputs: Sequence[Splits]) -> Splits:
         own, other = inputs
@@ -127,9 +124,6 @@ class JoinStage(SplitStage):
         return unify(pa.schema({name: kind}) for kind in kinds).field(0).type
 
 
-_ADDING = ("left", "inner")
-
-
 def _said(record: Record) -> Shard | None:
     return next(iter(record.matches), None)
 
@@ -181,7 +175,8 @@ class JoinJob:
         if self.how == "left":
             unmatched = np.flatnonzero(counts == 0)
             places = np.searchsorted(rows, unmatched)
-            rows, matches = np.insert(rows, places, unmatched), np.insert(matches, places, _NONE)
+            rows = np.insert(rows, places, unmatched)
+            matches = np.insert(matches, places, _NO_MATCH)
         writer = ShardWriter(store, given=given)
         at_once = self._rows_at_once(given.table)
         for start in range(0, max(len(rows), 1), at_once):
@@ -214,7 +209,7 @@ class JoinJob:
         return rows[order], matches[order]
 
     def _columns(self, store: Store, matches: RowNumbers) -> Iterator[tuple[pa.Field, pa.Array]]:
-        is_none = matches == _NONE
+        is_none = matches == _NO_MATCH
         if is_none.all() or not self.added.names:
             return ((field, pa.nulls(len(matches), field.type)) for field in self.added)
         table = read_rows(store, self.others, matches[~is_none])

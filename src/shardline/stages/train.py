@@ -6,28 +6,24 @@ from dataclasses import replace
 from shardline.config import EXPORT, HOOKS, Call, FeedSettings, Placement, Train
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
-from shardline.formats.schema import is_text, schema_from_text
+from shardline.formats.schema import is_text
 from shardline.lineage import Fingerprint
 from shardline.stages.base.progress import Progress, announce
 from shardline.stages.base.stage import Graph, Splits, Stage, Step, require_splits
 from shardline.stages.base.work import Draft, Work
-from shardline.stages.evaluate import EvaluateStage
+from shardline.stages.evaluate import EvaluateStage, draft_of
 from shardline.store import Manifest, Output
 from shardline.store.layout import checkpoints_folder
+from shardline.tables import schema_of
 from shardline.training.gang import train
 from shardline.training.job import TrainJob
 from shardline.usercode.calls import check_training
 from shardline.usercode.project import Project
 
 _LENGTH = {"epochs", "steps"}
-_NOT_SETTINGS = {
-    "model",
-    "function",
-    "input",
-    "evaluate",
-    *Call.model_fields,
-    *Placement.model_fields,
-}
+_NOT_SETTINGS = {"model", "function", "input", "evaluate"}.union(
+    Call.model_fields, Placement.model_fields
+)
 
 
 class TrainStage(Stage):
@@ -88,8 +84,7 @@ class TrainStage(Stage):
         work.store.keep([checkpoints_folder(job.course)])
         key = digest_of(job.course, self.train.model_dump(include=_LENGTH))
         record = work.do_once(key, lambda executor: train(job, executor, tell, afresh=work.force))
-        output = Output(files=record.files, facts=record.facts) if record else Output()
-        return Draft(fingerprint, output, len(work.missed), 1 - len(work.missed), int(not record))
+        return draft_of(work, fingerprint, record)
 
     def job(self, work: Work, step: Step) -> tuple[TrainJob | None, Fingerprint]:
         """The job, unless some of its data is still to be built, and its fingerprint."""
@@ -114,7 +109,7 @@ class TrainStage(Stage):
         if len(known) < len(step.parents):
             return None, fingerprint
         if self.feed.mix:
-            kind_of_values(schema_from_text(known[step.inputs[0]].schema or ""), self.feed.mix.by)
+            kind_of_values(schema_of(known[step.inputs[0]]), self.feed.mix.by)
         self.check_columns(known[step.inputs[0]])
         data = {s.split: work.store.uri_of(known[s]) for s in step.inputs}
         digest = digest_of(course.digest, [manifest.digest for manifest in known.values()])
@@ -127,7 +122,7 @@ class TrainStage(Stage):
 
 
 def _check_columns(train: Train, has_masks: bool, rows: Manifest) -> None:
-    schema = schema_from_text(rows.schema or "")
+    schema = schema_of(rows)
     masks = [f"{name}_mask" for name in schema.names if has_masks]
     for key, named in (("label", [train.label]), ("inputs", train.inputs or ())):
         if unknown := set(named).difference(schema.names, masks):

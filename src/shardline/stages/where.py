@@ -14,29 +14,31 @@ from shardline.lineage import Fingerprint
 from shardline.stages.base.selecting import KEEP, Counted, picked
 from shardline.stages.base.shardwise import Pass
 from shardline.stages.base.stage import SplitStage
-from shardline.stages.base.work import Draft, Rows, Work
+from shardline.stages.base.work import Draft, Work
 from shardline.store import Record, Shard
 from shardline.tables import ShardWriter, read_shard
 from shardline.usercode.code import blame
+
+Sql = Annotated[str, AfterValidator(sql.checked)]
 
 
 class WhereStage(SplitStage):
     key = "where"
 
-    where: Annotated[str, AfterValidator(sql.checked)]
+    where: Sql
 
     def draft(self, work: Work) -> Draft:
-        fingerprint = self.revised(Fingerprint(libraries=sql.engine()))
-        done = judged(work, work.rows(), self.where, fingerprint)
-        return picked(done, f"where {self.where}")
+        return picked(judged(work, self.where), f"where {self.where}")
 
 
-def judged(work: Work, rows: Rows, condition: str, fingerprint: Fingerprint) -> Pass:
+def judged(work: Work, condition: str) -> Pass:
     """The condition's verdict on each shard, keyed on the columns that it names."""
-    expression, names = sql.parse(condition), rows.schema.names
+    expression, rows = sql.parse(condition), work.rows()
+    names = rows.schema.names
     reads = expression.columns(names) or names[:1]
     if rows.shards and not rows.unknown:  # a wrong name or type is refused before any work
         _verdict(expression, empty_table(rows.schema).select(reads), names)
+    fingerprint = work.step.stage.revised(Fingerprint(libraries=sql.engine()))
     fingerprint = fingerprint.with_settings({"where": condition})
     return Pass.over(work, rows, fingerprint, reads).run(Counted(WhereJob(expression)))
 

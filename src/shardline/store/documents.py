@@ -117,6 +117,11 @@ class Manifest(Output):
     records: list[str]
 
     @property
+    def gives_rows(self) -> bool:
+        """False for a fit, a model or a score, which give files or facts."""
+        return self.schema is not None
+
+    @property
     def rows_seen(self) -> int:
         """Its rows, or for a fit the rows that it was fitted on."""
         return self.facts.get("rows", self.rows)

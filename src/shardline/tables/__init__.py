@@ -2,7 +2,7 @@
 
 from shardline.tables.composing import inherit, selected
 from shardline.tables.dropped import read_dropped
-from shardline.tables.reading import read_shard, read_value
+from shardline.tables.reading import read_first, read_shard, read_value, schema_of
 from shardline.tables.writer import Given, ShardWriter, rewrite
 
 __all__ = [
@@ -10,8 +10,10 @@ __all__ = [
     "ShardWriter",
     "inherit",
     "read_dropped",
+    "read_first",
     "read_shard",
     "read_value",
     "rewrite",
+    "schema_of",
     "selected",
 ]

@@ -9,10 +9,15 @@ import pyarrow as pa
 
 from shardline.formats.arrays import selectable_table
 from shardline.formats.arrow import read_arrow
+from shardline.formats.schema import schema_from_text
 from shardline.formats.values import decode_value
-from shardline.store import Blob, Part, Selection, Shard, Store
+from shardline.store import Blob, Output, Part, Selection, Shard, Store
 
 RowNumbers = npt.NDArray[np.int64]
+
+
+def schema_of(output: Output) -> pa.Schema:
+    return schema_from_text(output.schema or "")
 
 
 def read_shard(store: Store, shard: Shard, names: Iterable[str] | None = None) -> pa.Table:
@@ -55,6 +60,14 @@ def read_rows(store: Store, shards: Sequence[Shard], rows: RowNumbers) -> pa.Tab
     starts = np.cumsum([0, *(shard.rows for shard in shards)])
     found = (_read(store, shards[shard], None, own) for shard, own in by_shard(starts, wanted))
     return selectable_table(pa.concat_tables(found)).take(places)
+
+
+def read_first(store: Store, shards: Iterable[Shard], most: int | None) -> Iterator[pa.Table]:
+    """A table for each shard, until they hold `most` rows. With None, it reads all rows."""
+    for shard in shards:
+        yield read_shard(store, shard)[:most]
+        if most is not None and (most := most - shard.rows) <= 0:
+            break
 
 
 def by_shard(starts: RowNumbers, rows: RowNumbers) -> Iterator[tuple[int, RowNumbers]]:

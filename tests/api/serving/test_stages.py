@@ -47,6 +47,12 @@ STEPS = """
     def labelled(batch):
         return {"label": [int(kind == "a") for kind in batch["kind"]], **double(batch)}
 
+    def encode(batch, ids):
+        return {"label": [ids["names"].index(kind) for kind in batch["kind"]]}
+
+    def flip(batch, ids):
+        return {"label": [1 - label for label in encode(batch, ids)["label"]]}
+
     def leaking(batch):
         return {**labelled(batch), "size": [len(kind * (kind == "a")) for kind in batch["kind"]]}
 """
@@ -154,6 +160,15 @@ def test_a_column_is_spared_only_if_nothing_but_the_label_comes_of_it(project, s
     served = serve(project.configure(stages=[step("labelled")]))
     assert served.transform({"x": [1, 2], "id": [8, 9]}) == {"id": [8, 9], "x": [2, 4]}
     assert serve(project.configure(stages=[step("leaking")])).inputs.names == ["x", "kind"]
+
+
+@pytest.mark.parametrize(("function", "classes"), [("encode", ["a", "b"]), ("flip", None)])
+def test_a_skipped_stage_gives_class_names_only_if_its_ids_stand_for_them(
+    project, serve, function, classes
+):
+    ids = {"name": "ids", "fit": "shardline.transforms.text:LabelIds", "args": {"column": "kind"}}
+    stages = [ids, step(function, uses=["ids"], serve=False), step("double")]
+    assert serve(project.configure(stages=stages)).classes == classes
 
 
 def test_a_config_with_no_model_transforms_and_pads_but_cannot_predict(project, serve):

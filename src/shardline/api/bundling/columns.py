@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from shardline.api.bundling.likeness import Observed, listed
+from shardline.api.bundling.likeness import Observed, as_lists
 from shardline.api.bundling.sample import Sample
 from shardline.api.bundling.steadiness import check_steady
 from shardline.api.bundling.trial import Trial, sound_rows
@@ -29,7 +29,7 @@ def settle_columns(
 
     def observe(values: Values) -> Observed:
         table = typed(values, made)
-        rows, batch = listed(values_of(table)), batcher.one(table) if features else {}
+        rows, batch = as_lists(values_of(table)), batcher.one(table) if features else {}
         return {name: [rows.get(name), batch.get(name)] for name in {*rows, *batch}}
 
     rows = sound_rows(lambda values: observe(run(maps, values)), sample.rows)

@@ -11,7 +11,7 @@ from shardline.formats.python import to_python
 Observed = dict[str, Any]
 
 
-def listed(values: Values) -> Observed:
+def as_lists(values: Values) -> Observed:
     return {name: to_python(column) for name, column in values.items()}
 
 

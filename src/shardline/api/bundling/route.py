@@ -1,6 +1,6 @@
 """The way that one new row takes through a pipeline's graph."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -16,9 +16,6 @@ from shardline.stages.holdout import HoldoutStage
 from shardline.stages.join import JoinStage
 from shardline.stages.map import MapStage
 from shardline.stages.where import WhereStage
-from shardline.store import Manifest
-
-Manifests = Mapping[Step, Manifest]
 
 _PICK_ROWS = FilterStage | WhereStage | DedupStage | DecontaminateStage | HoldoutStage | CheckStage
 

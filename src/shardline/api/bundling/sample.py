@@ -1,5 +1,6 @@
 """Some of the rows that training had, as a caller would give them."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -7,13 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardline.api.bundling.route import Manifests, Route
+from shardline.api.bundling.route import Route
 from shardline.engine import Step
 from shardline.errors import DataError
 from shardline.formats.arrays import selectable_table
-from shardline.formats.schema import schema_from_text
-from shardline.store import Store
-from shardline.tables import read_shard
+from shardline.store import Manifest, Store
+from shardline.tables import read_shard, schema_of
 from shardline.tables.reading import RowNumbers
 
 SHARDS, ROWS, VALUES = 8, 256, 6
@@ -36,13 +36,13 @@ class Sample:
         return found
 
 
-def sample_of(store: Store, manifests: Manifests, route: Route) -> Sample:
+def sample_of(store: Store, manifests: Mapping[Step, Manifest], route: Route) -> Sample:
     """From every split, since one may be small or have few labels."""
     among = _some_shards(store, manifests, route.start)
     rows = among.take(spread(len(among), ROWS))
     for step in route.passed_later:
-        had = schema_from_text(manifests[step.inputs[0]].schema or "").names
-        made = schema_from_text(manifests[step].schema or "").names
+        had = schema_of(manifests[step.inputs[0]]).names
+        made = schema_of(manifests[step]).names
         if added := [name for name in made if name not in (*had, *rows.schema.names)]:
             other = _some_shards(store, manifests, step).select(added)
             other = other.take(np.resize(spread(len(other), ROWS), len(rows)))
@@ -56,7 +56,7 @@ def spread(count: int, most: int) -> RowNumbers:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 
-def _some_shards(store: Store, manifests: Manifests, step: Step) -> pa.Table:
+def _some_shards(store: Store, manifests: Mapping[Step, Manifest], step: Step) -> pa.Table:
     own = step.name, manifests[step].schema
     splits = (made.shards for made in manifests.values() if (made.stage, made.schema) == own)
     shards = [split[place] for split in splits for place in spread(len(split), SHARDS)]

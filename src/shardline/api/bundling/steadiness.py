@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from shardline.api.bundling.likeness import differing, listed
+from shardline.api.bundling.likeness import as_lists, differing
 from shardline.api.bundling.route import refuse
 from shardline.api.bundling.sample import spread
 from shardline.api.serving.maps import ServedMap, Values, values_of
@@ -26,7 +26,7 @@ def _checked(stage: ServedMap, twin: ServedMap, values: Values, count: int) -> V
 
     def differs_on(rows: np.ndarray, stage: ServedMap = stage) -> bool:
         expected, again = _taken(made, rows), stage(_taken(values, rows))
-        return bool(differing(listed(expected), listed(again), roughly=True))
+        return bool(differing(as_lists(expected), as_lists(again), roughly=True))
 
     if differs_on(np.arange(count)):
         refuse(

@@ -1,8 +1,10 @@
 """From a pipeline that is up to date to one folder that serves it."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
 
 from shardline.api.bundling.classes import declared_classes, fitted_classes
 from shardline.api.bundling.columns import settle_columns
@@ -12,22 +14,21 @@ from shardline.api.bundling.packing import Packer
 from shardline.api.bundling.requirements import write_requirements
 from shardline.api.bundling.route import Route, refuse, route_of
 from shardline.api.bundling.sample import sample_of
+from shardline.api.functions import require_built
 from shardline.api.serving.description import Batching, Columns, Description, Map
-from shardline.config import TRAIN
 from shardline.digests import digest_file
 from shardline.engine import Pipeline, Step
-from shardline.engine.command import how_to_build
-from shardline.engine.given import Chained, ConfigLike
-from shardline.engine.lookup import first_stale_or
+from shardline.engine.given import ConfigLike
 from shardline.engine.pipeline import Overrides
 from shardline.engine.resolver import Resolver
 from shardline.engine.versions.recording import version_of
-from shardline.errors import StaleError
 from shardline.formats.schema import schema_from_text
 from shardline.formats.values import encode_value
+from shardline.inspection.classes import Declared, class_names, declared_by
 from shardline.stages.map import MapStage
 from shardline.stages.train import TrainStage
 from shardline.store import MODEL, VALUE
+from shardline.tables import read_value, schema_of
 from shardline.usercode.randomness import globals_kept
 
 
@@ -39,16 +40,11 @@ def bundle(config: ConfigLike, folder: str | os.PathLike[str], overrides: Overri
     """
     pipeline, target = Pipeline(config, overrides), Path(folder).resolve()
     route, resolver = route_of(pipeline), Resolver(pipeline, renew=False)
-    training = next((s for s in pipeline.steps if (s.name, s.split) == (TRAIN, "train")), None)
+    training = next((s for s in pipeline.steps if s.is_training), None)
     for goal in filter(None, (route.steps[-1], training)):
-        if (outcome := first_stale_or(goal, resolver)).status == "stale":
-            raise StaleError(
-                f"Stage {outcome.step} is not up to date: {'; '.join(outcome.reasons)}. "
-                f"{how_to_build('run' if training else 'preprocess', config, overrides)}."
-            )
-    class_names = config.class_names if isinstance(config, Chained) else {}
+        require_built(goal, resolver, config, overrides, "run" if training else "preprocess")
     with replacing(target) as new, globals_kept():
-        _Writer(resolver, route, new).write(training, class_names)
+        _Writer(resolver, route, new).write(training, declared_by(config))
     return target
 
 
@@ -58,11 +54,12 @@ class _Writer:
         self._pipeline = pipeline = resolver.pipeline
         outcomes = [resolver.outcomes.get(s) or resolver.resolve(s) for s in pipeline.steps]
         self._built = {o.step: o.manifest for o in outcomes if o.manifest and o.status != "stale"}
+        self._version = version_of(pipeline, self._built)
         self._made = self._built[route.steps[-1]].schema or ""
         fits = {s.name: m.files[VALUE] for s, m in self._built.items() if VALUE in m.files}
         self._packer = Packer(pipeline, fits, folder)
 
-    def write(self, training: Step | None, class_names: Mapping[str, list[str]]) -> None:
+    def write(self, training: Step | None, declared: Declared) -> None:
         pipeline, route, built, folder = self._pipeline, self._route, self._built, self._folder
         maps = list(map(self._map, route.served))
         model = self._model(training) if training else None
@@ -70,7 +67,7 @@ class _Writer:
         label = pipeline.config.train.label if pipeline.config.train else "label"
         description = Description(
             pipeline=pipeline.name,
-            version=version_of(pipeline, built).id,
+            version=self._version.id,
             columns=Columns(made=self._made),
             maps=maps,
             passed_over=[s.name for s in route.steps if s.inputs and s not in route.served],
@@ -78,8 +75,7 @@ class _Writer:
         )
         sample = sample_of(pipeline.store, built, route)
         given, made = settle_columns(description, folder, sample, label, features)
-        classes = fitted_classes(pipeline.store, built, route, label, given, made)
-        if classes := classes or declared_classes(class_names, label, given, made):
+        if classes := self._classes(declared, label, given, made):
             description.classes = self._packer.write("classes.json", encode_value(classes))
         if model:
             model.try_on(made, description.batching)
@@ -104,6 +100,22 @@ class _Writer:
             call=self._packer.call(step.name, step.stage),
             takes=self._built[step.inputs[0]].schema or "",
             **step.stage.model_dump(include=set(Map.model_fields)),
+        )
+
+    def _classes(
+        self, declared: Declared, label: str, given: pa.Table, made: pa.Table
+    ) -> list[Any] | None:
+        """The trial explains a label that a served stage makes. The lineage explains any other."""
+        store, built, route = self._pipeline.store, self._built, self._route
+        if label not in made.schema.names:
+            return None
+        ids = made[label].to_pylist()
+        labelled = (step for step in route.served if label in schema_of(built[step]).names)
+        values = (read_value(store, built[f].files[VALUE]) for step in labelled for f in step.uses)
+        return (
+            fitted_classes(values, given, ids)
+            or declared_classes(declared, label, given, ids)
+            or class_names(store, self._version, declared, built[route.steps[-1]], label)
         )
 
     def _model(self, training: Step) -> PackedModel:

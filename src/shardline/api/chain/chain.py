@@ -1,14 +1,11 @@
 """The chained builder. It only writes a config, so the engine is the one that YAML files get."""
 
-import io
 import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
-
-from ruamel.yaml import YAML
 
 from shardline.api import functions, saving
 from shardline.api.bundling import bundle
@@ -187,9 +184,7 @@ class Chain:
         return config_of(with_targets(self.config, lambda code: "code:unseen"), IN_PYTHON)
 
     def __repr__(self) -> str:
-        yaml, text = YAML(), io.StringIO()
-        yaml.dump(with_targets(self.config, links.code_name), text)
-        return text.getvalue().rstrip()
+        return saving.as_yaml(with_targets(self.config, links.code_name)).rstrip()
 
     @property
     def _taken(self) -> set[str]:

@@ -50,14 +50,14 @@ def training_data(
     return {
         rows.split: Dataset(store, rows, list(unstored.values()))
         for rows in parents
-        if rows.schema is not None
+        if rows.gives_rows
     }
 
 
 def _manifest_of(pipeline: Pipeline, model: str) -> Manifest:
     store, checksum = pipeline.store, _checksum(pipeline, model)
     tagged = (m for entry in history_of(pipeline).tags().values() if entry for m in entry.members)
-    ids = store.versions(pipeline.config.name, TRAIN, "train")
+    ids = store.versions(pipeline.name, TRAIN, "train")
     ids += [
         member.manifest for member in tagged if (member.stage, member.split) == (TRAIN, "train")
     ]
@@ -65,7 +65,7 @@ def _manifest_of(pipeline: Pipeline, model: str) -> Manifest:
     found = [manifest for manifest in trained if manifest.files[MODEL].checksum == checksum]
     if not found:
         raise StoreError(
-            f"{pipeline.config.name} has no model with the bytes of {model}. It was saved again, "
+            f"{pipeline.name} has no model with the bytes of {model}. It was saved again, "
             "or trained by another pipeline, or `gc` removed it, as it had no tag."
         )
     if any(manifest.inputs != found[0].inputs for manifest in found):

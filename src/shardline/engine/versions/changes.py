@@ -43,12 +43,16 @@ def reasons_for(
     return list(dict.fromkeys(reasons)) or ["the stages are connected in another way"]
 
 
+def own_changes(old: Manifest, new: Manifest) -> list[str]:
+    """What changed in the stage's own code, settings and files."""
+    before, after = (Fingerprint.from_json(manifest.fingerprint) for manifest in (old, new))
+    return after.changes_since(before) if new.parents else source_changes(before, after)[0]
+
+
 def _changes(old: Manifest | None, new: Manifest, unchanged: Set[str]) -> list[str]:
     if new.id in unchanged:
         return []
     is_cause = set(new.parents) <= unchanged
     if old is None:
         return ["changed"] * is_cause
-    before, after = (Fingerprint.from_json(manifest.fingerprint) for manifest in (old, new))
-    own = after.changes_since(before) if new.parents else source_changes(before, after)[0]
-    return own or ["built again"] * (is_cause and old.parents == new.parents)
+    return own_changes(old, new) or ["built again"] * (is_cause and old.parents == new.parents)

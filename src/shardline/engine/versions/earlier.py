@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from shardline.config import EXPORT, TRAIN
 from shardline.engine.versions.changes import reasons_for
-from shardline.engine.versions.version import Manifests, Version
+from shardline.engine.versions.version import Manifests, Version, ancestry, by_place
 from shardline.store import Manifest, Store, manifest_path
 from shardline.store.history import Entry
 from shardline.store.layout import MANIFESTS, VERSIONS
@@ -62,10 +62,10 @@ def _finishes(store: Store, pipeline: str) -> list[_Finish]:
         ids = [id_ for id_ in listed if id_ in known]
         for age, id_ in enumerate(ids):
             if id_ not in continued:
-                ancestry = _ancestry(known[id_], known)
-                sources = (m.id for m in ancestry.values() if not m.parents and m.id != id_)
+                made_of = by_place(ancestry(known[id_], known.get).values())
+                sources = (m.id for m in made_of.values() if not m.parents and m.id != id_)
                 read = max(map(times.__getitem__, sources), default=0)
-                finishes.append(_Finish(times[id_], age, read, known[id_], ancestry))
+                finishes.append(_Finish(times[id_], age, read, known[id_], made_of))
                 if not age and times[id_] < max(map(times.__getitem__, ids)):  # a run went back
                     finishes.append(finishes[-1]._replace(time=lists[path].modified))
     return sorted(finishes, key=lambda f: (f.time, -f.age, _lane(f.last)))
@@ -98,7 +98,7 @@ def _continued(known: Mapping[str, Manifest], times: Mapping[str, float]) -> set
 def _versions(finishes: list[_Finish]) -> Iterator[Version]:
     for start, stop in pairwise([*_starts_of_runs(finishes), len(finishes)]):
         run = finishes[start:stop]
-        data = [finish for finish in run if finish.last.schema is not None]
+        data = [finish for finish in run if finish.last.gives_rows]
         yield _version(finishes[:stop], (data or run)[-1].time)
 
 
@@ -124,7 +124,7 @@ def _version(so_far: list[_Finish], time: float) -> Version:
         if not any(_replaces(later, finish) for later in standing):
             standing.insert(0, finish)
     manifests = {place: m for finish in standing for place, m in finish.with_ancestors.items()}
-    rows = (m for m in manifests.values() if m.schema is not None and m.stage != EXPORT)
+    rows = (m for m in manifests.values() if m.gives_rows and m.stage != EXPORT)
     ends = {manifest.split: manifest.stage for manifest in rows}
     return Version(manifests, ends, datetime.fromtimestamp(time, UTC))
 
@@ -137,21 +137,8 @@ def _replaces(new: _Finish, old: _Finish) -> bool:
 
 def _lane(manifest: Manifest) -> _Lane:
     """A split's rows are one lane through all stages. A fit and a model each have their own."""
-    return manifest.stage if manifest.schema is None else "", manifest.split
+    return "" if manifest.gives_rows else manifest.stage, manifest.split
 
 
 def _is_fit(manifest: Manifest) -> bool:
-    return manifest.schema is None and manifest.stage != TRAIN
-
-
-def _ancestry(last: Manifest, known: Mapping[str, Manifest]) -> Manifests:
-    found: dict[tuple[str, str], Manifest] = {}
-
-    def add(manifest: Manifest) -> None:
-        if (manifest.stage, manifest.split) not in found:
-            for parent in filter(None, map(known.get, manifest.parents)):
-                add(parent)
-            found[manifest.stage, manifest.split] = manifest
-
-    add(last)
-    return found
+    return not manifest.gives_rows and manifest.stage != TRAIN

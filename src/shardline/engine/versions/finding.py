@@ -19,23 +19,16 @@ from shardline.store.history import Entry
 def find_version(pipeline: Pipeline, name: VersionName | None) -> Version:
     """The version with this tag, id or date. Of the config, only `name` and `store` count.
 
-    None stands for `current_version`.
+    With None, it is the version that the config stands for now. The store may lack some of its
+    manifests, as it does after a rename.
     """
     if name is None:
-        return current_version(pipeline)
+        return version_of(pipeline, up_to_date(pipeline))
     return Version.load(pipeline.store, find_entry(pipeline, name))
 
 
-def current_version(pipeline: Pipeline) -> Version:
-    """What the config stands for now. Its manifests may not all be stored, as after a rename.
-
-    StaleError unless all the data is up to date. A model that is not is left out.
-    """
-    return version_of(pipeline, up_to_date(pipeline))
-
-
 def up_to_date(pipeline: Pipeline) -> dict[Step, Manifest]:
-    """The manifests of `current_version`, by step."""
+    """The manifest of each step. Stale data raises StaleError, and a stale model is left out."""
     resolver = Resolver(pipeline, renew=False)
     built: dict[Step, Manifest] = {}
     for step in pipeline.steps:
@@ -63,7 +56,7 @@ def find_entry(pipeline: Pipeline, name: VersionName) -> Entry:
         raise StoreError(f"The tag {name} is damaged. Move it to a version, or delete it.")
     if is_id(str(name)) and (entry := _with_id(str(name), [*tags.values(), *entries_of(pipeline)])):
         return entry
-    raise ConfigError(f"{pipeline.config.name} has no version {name!r}. {_what_to_give(tags)}")
+    raise ConfigError(f"{pipeline.name} has no version {name!r}. {_what_to_give(tags)}")
 
 
 def _at(moment: datetime, entries: Sequence[Entry | None]) -> Entry:

@@ -16,7 +16,7 @@ from shardline.store.layout import HISTORY
 
 
 def history_of(pipeline: Pipeline) -> History:
-    return History(pipeline.store, pipeline.config.name)
+    return History(pipeline.store, pipeline.name)
 
 
 def entries_of(pipeline: Pipeline) -> list[Entry | None]:

@@ -1,6 +1,6 @@
 """A version with its manifests at hand. It needs nothing but the store."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -29,7 +29,7 @@ class Version:
     @classmethod
     def of(cls, manifests: Iterable[Manifest], ends: Mapping[str, str]) -> Self:
         """Dated now. A split whose last stage is not among the manifests has no end."""
-        placed = {(manifest.stage, manifest.split): manifest for manifest in manifests}
+        placed = by_place(manifests)
         reached = {split: stage for split, stage in ends.items() if (stage, split) in placed}
         return cls(placed, reached, datetime.now(UTC))
 
@@ -48,7 +48,7 @@ class Version:
     @cached_property
     def entry(self) -> Entry:
         members = tuple(
-            Member(*place, manifest.id, None if manifest.schema is None else manifest.rows)
+            Member(*place, manifest.id, manifest.rows if manifest.gives_rows else None)
             for place, manifest in self.manifests.items()
         )
         return Entry(members, self.ends, self.date, self.reasons)
@@ -63,7 +63,7 @@ class Version:
 
     def rows(self, split: str = "train", stage: str | None = None) -> Manifest:
         """A split as `stage` left it, by default the last."""
-        giving = [m for m in self.manifests.values() if m.schema is not None]
+        giving = [m for m in self.manifests.values() if m.gives_rows]
         named = {manifest.stage: manifest for manifest in giving if manifest.split == split}
         if not named:
             splits = ", ".join(dict.fromkeys(manifest.split for manifest in giving))
@@ -88,6 +88,24 @@ class Version:
 
     def __str__(self) -> str:
         return f"version {self.id[:SHORT_ID]}"
+
+
+def ancestry(last: Manifest, find: Callable[[str], Manifest | None]) -> dict[str, Manifest]:
+    """`last` and the ancestors that `find` gives for their ids, by id, each after its parents."""
+    found: dict[str, Manifest] = {}
+
+    def visit(manifest: Manifest) -> None:
+        for id_ in manifest.parents:
+            if id_ not in found and (parent := find(id_)):
+                visit(parent)
+        found[manifest.id] = manifest
+
+    visit(last)
+    return found
+
+
+def by_place(manifests: Iterable[Manifest]) -> Manifests:
+    return {(manifest.stage, manifest.split): manifest for manifest in manifests}
 
 
 def stored_manifests(store: Store, entry: Entry) -> Manifests:

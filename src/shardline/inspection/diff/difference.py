@@ -1,21 +1,20 @@
 """All that differs between two versions, as plain data for any kind of display."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from shardline.config import TRAIN
-from shardline.engine.reasons import source_changes
 from shardline.engine.versions import Version
+from shardline.engine.versions.changes import own_changes
 from shardline.engine.versions.version import Manifests
 from shardline.errors import ConfigError
 from shardline.formats.display.samples import column_types
-from shardline.formats.schema import schema_from_text
 from shardline.inspection.diff.rows import Counts, Samples, compare_rows
 from shardline.inspection.diff.sides import sides_of
-from shardline.lineage import Fingerprint
 from shardline.store import VALUE, Manifest, Store
+from shardline.tables import schema_of
 from shardline.warning import collecting
 
 
@@ -64,7 +63,7 @@ def difference_of(
     digests = [_digests(version, stage) for version in (a, b)]
     split = split or next((own for own in ("train", *digests[1]) if own in digests[1]), "train")
     old, new = _rows(a, b, split, stage), _rows(b, a, split, stage)
-    was, now = (schema_from_text(own.schema or "") for own in (old, new))
+    was, now = (schema_of(own) for own in (old, new))
     shared = [name for name in now.names if name in was.names]
     if missing := [name for name in key if name not in shared]:
         raise ConfigError(
@@ -72,7 +71,7 @@ def difference_of(
             f"These are: {', '.join(shared) or 'none'}."
         )
     with collecting() as warnings:
-        sides = sides_of(store, (old.shards, was), (new.shards, now))
+        sides = sides_of(store, old, new)
         rows, samples = compare_rows(*sides, list(dict.fromkeys(key)))
     before, after = (
         Compared(version.id, own.stage, own.rows, len(own.shards), len(side.shards))
@@ -119,25 +118,17 @@ def _changes(was: Manifests, now: Manifests) -> dict[str, list[str]]:
     for stage, split in {**now, **was}:
         before, after = was.get((stage, split)), now.get((stage, split))
         if before and after:
-            found = list(_stage_changes(before, after))
+            found = own_changes(before, after)
+            if before.files.get(VALUE) != after.files.get(VALUE):
+                found.append("fitted value changed")
             first, then = ([names.get(id_, "") for id_ in own.parents] for own in (before, after))
             if first != then and shared.issuperset(first + then):  # or else a stage came or went
                 found.append(f"input {', '.join(first)} → {', '.join(then)}")
         elif stage == TRAIN:
-            found = (
-                []
-                if stage in shared
-                else [f"only the {'second' if after else 'first'} version has a model"]
-            )
+            which = "second" if after else "first"
+            found = [] if stage in shared else [f"only the {which} version has a model"]
         else:
             what = f"split {split}" if stage in shared else "stage"
             found = [f"{what} {'added' if after else 'removed'}"]
         changes[stage] = list(dict.fromkeys([*changes.get(stage, []), *found]))
     return {stage: found for stage, found in changes.items() if found}
-
-
-def _stage_changes(old: Manifest, new: Manifest) -> Iterator[str]:
-    was, now = Fingerprint.from_json(old.fingerprint), Fingerprint.from_json(new.fingerprint)
-    yield from now.changes_since(was) if new.parents else source_changes(was, now)[0]
-    if old.files.get(VALUE) != new.files.get(VALUE):
-        yield "fitted value changed"

@@ -10,10 +10,8 @@ import pyarrow as pa
 from shardline.errors import DataError
 from shardline.formats.portable import portable_schema, portable_table
 from shardline.formats.schema import conform, unify
-from shardline.store import Shard, Store
-from shardline.tables import read_shard
-
-Version = tuple[Sequence[Shard], pa.Schema]
+from shardline.store import Manifest, Shard, Store
+from shardline.tables import read_shard, schema_of
 
 
 @dataclass(frozen=True)
@@ -42,13 +40,14 @@ class Side:
         return table
 
 
-def sides_of(store: Store, old: Version, new: Version) -> tuple[Side, Side]:
-    (before, was), (after, now) = old, new
+def sides_of(store: Store, old: Manifest, new: Manifest) -> tuple[Side, Side]:
+    was, now = schema_of(old), schema_of(new)
     columns = [name for name in now.names if name in was.names]
 
     def by_columns(shard: Shard) -> Hashable:
         return shard.only(columns).digest if columns and shard.has_digests else shard.digest
 
+    before, after = list(old.shards), list(new.shards)
     for identity in (lambda shard: shard.digest, by_columns):
         before, after = _less(before, after, identity), _less(after, before, identity)
     retyped = {

@@ -11,10 +11,9 @@ import pyarrow.parquet as pq
 from shardline.engine.versions import Version
 from shardline.errors import ConfigError, DataError, ShardlineError
 from shardline.formats.portable import portable_schema, portable_table
-from shardline.formats.schema import schema_from_text
 from shardline.inspection.export.folder import CARD, Folder, part_name, replacing
 from shardline.store import Manifest, Shard, Store
-from shardline.tables import read_shard
+from shardline.tables import read_shard, schema_of
 from shardline.warning import collecting
 
 PART_BYTES = 2**29
@@ -62,7 +61,7 @@ def export_parquet(
 
 
 def _splits(version: Version, stage: str | None) -> dict[str, Manifest]:
-    giving = [own for own in version.manifests.values() if own.schema is not None]
+    giving = [own for own in version.manifests.values() if own.gives_rows]
     if stage is None:
         splits = {split: version.rows(split) for split in version.ends}
     else:
@@ -74,7 +73,7 @@ def _splits(version: Version, stage: str | None) -> dict[str, Manifest]:
 
 
 def _require_writable(manifest: Manifest) -> None:
-    for field in schema_from_text(manifest.schema or ""):
+    for field in schema_of(manifest):
         try:
             pq.ParquetWriter(pa.MockOutputStream(), portable_schema(pa.schema([field]))).close()
         except pa.ArrowException:
@@ -85,7 +84,7 @@ def _require_writable(manifest: Manifest) -> None:
 
 
 def _write(store: Store, manifest: Manifest, split: str, folder: Folder) -> Split:
-    schema = portable_schema(schema_from_text(manifest.schema or ""))
+    schema = portable_schema(schema_of(manifest))
     parts = _parts(manifest.shards)
     names = [part_name(split, number, len(parts)) for number in range(len(parts))]
     for name, shards in zip(names, parts, strict=True):

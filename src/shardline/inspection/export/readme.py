@@ -13,10 +13,12 @@ from shardline.errors import DataError
 from shardline.formats.display.markdown import literal, name, table
 from shardline.formats.display.samples import column_types, in_brief
 from shardline.formats.portable import portable_schema
-from shardline.formats.schema import schema_from_text, unify
+from shardline.formats.schema import unify
 from shardline.inspection.card import Ancestor, ancestor_of
-from shardline.inspection.export.meanings import Declared, Meaning, meanings_of
+from shardline.inspection.classes import Declared
+from shardline.inspection.export.meanings import Meaning, meanings_of
 from shardline.store import Manifest, Store
+from shardline.tables import schema_of
 from shardline.warning import warn
 
 Splits = Mapping[str, Manifest]
@@ -54,7 +56,7 @@ def _matter(splits: Splits, meanings: Mapping[str, Mapping[str, Meaning]]) -> di
     for split in (split for split, own in splits.items() if not own.rows):
         warn(f"{split} has no rows, so `load_dataset` leaves it out.")
     names = _loadable_names([split for split, own in splits.items() if own.rows])
-    schemas = {own: portable_schema(schema_from_text(splits[own].schema or "")) for own in names}
+    schemas = {own: portable_schema(schema_of(splits[own])) for own in names}
     try:
         unify(schemas.values())
         configs = {_DEFAULT: list(names)} if names else {}
@@ -97,7 +99,7 @@ def _loadable_names(splits: Sequence[str]) -> dict[str, str]:
 def _columns(splits: Splits, meanings: Mapping[str, Mapping[str, Meaning]]) -> Iterator[list[str]]:
     found: dict[tuple[str, str], list[str]] = {}
     for split, own in splits.items():
-        for typed in column_types(schema_from_text(own.schema or "")).items():
+        for typed in column_types(schema_of(own)).items():
             found.setdefault(typed, []).append(split)
     for (column, kind), holders in found.items():
         match meanings[holders[0]].get(column):

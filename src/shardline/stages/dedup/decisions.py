@@ -19,7 +19,7 @@ from shardline.tables.writer import add_shard, add_table
 
 REPEATS = "repeats"
 COMPARED_BYTES = 32 << 20  # of signatures in memory at once
-_NONE = np.iinfo(np.int64).max
+NO_MATCH = np.iinfo(np.int64).max  # above every row number, so that any match is earlier
 
 
 @dataclass(frozen=True)
@@ -108,20 +108,18 @@ class VerdictJob:
             copies = np.flatnonzero(first != np.arange(len(first)))
             leaders = first[copies].astype(np.int64)
             own[copies] = np.minimum(own[leaders], stretch.first_row + at + leaders)
-            kept.append(int((own == _NONE).sum()))
+            kept.append(int((own == NO_MATCH).sum()))
             if kept[-1] < len(own):
-                said.append(say(store, own == _NONE))
+                said.append(say(store, own == NO_MATCH))
             at += len(first)
-        table = pa.table({MATCHED_ROW: matches[matches != _NONE]})
+        table = pa.table({MATCHED_ROW: matches[matches != NO_MATCH]})
         found = (add_shard(store, table),) if len(table) else ()
         return Record(shards=tuple(said), matches=found, facts={KEEP: kept})
 
     def _earliest(self, store: Store, stretch: Stretch) -> RowNumbers:
-        matches = np.full(stretch.rows, _NONE)
+        matches, first = np.full(stretch.rows, NO_MATCH), stretch.first_row
         for blob in self.repeats:
             row, match = (column.to_numpy() for column in read_blob(store, blob).columns)
-            own = slice(
-                *np.searchsorted(row, [stretch.first_row, stretch.first_row + stretch.rows])
-            )
-            np.minimum.at(matches, row[own] - stretch.first_row, match[own])
+            own = slice(*np.searchsorted(row, [first, first + stretch.rows]))
+            np.minimum.at(matches, row[own] - first, match[own])
         return matches

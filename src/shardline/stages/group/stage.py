@@ -7,11 +7,11 @@ partition each row is in.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from shardline.cluster.job import Site, name_rows
 from shardline.config.base import Section, SomeNames
@@ -25,6 +25,7 @@ from shardline.stages.base.shardwise import Pass
 from shardline.stages.base.stage import SplitStage
 from shardline.stages.base.work import Draft, Rows, Work
 from shardline.stages.group.queries import Query
+from shardline.stages.where import Sql
 from shardline.store import Record, Shard
 from shardline.tables import ShardWriter, read_shard
 from shardline.tables.cuts import cut_by_content
@@ -39,7 +40,7 @@ SHARD_ROWS = 50_000
 
 class Group(Section):
     by: SomeNames
-    aggregate: dict[str, Annotated[str, AfterValidator(sql.checked)]] = Field(default_factory=dict)
+    aggregate: dict[str, Sql] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _names_each_column_once(self) -> Self:
