@@ -1,6 +1,5 @@
 """The rows that a stage dropped, with why, and with what each of them matched."""
 
-
 import pyarrow as pa
 
 from shardline.formats.schema import empty_table

@@ -23,7 +23,8 @@ SEEN = ["('a', 1, 2.0, datetime.date(2024, 5, 1))"]
 def served(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("inputs") / "project").map(CODE)
     image = pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((1, 2, 3), np.uint8))
-    pq.write_table(pa.table(ROW | {"image": image}), project.root / "in.parquet")
+    about = [{"lang": "en", "links": [{"url": "a"}]}]
+    pq.write_table(pa.table(ROW | {"image": image, "about": about}), project.root / "in.parquet")
     project.configure(source={"splits": {"train": "in.parquet"}}).materialize()
     return shardline.load_bundle(shardline.bundle(project.config, project.root / "served"))
 
@@ -53,6 +54,11 @@ def test_an_array_may_come_as_nested_lists(served, image):
     assert (made.dtype, made.tolist()) == (np.uint8, [[1, 2, 3], [4, 5, 6]])
 
 
+def test_a_struct_may_leave_out_a_field_as_a_row_of_a_source_may(served):
+    made = served.transform(ROW | {"about": [{"lang": "fr"}]})
+    assert made["about"] == [{"lang": "fr", "links": None}]
+
+
 def test_no_rows_give_no_rows(served):
     assert served.transform({name: [] for name in ROW}) == {name: [] for name in (*ROW, "seen")}
 
@@ -78,6 +84,9 @@ def test_no_rows_give_no_rows(served):
         (ROW | {"image": np.ones((1, 3, 2), np.uint8)}, "'image' holds"),
         (ROW | {"image": np.full((1, 2, 3), 0.5)}, "'image' holds"),
         (ROW | {"image": [[[1], [2, 3]]]}, "lists of several lengths"),
+        (ROW | {"about": [{"lnag": "en"}]}, "'about' has the field 'lnag'.*are 'lang', 'links'"),
+        (ROW | {"about": [{"lang": "en", "links": [{"uri": "a"}]}]}, "'about.links' has .* 'uri'"),
+        (pa.table(ROW | {"about": [{"Lang": "en"}]}), "'about' has the field 'Lang'"),
     ],
 )
 def test_bad_rows_are_refused_with_the_column_and_what_it_should_be(served, rows, message):

@@ -68,6 +68,7 @@ def _column(name: str, values: Any, kind: pa.DataType) -> pa.ChunkedArray:
     column = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
     if column.type == kind or pa.types.is_null(kind):
         return column
+    _check_fields(name, column.type, kind)
     table, schema = pa.table({name: column}), pa.schema({name: kind})
     try:
         # JSON has no dates, so those may be text. Else Arrow would also read "7" as a number.
@@ -81,6 +82,21 @@ def _column(name: str, values: Any, kind: pa.DataType) -> pa.ChunkedArray:
             f"The column {name!r} holds {column.type}, and in training it held {kind}. Give "
             "values that fit that type."
         ) from None
+
+
+def _check_fields(path: str, given: pa.DataType, kind: pa.DataType) -> None:
+    """Refuses a field that training did not have. Arrow would drop a misspelt one in silence."""
+    if pa.types.is_struct(given) and pa.types.is_struct(kind):
+        for field in given:
+            if field.name not in kind.names:
+                raise DataError(
+                    f"The column {path!r} has the field {field.name!r}, which it did not have in "
+                    f"training. Its fields are {', '.join(map(repr, kind.names))}. Correct the "
+                    "name, or leave the field out."
+                )
+            _check_fields(f"{path}.{field.name}", field.type, kind.field(field.name).type)
+    elif given.num_fields == kind.num_fields == 1:  # lists and maps
+        _check_fields(path, given.field(0).type, kind.field(0).type)
 
 
 def _as_array(name: str, row: Any) -> Any:
