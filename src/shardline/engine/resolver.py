@@ -13,6 +13,7 @@ from shardline.lineage import Fingerprint
 from shardline.stages.base.stage import Step
 from shardline.stages.base.work import Draft, Shared, Work
 from shardline.store import Manifest, replacements
+from shardline.store.index import IndexedStore, stores_for
 from shardline.warning import collecting, warn
 
 
@@ -48,7 +49,8 @@ class Resolver:
         self._executor = executor
         self._renew = renew
         self._journaled = {} if executor else replacements.unfinished(pipeline.store)
-        self._shared = {step.name: Shared() for step in pipeline.steps}
+        stores = stores_for(pipeline.store, pipeline.name, {step.name for step in pipeline.steps})
+        self._shared = {stage: Shared(store) for stage, store in stores.items()}
 
     def resolve(self, step: Step) -> Outcome:
         """The step's outcome. Its parents must have been resolved."""
@@ -87,11 +89,16 @@ class Resolver:
 
     def finish(self, stage: str) -> None:
         """Once all of a stage's splits are built: commit its forced work, and publish a gate."""
-        store = self.pipeline.store
+        store, steps = (
+            self._shared[stage].store,
+            [s for s in self.pipeline.steps if s.name == stage],
+        )
+        built = [o.manifest for o in map(self.outcomes.get, steps) if o and o.manifest]
         replacements.replace_all(store, self._shared[stage].replacements)
-        for step, outcome in list(self.outcomes.items()):
-            if step.name == stage and step.stage.is_gate and outcome.manifest:
-                store.publish(outcome.manifest)
+        for manifest in built if steps[0].stage.is_gate else ():
+            store.publish(manifest)
+        if isinstance(store, IndexedStore):
+            store.save_index(built, [step.split for step in steps if step not in self.outcomes])
 
     def _draft(self, work: Work) -> Draft:
         return work.step.stage.draft(work)

@@ -21,6 +21,9 @@ So take any `gc`, and an action that was not done again. One of three things hol
   `gc` sees its claim, or the new time of the file that it wrote. That holds too for a blob whose
   name was garbage until the run wrote the same bytes.
 
+An action may go by an earlier listing of the store, but only by one that began since the run last
+waited. That listing then counts as the action's start.
+
 Claims last until the run ends. By then its manifests, or its tag, are written, and `gc` reads those
 after the claims, so it finds one or the other. A run that cannot claim holds an empty lease, and
 `gc` gives way to it: see `leases`.
@@ -81,6 +84,7 @@ class Claimant:
     def __init__(self, uri: str, lease: str) -> None:
         self._store = Store(uri)
         self._lease = lease
+        self.waits = 0
         self._claimed: set[str] = set()
         self._last_look: tuple[frozenset[str], float] = frozenset(), -inf
 
@@ -110,6 +114,7 @@ class Claimant:
         found = frozenset(self._store.files.walk(claims_folder("notices", self._lease)))
         if found != seen:
             wait_for_gc(self._store, self._lease)
+            self.waits += 1
         self._last_look = found, now
         return found
 

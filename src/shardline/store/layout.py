@@ -38,6 +38,7 @@ BLOBS = Area(
 RECORDS = Area("records", rf"{_FANNED_OUT}\.json")
 MANIFESTS = Area("manifests", rf"(?P<name>{HASH})\.json")
 VERSIONS = Area("versions", r"(?P<name>[\w-]+/[\w-]+/[\w-]+)\.txt")
+INDEXES = Area("indexes", r"(?P<name>[\w-]+/[\w-]+)\.gz")
 HISTORY = Area("history", rf"(?P<pipeline>[\w-]+)/(?P<number>\d+)-(?P<name>{HASH})\.json")
 TAGS = Area("tags", rf"(?P<pipeline>[\w-]+)/(?P<name>{TAG_NAME})\.json")
 CHECKPOINTS = Area("checkpoints", rf"(?P<name>{HASH})/\d+\.json")
@@ -72,6 +73,10 @@ def manifest_path(manifest_id: str) -> str:
 
 def versions_path(pipeline: str, stage: str, split: str) -> str:
     return f"{VERSIONS.folder}/{pipeline}/{stage}/{split}.txt"
+
+
+def index_path(pipeline: str, stage: str) -> str:
+    return f"{INDEXES.folder}/{pipeline}/{stage}.gz"
 
 
 def checkpoints_folder(course: str) -> str:

@@ -34,6 +34,8 @@ T = TypeVar("T")
 class Guard(Protocol):
     """A run's protection from `gc`, as `claims` gives it."""
 
+    waits: int  # how often it has let a `gc` finish
+
     def claim(self, paths: Iterable[str]) -> None: ...
 
     def guarded(self, action: Callable[[], T]) -> T: ...
@@ -57,6 +59,7 @@ class Store:
         self.uri = self.files.uri()
         self.guards: list[Guard] = []
         self._format: int | None = None
+        self._overwrites = 0
 
     @classmethod
     def at(cls, location: str, root: Path) -> Self:
@@ -106,6 +109,11 @@ class Store:
         """The files in an area that are named as Shardline names them."""
         found = self.files.walk(area.folder)
         return {path: found[path] for path in sorted(found) if area.match(path)}
+
+    @property
+    def epoch(self) -> object:
+        """Changes when what was seen of the files may mislead: after `gc`, or a replaced record."""
+        return self._overwrites, [(guard, guard.waits) for guard in self.guards]
 
     def keep(self, paths: Sequence[str]) -> None:
         """In a run, what is in these files or folders from now on stays until it ends."""
@@ -193,19 +201,17 @@ class Store:
 
     def lookup(self, keys: Sequence[str]) -> dict[str, Record]:
         """The records of these keys whose blobs are all in place: work that need not be done."""
-        records = self._guarded(lambda: self._claimed_records(keys))
-        lost = self.lost(blob for record in records.values() for blob in record.blobs())
-        if not lost:
-            return records
-        return {key: record for key, record in records.items() if lost.isdisjoint(record.blobs())}
+        return self._guarded(lambda: self._claimed_records(keys))
 
     def _claimed_records(self, keys: Sequence[str]) -> dict[str, Record]:
         """The blobs are claimed by name, since a forced run may replace a record."""
         records = self.records(keys)
+        blobs = [blob for record in records.values() for blob in record.blobs()]
         if self.guards:
-            blobs = (blob.path for record in records.values() for blob in record.blobs())
-            self._claim([*map(record_path, records), *blobs])
-        return records
+            self._claim([*map(record_path, records), *(blob.path for blob in blobs)])
+        if not (lost := self.lost(blobs)):
+            return records
+        return {key: record for key, record in records.items() if lost.isdisjoint(record.blobs())}
 
     def commit(self, key: str, record: Record, *, replace: bool = False) -> Record:
         """File a record, and return the one that counts: a whole earlier one wins."""
@@ -216,6 +222,7 @@ class Store:
             if winner := self.lookup([key]).get(key):
                 return winner
         self._guarded(lambda: self.files.write(path, text))
+        self._overwrites += 1
         return record
 
     # Manifests

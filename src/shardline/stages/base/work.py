@@ -71,9 +71,10 @@ class Shared:
     """What the steps of one stage share in one plan or run.
 
     Forced work is not committed. It gathers in `replacements`, which take the old records' place
-    together. `state` is the stage's own.
+    together. `store` knows the stage's index, if it has one. `state` is the stage's own.
     """
 
+    store: Store
     replacements: dict[str, Record] = field(default_factory=dict)
     state: dict[str, Any] = field(default_factory=dict)
 
@@ -100,7 +101,7 @@ class Work:
 
     @property
     def store(self) -> Store:
-        return self.project.store
+        return self.shared.store
 
     @property
     def is_partial(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 from shardline.digests import digest_of
 from shardline.errors import ConfigError, StoreError
 from shardline.secrets import holds_secret
-from shardline.store.backends.client import Client, RequestError
+from shardline.store.backends.client import Client, Content, RequestError
 from shardline.store.backends.client import Object as Object
 from shardline.store.backends.requests import connect
 
@@ -56,6 +56,9 @@ class Bucket:
         return digest_of(place, found.etag, found.size)
 
     def read(self, keys: Iterable[str]) -> list[bytes | None]:
+        return [found.data if found else None for found in self.read_tagged(keys)]
+
+    def read_tagged(self, keys: Iterable[str]) -> list[Content | None]:
         return self._each(lambda client, key: _if_there(client.get(key)), list(keys))
 
     def find(self, keys: Iterable[str]) -> list[Object | None]:

@@ -9,6 +9,7 @@ from shardline import digests
 from shardline.errors import StoreError
 from shardline.store.backends.bucket import Bucket, ChangedError
 from shardline.store.backends.cache import Cache
+from shardline.store.backends.client import Content, Object
 from shardline.store.backends.files import Entry
 from shardline.store.layout import hash_for, scratch_path
 from shardline.store.shards import Blob
@@ -38,6 +39,13 @@ class BucketFiles:
     def read(self, paths: Iterable[str]) -> list[bytes | None]:
         return self._bucket.read(self._keys(paths))
 
+    def read_tagged(self, paths: Iterable[str]) -> list[Content | None]:
+        return self._bucket.read_tagged(self._keys(paths))
+
+    def find(self, paths: Iterable[str]) -> dict[str, Entry]:
+        """Those of these files that exist, as `walk` gives them."""
+        return self._entries(filter(None, self._bucket.find(self._keys(paths))))
+
     def sizes(self, paths: Iterable[str]) -> list[int | None]:
         return [found.size if found else None for found in self._bucket.find(self._keys(paths))]
 
@@ -50,10 +58,7 @@ class BucketFiles:
         return None
 
     def walk(self, folder: str) -> dict[str, Entry]:
-        return {
-            found.key.removeprefix(self._prefix): Entry(found.size, found.modified)
-            for found in self._bucket.below(f"{self._prefix}{folder}/")
-        }
+        return self._entries(self._bucket.below(f"{self._prefix}{folder}/"))
 
     def scratch(self, suffix: str = "") -> AbstractContextManager[Path]:
         return Cache.here().scratch(suffix)
@@ -73,6 +78,9 @@ class BucketFiles:
 
     def _keys(self, paths: Iterable[str]) -> list[str]:
         return [self._prefix + path for path in paths]
+
+    def _entries(self, found: Iterable[Object]) -> dict[str, Entry]:
+        return {o.key.removeprefix(self._prefix): Entry(o.size, o.modified, o.etag) for o in found}
 
     def _stream(self, path: str) -> Iterator[bytes]:
         [found] = self._bucket.find([self._prefix + path])

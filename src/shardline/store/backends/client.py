@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 Request = Callable[[], Awaitable[Any]]
 
@@ -14,6 +14,13 @@ class Object:
     size: int
     etag: str
     modified: float = 0
+
+
+class Content(NamedTuple):
+    """Bytes, and the ETag that came with them."""
+
+    data: bytes
+    etag: str
 
 
 class RequestError(Exception):
@@ -46,12 +53,12 @@ class Client(Protocol):
     endpoint: str
     removed_at_once: int
 
-    async def get(self, key: str) -> bytes: ...
+    async def get(self, key: str) -> Content: ...
 
     async def head(self, key: str) -> Object: ...
 
-    async def get_range(self, found: Object, span: range) -> tuple[bytes, str]:
-        """The bytes on condition of the object's ETag, and the ETag that came with them."""
+    async def get_range(self, found: Object, span: range) -> Content:
+        """On condition of the object's ETag."""
 
     async def page(self, prefix: str, token: Any) -> tuple[list[Object], Any]:
         """Some objects whose keys start so, and the token for more. Both ends have None."""

@@ -15,12 +15,16 @@ from shardline.store.layout import hash_for, scratch_path
 from shardline.store.shards import Blob
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
-    """A listed file. `modified` is in seconds since 1970, by the store's clock."""
+    """A listed file. `modified` is in seconds since 1970, by the store's clock.
+
+    Only an object in a bucket has an `etag`, which changes whenever its bytes do.
+    """
 
     size: int
     modified: float
+    etag: str = ""
 
 
 class Files(Protocol):

@@ -15,7 +15,7 @@ from obstore.store import AzureStore, GCSStore
 
 from shardline.errors import ConfigError, StoreError
 from shardline.store.backends import requests
-from shardline.store.backends.client import Object, Request, RequestError
+from shardline.store.backends.client import Content, Object, Request, RequestError
 
 PART_BYTES = 16 << 20
 PARTS_AT_ONCE = 4
@@ -59,20 +59,18 @@ class _ObstoreClient:
     def _open(self, **options: Any) -> AzureStore | GCSStore:
         raise NotImplementedError
 
-    async def get(self, key: str) -> bytes:
+    async def get(self, key: str) -> Content:
         with self._translating():
-            return bytes(await (await self._store.get_async(key)).bytes_async())
+            return await _content(await self._store.get_async(key))
 
     async def head(self, key: str) -> Object:
         with self._translating():
             return _object(await self._store.head_async(key))
 
-    async def get_range(self, found: Object, span: range) -> tuple[bytes, str]:
+    async def get_range(self, found: Object, span: range) -> Content:
         options: Any = {"range": (span.start, span.stop), "if_match": f'"{found.etag}"'}
         with self._translating():
-            reply = await self._store.get_async(found.key, options=options)
-            etag = _object(reply.meta).etag
-            return bytes(await reply.bytes_async()), etag
+            return await _content(await self._store.get_async(found.key, options=options))
 
     async def page(self, prefix: str, token: Any) -> tuple[list[Object], Any]:
         """obstore lists whole folders. If the server is busy, it has to retry page by page."""
@@ -180,6 +178,11 @@ def _failure(error: Exception) -> RequestError:
         return RequestError(f"HTTP {status}", status)
     is_broken = "HTTP error" in text
     return RequestError("no answer" if is_broken else type(error).__name__, is_broken=is_broken)
+
+
+async def _content(reply: Any) -> Content:
+    etag = _object(reply.meta).etag
+    return Content(bytes(await reply.bytes_async()), etag)
 
 
 def _object(meta: Any) -> Object:

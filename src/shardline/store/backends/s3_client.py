@@ -16,7 +16,7 @@ from aiohttp import ClientError
 from botocore import exceptions
 
 from shardline.errors import StoreError
-from shardline.store.backends.client import Object, Request, RequestError
+from shardline.store.backends.client import Content, Object, Request, RequestError
 from shardline.store.backends.requests import REQUESTS_AT_ONCE, at_once
 
 PART_BYTES = 50 << 20
@@ -43,21 +43,21 @@ class S3Client:
         self._fs = s3fs.S3FileSystem(skip_instance_cache=True, config_kwargs=config)
         self._fs.retries = 1
 
-    async def get(self, key: str) -> bytes:
-        return (await self._call("get_object", Key=key))["Body"]
+    async def get(self, key: str) -> Content:
+        return _content(await self._call("get_object", Key=key))
 
     async def head(self, key: str) -> Object:
         head = await self._call("head_object", Key=key)
         return _object(key, head["ContentLength"], head)
 
-    async def get_range(self, found: Object, span: range) -> tuple[bytes, str]:
+    async def get_range(self, found: Object, span: range) -> Content:
         reply = await self._call(
             "get_object",
             Key=found.key,
             Range=f"bytes={span.start}-{span.stop - 1}",
             IfMatch=f'"{found.etag}"',
         )
-        return reply["Body"], reply["ETag"].strip('"')
+        return _content(reply)
 
     async def page(self, prefix: str, token: Any) -> tuple[list[Object], Any]:
         start = {"ContinuationToken": token} if token else {}
@@ -134,6 +134,10 @@ def _translating() -> Iterator[None]:
             raise RequestError(name, is_broken=isinstance(error, _BROKEN)) from None
         status = response["ResponseMetadata"]["HTTPStatusCode"]
         raise RequestError(response["Error"].get("Code") or name, status) from None
+
+
+def _content(reply: dict[str, Any]) -> Content:
+    return Content(reply["Body"], reply.get("ETag", "").strip('"'))
 
 
 def _object(key: str, size: int, facts: dict[str, Any]) -> Object:

@@ -8,7 +8,8 @@ from typing import Literal
 
 from shardline.store.documents import Manifest
 from shardline.store.history import entries_at
-from shardline.store.layout import BLOBS, HISTORY, TAGS, manifest_path, record_path
+from shardline.store.index import decode_index
+from shardline.store.layout import BLOBS, HISTORY, INDEXES, TAGS, manifest_path, record_path
 from shardline.store.store import Store
 from shardline.store.upkeep.catalog import Catalog, place_of
 
@@ -48,7 +49,7 @@ class Inspection:
 
 
 def inspect(store: Store, trusted: Set[str] = frozenset()) -> Inspection:
-    """Check all tags, history, manifests, records and blobs. `trusted` blobs are not read again."""
+    """Check all documents and blobs. `trusted` blobs are not read again."""
     store.check_exists()
     catalog = Catalog.of(store)
     blobs = store.ours(BLOBS)
@@ -68,6 +69,7 @@ def inspect(store: Store, trusted: Set[str] = frozenset()) -> Inspection:
         **{record_path(key): found for key, found in catalog.records.items()},
         **entries_at(store, list(store.ours(HISTORY))),
         **catalog.tags,
+        **{path: _is_whole_index(store, path) for path in store.ours(INDEXES)},
     }
     damaged = (blobs.keys() - sound) | {path for path, found in documents.items() if not found}
     uses: dict[str, set[Use]] = {path: set() for path in damaged}
@@ -79,6 +81,11 @@ def inspect(store: Store, trusted: Set[str] = frozenset()) -> Inspection:
         for path in sorted(uses)
     ]
     return Inspection(faults, sound, len(documents))
+
+
+def _is_whole_index(store: Store, path: str) -> bool:
+    [data] = store.files.read([path])
+    return decode_index(data or b"") is not None
 
 
 def _uses(catalog: Catalog) -> Iterator[tuple[str, Use]]:

@@ -13,6 +13,7 @@ from shardline.store.layout import (
     BLOBS,
     CHECKPOINTS,
     CLAIMS,
+    INDEXES,
     LEASES,
     MANIFESTS,
     RECORDS,
@@ -26,7 +27,7 @@ from shardline.store.upkeep.needs import claimed_files, needed_files
 
 REMOVED_AT_ONCE = 1000
 # In this order, a collection that is cut short leaves no document without its blobs.
-_COLLECTED = (CHECKPOINTS, SHELVES, RECORDS, MANIFESTS, BLOBS, SCRATCH)
+_COLLECTED = (INDEXES, CHECKPOINTS, SHELVES, RECORDS, MANIFESTS, BLOBS, SCRATCH)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from shardline.store.layout import (
     SHELVES,
     TAGS,
     Area,
+    index_path,
     manifest_path,
     record_path,
     shelf_path,
@@ -53,7 +54,8 @@ def needed_files(
 
     listed = {key for manifest in whole.values() for key in manifest.records}
     keys = {key for key in catalog.records.keys() - listed if written[record_path(key)] > since}
-    return _files_of(catalog, manifests, keys, _unfinished_courses(catalog))
+    indexes = {index_path(pipeline, stage) for pipeline, stage, _ in catalog.histories}
+    return indexes | _files_of(catalog, manifests, keys, _unfinished_courses(catalog))
 
 
 def claimed_files(catalog: Catalog, files: Mapping[str, Entry], claims: Claims) -> set[str]:
