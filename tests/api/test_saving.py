@@ -95,7 +95,7 @@ def test_an_edited_file_is_written_over_only_on_request(cells, project):
     chain = cells.names["chain"]
     assert chain.save() == chain.save()
     project.edit("captured__my_scores.py", "by its place", "mine")
-    with pytest.raises(ConfigError, match=r"captured__my_scores\.py holds something else"):
+    with pytest.raises(ConfigError, match=r"captured__my_scores\.py exists, with other content"):
         chain.save()
     assert "mine" in (project.root / "captured__my_scores.py").read_text()
 

@@ -18,7 +18,9 @@ def diff(
     key: str | Sequence[str] | None = None,
     overrides: Overrides = None,
 ) -> Difference:
-    """From version `a` to `b`, by default the current one. Without `key`, no row counts as changed.
+    """Compare version `a` with `b`, which by default is the current one.
+
+    Without a `key`, a changed row counts as one removed and one added.
 
     diff("configs/quickstart.yaml", "v1", key="id").rows.changed
     """

@@ -21,9 +21,10 @@ def export(
     version: VersionName | None = None,
     overrides: Overrides = None,
 ) -> Export:
-    """Write `folder/SPLIT/*.parquet` and a card, in the place of any earlier export there.
+    """Write `folder/SPLIT/*.parquet` and a card, replacing any earlier export there.
 
-    The default is the last stage of the current version. StaleError unless that is built.
+    By default it exports the last stage of the current version, and raises StaleError if that is
+    not built.
     """
     if format != "parquet":
         raise ConfigError(f"There is no export to {format!r}. The one format is 'parquet'.")

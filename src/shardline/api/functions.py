@@ -61,9 +61,10 @@ def open_dataset(
     *,
     version: VersionName | None = None,
 ) -> "Dataset":
-    """A split as `stage` leaves it, by default the last. StaleError unless it is up to date.
+    """Open a split as `stage` leaves it. The default is the last stage.
 
-    A `version` is a tag, an id or a date. It needs neither the sources nor the code.
+    It raises StaleError if the stage is not up to date. With a `version`, which is a tag, an id or
+    a date, it needs neither the sources nor the code.
     """
     from shardline.dataset import Dataset  # it brings the feed, which a plan does not need
 
@@ -92,7 +93,7 @@ def fitted(
     *,
     version: VersionName | None = None,
 ) -> Any:
-    """The value of a fit stage, as later stages get it. StaleError unless it is up to date.
+    """The value of a fit stage, as later stages get it. It raises StaleError if that is stale.
 
     fitted("configs/quickstart.yaml", "labels")
     """

@@ -23,7 +23,8 @@ def gc(
 ) -> Collection:
     """Collect the garbage of every pipeline in the store that `config` names.
 
-    What the project's configs stand for now is kept, beside each stage's last `keep` versions.
+    It keeps the current version of each of the project's configs, and each stage's last `keep`
+    versions.
     """
     if keep < 1:
         raise ConfigError(f"--keep is {keep}. Give 1 or more, or delete the store to keep nothing.")

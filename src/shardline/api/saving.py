@@ -45,7 +45,7 @@ def save(config: ConfigLike, folder: Path | None, replace: bool) -> Path:
     for file, content in files.items():
         if not replace and file.is_file() and file.read_bytes() != content:
             raise ConfigError(
-                f"{file} holds something else. Pass `replace=True` to write over it, or give "
+                f"{file} exists, with other content. Pass `replace=True` to overwrite it, or give "
                 "the pipeline another `name`."
             )
     write_files(files)
@@ -96,7 +96,7 @@ def _callables_in(document: dict[str, Any]) -> list[Any]:
 def _modules_for(
     callables: Iterable[Any], root: Path, stem: str
 ) -> tuple[dict[int, str], dict[str, Listing]]:
-    """Each callable's target, by id, and as few modules as leave each fingerprint as it is."""
+    """Each callable's target by its id, and the fewest modules that change no fingerprint."""
     listed = {id(code): listing_of(code, root) for code in callables}
     targets = {key: name for key, (_, name) in listed.items()}
     entries = {key: (listing, name) for key, (listing, name) in listed.items() if listing}
@@ -125,7 +125,7 @@ def _groups(entries: dict[int, _Entry], code: ProjectCode) -> Iterator[tuple[Lis
 
 
 def _digest(code: ProjectCode, target: str) -> str | None:
-    """None for code that has no fingerprint, as that of a pinned stage need not."""
+    """The code's fingerprint, or None. The code of a pinned stage need not have one."""
     try:
         return code.fingerprint(target).digest
     except ConfigError:
@@ -156,6 +156,7 @@ def _move_paths(document: dict[str, Any], back: str) -> None:
 
 
 def _plain(node: Any) -> Any:
+    """Turns values into JSON types. Keys keep their type, as YAML has keys that are numbers."""
     if isinstance(node, dict):
         return {key: _plain(item) for key, item in node.items()}
     return list(map(_plain, node)) if isinstance(node, list) else to_jsonable_python(node)

@@ -1,4 +1,4 @@
-"""Checks a store, and has this pipeline's bad files rebuilt."""
+"""Checks a store's files, and rebuilds the damaged ones that this pipeline needs."""
 
 from dataclasses import dataclass, field, replace
 
@@ -15,9 +15,9 @@ from shardline.store.upkeep.faults import Fault, Inspection, inspect
 
 @dataclass(frozen=True)
 class Verdict:
-    """`ok` says that the store has no fault, or after a repair that this pipeline has none.
+    """`ok` means that the store has no fault. After a repair, it speaks only of this pipeline.
 
-    `remaining` are the faults that a repair could not mend, and `rebuilt` is its run.
+    `remaining` are the faults that a repair could not mend, and `rebuilt` is the report of its run.
     """
 
     ok: bool
@@ -36,9 +36,9 @@ def verify(config: ConfigLike, overrides: Overrides = None) -> Verdict:
 
 
 def repair(config: ConfigLike, overrides: Overrides = None) -> Verdict:
-    """Remove the store's damaged files, and run the pipeline if it is short of any.
+    """Remove the store's damaged files, and run the pipeline if it lacks any file.
 
-    A damaged tag stays, as without it `gc` would remove the version that it named.
+    A damaged tag stays, because without it `gc` would remove the version that it named.
     """
     pipeline = Pipeline(config, overrides)
     store, name = pipeline.store, pipeline.name

@@ -1,4 +1,4 @@
-"""The versions that a project's configs stand for, which `gc` keeps however old they are."""
+"""The current versions of a project's configs, which `gc` keeps however old they are."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,7 +21,7 @@ _UNKNOWN = Draft(Fingerprint(), Output(schema=schema_to_text(pa.schema([]))), 0,
 
 
 def sharing_the_store(given: Pipeline, overrides: Overrides) -> list[Pipeline]:
-    """`given`, and as they are written, its config and the project's others that were run there."""
+    """`given`, and each config of the project that has run in its store, without overrides."""
     own = given.path and given.path.resolve()
     near = {*(own.parent if own else given.root).glob("*"), *(given.root / "configs").rglob("*")}
     others = sorted(path for path in near if path != own and path.suffix in (".yaml", ".yml"))
@@ -49,11 +49,11 @@ class Wanted:
         self._outcomes = [self._resolve(resolver, step) for step in pipeline.steps]
 
     def manifests(self) -> Iterator[Manifest]:
-        """Each step's up-to-date version, whether or not a run has stored its manifest.
+        """Each step's up-to-date manifest, whether or not a run has stored it.
 
-        For a stale step it is the one built with these settings that a run would reuse most of.
-        Where a source or code cannot be read, it could be any of those, so it is all of them.
-        An unstored version keeps its stored forerunner, whose list may vouch for its keys.
+        If none is stored, it also gives the stored one with the same settings that a run would
+        reuse most of, since its list of records may be what keeps the step's keys valid. If a
+        source or the code cannot be read, any of those could be the one, so it gives them all.
         """
         for outcome in self._outcomes:
             step = outcome.step
@@ -83,7 +83,7 @@ class Wanted:
         return resolver.outcomes[step]
 
     def _has_these_settings(self, manifest_id: str) -> bool:
-        """Whether nothing shows that a version, or one before it, was built with other settings."""
+        """False if a version, or one that it was made from, is known to have other settings."""
         if (manifest := self._manifest(manifest_id)) is None:
             return True
         then = digest_of(dict(Fingerprint.from_json(manifest.fingerprint).settings))

@@ -32,7 +32,7 @@ def by_value(values: pa.ChunkedArray) -> list[Bin]:
 
 
 def by_range(values: pa.ChunkedArray) -> list[Bin]:
-    """Of numbers or times. NaN and the infinities each get a bin."""
+    """Bins of numbers or times. NaN and each infinity get a bin of their own."""
     kind = values.type
     if pa.types.is_floating(kind):
         numbers = values.to_numpy().astype(np.float64)
@@ -50,7 +50,7 @@ def by_range(values: pa.ChunkedArray) -> list[Bin]:
 
 
 def by_length(lengths: pa.ChunkedArray) -> list[Bin]:
-    """Where a few rows are far longer than most, the bins grow, or one would hold nearly all."""
+    """If a few rows are far longer than most, the bins widen, or one would hold nearly all."""
     numbers = lengths.to_numpy()
     low, high = int(numbers.min()), int(numbers.max())
     if high <= LONG_TAIL * max(np.median(numbers), 1):

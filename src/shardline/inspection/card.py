@@ -30,7 +30,7 @@ class Ancestor:
 
 @dataclass(frozen=True)
 class Card:
-    """`bytes` go by kind of file. `value` is a fit's, and `metrics` are a model's.
+    """`bytes` has the size of each kind of file. A fit has a `value`, and a model has `metrics`.
 
     `lineage` has each version after its parents, and ends with this one.
     """
@@ -82,7 +82,7 @@ def card_of(store: Store, manifest: Manifest, *, pictures: bool = False) -> Card
 def brief_card_of(
     store: Store, manifest: Manifest, rows: int = SAMPLE_ROWS, *, pictures: bool = False
 ) -> Card:
-    """With no lineage, funnel or histograms. Reads only the shards of the first `rows` rows."""
+    """A card without lineage, funnel or histograms. It reads only the first `rows` rows."""
     sizes = {
         "arrow": sum(blob.size for blob in {b for shard in manifest.shards for b in shard.blobs()}),
         "tfrecord": sum(shard.blob.size for shard in manifest.tfrecords),

@@ -21,7 +21,7 @@ class Inflow:
 class Passage:
     """One stage on one split. `reason` says why it dropped rows, or where else they went.
 
-    A source has no `inputs`. The second of a join or a decontamination is the other side.
+    A source has no `inputs`. For a join or a decontamination, the second input is the other side.
     """
 
     stage: str
@@ -44,7 +44,7 @@ def funnel_of(last: Manifest, known: Mapping[str, Manifest]) -> list[Passage]:
 
 
 def funnel_lines(funnel: Sequence[Passage], split: str) -> Iterator[list[str]]:
-    """The cells under `HEAD`, with a line for each input. Only other splits are named."""
+    """The cells under `HEAD`, with a line for each input. Splits other than `split` are named."""
 
     def title(each: Passage | Inflow) -> str:
         return each.stage if each.split == split else f"{each.stage} ({each.split})"

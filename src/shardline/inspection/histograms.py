@@ -52,7 +52,7 @@ class Histograms:
 
 
 def histograms_of(store: Store, shards: Sequence[Shard], names: Sequence[str]) -> Histograms:
-    """Of the first `COLUMNS` columns. The same shards always give the same sample."""
+    """Histograms of the first `COLUMNS` columns. The same shards always give the same sample."""
     samples: dict[str, list[_Sample]] = {name: [] for name in names[:COLUMNS]}
     chosen = _spread([shard for shard in shards if shard.rows], list(samples))
     total, rng = sum(shard.rows for shard in chosen), np.random.default_rng(0)
@@ -67,7 +67,7 @@ def histograms_of(store: Store, shards: Sequence[Shard], names: Sequence[str]) -
 
 
 def _spread(shards: Sequence[Shard], names: Sequence[str]) -> list[Shard]:
-    """As many as `SHARDS` and `BYTES` allow, but at least one, evenly from first to last."""
+    """Shards spread evenly from first to last: one, or as many as `SHARDS` and `BYTES` allow."""
     chosen: list[Shard] = []
     for count in range(min(SHARDS, len(shards)), 0, -1):
         chosen = [shards[place] for place in np.linspace(0, len(shards) - 1, count, dtype=int)]

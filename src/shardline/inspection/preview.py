@@ -31,7 +31,7 @@ MAX_ROWS = 10_000
 class Previewed:
     """One stage's result. `rows` counts all that it gave, and `samples` has the first ones.
 
-    A fit has a `value`, and `fitted_on` says whether that is the real one.
+    A fit has a `value`, and `fitted_on` says which rows it was fitted on.
     """
 
     name: str
@@ -131,7 +131,7 @@ class _Trial(Resolver):
         return replace(draft, output=Output(schema=draft.output.schema, shards=shards))
 
     def _built(self, step: Step) -> Outcome | None:
-        """The step's real outcome, if it is up to date. Asking hashes the source, so ask late."""
+        """The step's real outcome, if it is up to date. This hashes the source, so call it late."""
         real = self._real.pipeline
         if real.store.versions(real.name, step.name, step.split):
             with suppress(ShardlineError):  # if it matters to the preview, that will raise it

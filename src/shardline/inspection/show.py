@@ -34,7 +34,7 @@ def show(
     """The version that is up to date, or else the last that was built. It writes nothing."""
     if uri := _MANIFEST_URI.fullmatch(str(target) if path_of(target) else ""):
         if overrides or stage or split:
-            raise ConfigError("A manifest is one version. Drop --set, --stage and --split.")
+            raise ConfigError("A manifest is one version. Remove --set, --stage and --split.")
         store = Store(uri["store"])
         if manifest := store.manifest(uri["name"]):
             return Shown(card_of(store, manifest), None)

@@ -47,7 +47,7 @@ class Check(Section):
 
 @dataclass(frozen=True)
 class Breach:
-    """`verdicts` keep the rows that pass, and `columns` are those to show of the others first."""
+    """A failed check. `verdicts` keep the rows that pass. Failed rows show `columns` first."""
 
     name: str
     problem: str
@@ -127,7 +127,10 @@ class CheckStage(SplitStage):
             )
 
     def _last_good(self, work: Work) -> Manifest | None:
-        """The version to compare with. Rows that passed before need one only to warn again."""
+        """The version that `max_change` compares with.
+
+        Rows that have passed before are not compared again, except to repeat a warning.
+        """
         ids = work.store.versions(work.project.name, self.name, work.step.split)
         given = work.parents[work.step.inputs[0]].manifest
         versions, latest = filter(None, map(work.store.manifest, ids)), None

@@ -71,7 +71,7 @@ class ConcatStage(SplitStage):
 
 
 def _labelled(work: Work, output: Output, label: str, names: list[str]) -> Output:
-    """With a column that holds the name of each shard's input. A plan may know no `names`."""
+    """Adds a column with the name of each shard's input. In a plan, `names` may be empty."""
     schema = schema_of(output)
     if label in schema.names:
         raise ConfigError(f"`label` is {label!r}, and the rows have such a column. Choose another.")

@@ -49,7 +49,7 @@ class DecontaminateStage(SplitStage):
         return [own, self.decontaminate.against.input or own]
 
     def steps(self, inputs: Sequence[Splits], graph: Graph) -> list[Step]:
-        """The split that the others are cleaned of passes by, or it would lose every row."""
+        """The split that it compares against is left as it is, or it would lose every row."""
         (rows, others), split = inputs, self.decontaminate.against.split
         if split is None and len(others) > 1:
             raise ValueError(f"say which `split` it is against: {', '.join(others)}")
@@ -57,7 +57,7 @@ class DecontaminateStage(SplitStage):
         other = others[split or next(iter(others))]
         splits = [split for split in self.chosen(rows) if not _is_made_of(rows[split], other)]
         if not splits:
-            raise ValueError("it is against its own rows. Name another source or split")
+            raise ValueError("`against` names its own rows. Name another source or split")
         return [Step(self.name, split, self, (rows[split], other)) for split in splits]
 
     def draft(self, work: Work) -> Draft:

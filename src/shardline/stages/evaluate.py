@@ -21,7 +21,7 @@ class Training(Protocol):
 
 
 class EvaluateStage(Stage):
-    """Its steps have the name of training, which is the first that they use."""
+    """Its steps share the training step's name, and have that step first among their `uses`."""
 
     key = "train"
     gives_rows = False

@@ -33,7 +33,7 @@ class FilterStage(FunctionStage):
 
 
 def _verdict(answers: Any, rows: int) -> pa.Array:
-    """A null drops its row, as in SQL. But a None from Python is likelier a missing `return`."""
+    """A null drops its row, as in SQL. Python's None is refused: it is likely a missing return."""
     advice = "Return True or False for each row, or set `batched: false` to get one row at a time."
     try:
         verdict = to_arrow(KEEP, answers, None)

@@ -24,7 +24,7 @@ from shardline.usercode.code import blame
 
 
 class Holdout(Section):
-    """Which rows leave `of` for `into`: a `fraction` of the keys, or those that SQL picks."""
+    """Moves rows from the split `of` to `into`: a `fraction` of the keys, or those SQL picks."""
 
     key: SomeNames = ()
     fraction: Annotated[float, Field(gt=0, lt=1)] = 0
@@ -83,8 +83,8 @@ class HoldoutStage(Stage):
 class HoldoutJob:
     """Keeps the rows that are held out, or the others.
 
-    `earlier` counts the holdouts that these rows have passed with the same key and seed. Those
-    have sorted them by that hash, so this one needs another.
+    `earlier` counts the earlier holdouts with the same key and seed. They have already divided the
+    rows by that hash, so this one needs another hash.
     """
 
     holdout: Holdout

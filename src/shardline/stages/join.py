@@ -136,7 +136,7 @@ def _family(kind: pa.DataType) -> str:
 
 
 def _entries(table: pa.Table, keys: pa.Schema) -> Entries:
-    """In the order of the rows. As in SQL, a key with a null in it matches nothing."""
+    """The keys' hashes, in the order of the rows. As in SQL, a key with a null matches nothing."""
     is_whole = np.all([c.is_valid().to_numpy(zero_copy_only=False) for c in table.columns], axis=0)
     rows = np.flatnonzero(is_whole)
     hashes = hash_keys(conform(take(table, rows), keys))
@@ -153,7 +153,7 @@ class KeyJob:
 
 @dataclass(frozen=True)
 class JoinJob:
-    """Its record has the joined rows, and under `matches` a verdict on which rows have any."""
+    """Joins a shard. Its record's `matches` holds a verdict that says which rows have a match."""
 
     how: str
     keys: pa.Schema
@@ -188,7 +188,7 @@ class JoinJob:
         return replace(writer.finish(), matches=record.matches, facts=record.facts)
 
     def _rows_at_once(self, keys: pa.Table) -> int:
-        """As many as fit, since each lot may open every shard of the other side."""
+        """As many rows as fit in memory, since each lot may open every shard of the other side."""
         theirs = sum(s.size for s in self.others) / max(1, sum(s.rows for s in self.others))
         return max(1, int(BYTES_AT_ONCE / (64 + theirs + keys.nbytes / len(keys))))
 

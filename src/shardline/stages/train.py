@@ -87,7 +87,7 @@ class TrainStage(Stage):
         return draft_of(work, fingerprint, record)
 
     def job(self, work: Work, step: Step) -> tuple[TrainJob | None, Fingerprint]:
-        """The job, unless some of its data is still to be built, and its fingerprint."""
+        """The job and its fingerprint. The job is None if some of its data is not built."""
         from shardline.feed.mix import kind_of_values  # a plan without training needs no feed
         from shardline.feed.passes.state import VERSION
 
@@ -137,7 +137,7 @@ def _check_columns(train: Train, has_masks: bool, rows: Manifest) -> None:
 
 
 def _including(whole: Fingerprint, name: str, part: Fingerprint) -> Fingerprint:
-    """One fingerprint for two pieces of code. Reasons then name the `part` that changed."""
+    """Adds the fingerprint of a hook, under its `name`, so that reasons say which code changed."""
     code = {f"{name}: {label}": digest for label, digest in part.code.items()}
     return replace(
         whole,

@@ -94,7 +94,9 @@ def test_it_holds_what_the_code_reaches_and_no_secret(
     assert b"\nregex==" in held["requirements.txt"]
     assert b"tensorflow" not in held["requirements.txt"]
     monkeypatch.setenv("END", "!")
-    with pytest.raises(ConfigError, match="Stage m: the environment has another value of END"):
+    with pytest.raises(
+        ConfigError, match="Stage m: the environment variable END had another value"
+    ):
         shardline.load_bundle(folder)
 
 
@@ -143,7 +145,7 @@ def test_only_an_earlier_bundle_is_replaced(project, serve):
     assert old.version != new.version
     (new.folder / "notes.txt").write_text("mine")
     before = contents(new.folder)
-    with pytest.raises(ConfigError, match=r"holds notes\.txt, which is no part of a bundle"):
+    with pytest.raises(ConfigError, match=r"holds notes\.txt, which is not part of a bundle"):
         serve(project)
     with pytest.raises(ConfigError, match="is a file"):
         serve(project, "served/notes.txt")
@@ -158,7 +160,7 @@ def test_a_changed_bundle_or_another_folder_does_not_load(project, serve):
     (folder / "bundle.json").write_text('{"format": 2}')
     with pytest.raises(ConfigError, match="A newer Shardline"):
         shardline.load_bundle(folder)
-    with pytest.raises(ConfigError, match="is no bundle"):
+    with pytest.raises(ConfigError, match="is not a bundle"):
         shardline.load_bundle(project.root)
 
 

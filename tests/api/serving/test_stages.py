@@ -101,12 +101,12 @@ def test_serve_false_reruns_nothing(project):
 @pytest.mark.parametrize(
     ("stage", "why"),
     [
-        (step("noise"), "other results each time"),
-        (step("jitter", batch_format="numpy"), "other results each time"),
+        (step("noise"), "different results each time"),
+        (step("jitter", batch_format="numpy"), "different results each time"),
         (step("twice", batched=False), "made 40 train rows from 20"),
         (step("number"), "rows that it saw before"),
         (step("by_size"), "reorders rows"),
-        (step("centre", batch_format="numpy"), "goes by the others in its batch"),
+        (step("centre", batch_format="numpy"), "depends on the other rows in its batch"),
         ({"name": "sums", "group": {"by": ["kind"]}}, "each of its rows from many"),
     ],
 )

@@ -65,7 +65,7 @@ def test_a_date_follows_an_edit_that_was_undone_in_the_zone_that_is_given(built,
     assert (days, local) == ([a, a, b, a], b)
     assert w(built, "2025-03-02T23:30:07Z") == w(built, "2025-03-02 18:30 -05:00") == b
     assert w(built, "2025-03-02T23:30:06Z") == a
-    with pytest.raises(ConfigError, match=r"no version at 2025-02-01 .* first is of 2025-03-01"):
+    with pytest.raises(ConfigError, match=r"no version at 2025-02-01 .* first is from 2025-03-01"):
         w(built, "2025-02-01T00:00Z")
 
 

@@ -22,7 +22,7 @@ def settle_columns(
 ) -> tuple[pa.Table, pa.Table]:
     """Fills in `description.columns`. `features` are the model's inputs, if they are known.
 
-    Gives the rows of the sample that all stages took, and what the last one made of them.
+    Returns the sample's rows that no stage failed on, and what the last stage made of them.
     """
     maps = [ServedMap(folder, stage) for stage in description.maps]
     batcher, made = Batcher(folder, description.batching), types_of(description.columns.made)

@@ -1,4 +1,4 @@
-"""A bundle appears whole or not at all, and takes the place of nothing but an earlier bundle."""
+"""A bundle appears whole or not at all, and replaces only an earlier bundle."""
 
 import json
 import tempfile
@@ -45,6 +45,6 @@ def _check_free(folder: Path) -> None:
         own = {DESCRIPTION, REQUIREMENTS, *listed, *wheels}
     if others := [n for n in files_in(folder) if n not in own and "__pycache__/" not in n]:
         raise ConfigError(
-            f"{folder} holds {others[0]}, which is no part of a bundle and would be lost. Move "
-            "it, or name a new folder."
+            f"{folder} holds {others[0]}, which is not part of a bundle and would be lost. "
+            "Move it, or name a new folder."
         )

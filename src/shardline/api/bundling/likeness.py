@@ -16,9 +16,9 @@ def as_lists(values: Values) -> Observed:
 
 
 def differing(one: Mapping[str, Any], other: Mapping[str, Any], roughly: bool = False) -> set[str]:
-    """The names in `one` under which `other` has something else.
+    """The columns of `one` that `other` lacks, or has with other values.
 
-    `roughly` allows for what comes of another batch: other rounding, and padding at either end.
+    `roughly` allows for what another batch may change: the rounding, and padding at either end.
     """
     return {name for name in one if name not in other or not _same(one[name], other[name], roughly)}
 

@@ -28,7 +28,7 @@ _ADVICE = (
 
 
 class PackedModel:
-    """`features` are the columns that it takes. Only a Keras model's are known."""
+    """The model in a bundle. `features` are its input columns, known only for a Keras model."""
 
     def __init__(self, packer: Packer, job: TrainJob, blob: Blob, schema: pa.Schema) -> None:
         self.model = Model(file=packer.blob(blob, f"model{Path(blob.path).suffix}"))
@@ -43,7 +43,7 @@ class PackedModel:
                 raise ConfigError(f"The model cannot be served. {error}\n{_ADVICE}") from None
 
     def try_on(self, rows: pa.Table, batching: Batching) -> None:
-        """Refuses a model that takes none of these rows, and notes the shape of its output."""
+        """Notes the shape of the model's output. A model that fails on every row is refused."""
         if self.features is None:
             return
         batcher = Batcher(self._packer.folder, batching)
@@ -56,7 +56,7 @@ class PackedModel:
                 self.model.output_shape = result.shape[1:]
                 return
         raise ConfigError(
-            f"The model cannot be served: it fails on the served stages' rows. {result}\n{_ADVICE}"
+            f"The model cannot be served: it fails on the rows from the stages. {result}\n{_ADVICE}"
         )
 
     def _load(self, job: TrainJob) -> "ServedModel":

@@ -1,4 +1,4 @@
-"""The modules, files, libraries and variables that it takes to run one piece of project code."""
+"""The modules, files, libraries and variables that a function of the project needs to run."""
 
 import ast
 import os
@@ -32,7 +32,7 @@ _opened: ContextVar[set[Path] | None] = ContextVar("opened", default=None)
 
 @dataclass(frozen=True)
 class Needs:
-    """`files` are the project's that the code reads without declaring them, as at its import."""
+    """`files` are the project's files that the code reads, as on import, and does not declare."""
 
     modules: list[Module]
     files: set[Path]
@@ -96,7 +96,7 @@ def _is_library(modules: ProjectModules, path: Dotted) -> bool:
 
 
 def _is_data(path: Path, root: Path) -> bool:
-    """Not code, and not in an environment that lies in the project."""
+    """Whether a file is neither code nor part of a virtual environment inside the project."""
     inside = [folder for folder in path.parents if folder.is_relative_to(root)]
     is_tooling = "site-packages" in path.parts or any((f / "pyvenv.cfg").exists() for f in inside)
     return path.is_file() and path.suffix not in (".py", ".pyc") and not is_tooling

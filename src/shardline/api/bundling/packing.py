@@ -35,11 +35,11 @@ class Packer:
         self.folder, self._pipeline, self._fits = folder, pipeline, fits
 
     def call(self, name: str, call: config.Call) -> Call:
-        """All that calling this code takes."""
+        """Packs all that it takes to call this code: its modules, files and fitted values."""
         if secret := next(_secrets_in({**call.args, **call.files}), None):
             raise ConfigError(
                 f"Stage {name} cannot be served: {secret} is a secret, and a bundle holds none. "
-                "Read it from the environment in the stage's code, or rename it if it is no secret."
+                "Read it from the environment in the stage's code, or rename it if it is not one."
             )
         code, declared = self.code(call), self._pipeline.inspect(name, call).files
         files = {key: self._declared(file) for key, file in declared.items()}
@@ -56,7 +56,7 @@ class Packer:
         )
 
     def code(self, call: config.Call) -> Call:
-        """All that importing it takes."""
+        """Packs all that it takes to import this code."""
         needs, root = needs_of(self._pipeline.code, call), self._pipeline.code.root
         self.libraries |= needs.libraries
         for file in needs.files:
@@ -83,11 +83,11 @@ class Packer:
         return path
 
     def _module(self, module: Module) -> str:
-        """In its place in the project, so that paths from `__file__` hold."""
+        """Copies a module to its place in the project, so that paths from `__file__` hold."""
         if secret := next(_secrets_written_in(module), None):
             raise ConfigError(
                 f"{module.label} cannot be bundled: {secret} looks like a secret, and a bundle "
-                "holds none. Read it from the environment, or rename it if it is no secret."
+                "holds none. Read it from the environment, or rename it if it is not a secret."
             )
         root, path = self._pipeline.code.root, module.path
         is_apart = top_package(module.name) == TRANSFORMS or is_captured(module.name)
@@ -118,7 +118,7 @@ class Packer:
 
 
 def _secrets_in(value: Any, name: str = "") -> Iterator[str]:
-    """The names under which there are any."""
+    """The dotted names of the arguments that hold a secret."""
     if isinstance(value, Mapping):
         for key, item in value.items():
             yield from _secrets_in(item, f"{name}.{key}" if name else key)
@@ -142,5 +142,5 @@ def _secrets_written_in(module: Module) -> Iterator[str]:
 
 
 def _is_setting(variable: str) -> bool:
-    """Whether it must be as it was in training. Not even the digest of a secret is kept."""
+    """Whether a variable must keep its value from training. Not even a secret's digest is kept."""
     return may_bear_on_results(variable) and not holds_secret(os.environ.get(variable, ""))

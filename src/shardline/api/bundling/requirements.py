@@ -30,14 +30,14 @@ def write_requirements(folder: Path, libraries: Iterable[Dotted]) -> None:
 
 
 def _pin(name: str, number: str) -> str:
-    """Without a local part such as `+cpu`, which only some package indexes have."""
+    """A requirement without a local part such as `+cpu`, which only some package indexes have."""
     if not number[0].isdigit():
         return f"# Install the module {name} yourself: it came from no package."
     return f"{name}=={number.partition('+')[0]}"
 
 
 def _write_wheel(folder: Path) -> str:
-    """Gives its version."""
+    """Writes this library as a wheel, and returns the wheel's version."""
     files = {
         file.relative_to(LIBRARY.parent).as_posix(): file.read_bytes()
         for file in sorted(LIBRARY.rglob("*.py"))

@@ -22,7 +22,7 @@ _PICK_ROWS = FilterStage | WhereStage | DedupStage | DecontaminateStage | Holdou
 
 @dataclass(frozen=True)
 class Route:
-    """`steps` lead from a source to the rows that the model takes. Of those, `served` are run."""
+    """`steps` lead from a source to the model's rows. A bundle runs those that are `served`."""
 
     steps: list[Step]
     served: list[Step]
@@ -34,13 +34,13 @@ class Route:
 
     @property
     def passed_later(self) -> list[Step]:
-        """Those after the start that are passed over. A caller gives the columns that they add."""
+        """The steps after the start that are not served. A caller gives the columns they add."""
         later = self.steps[self.steps.index(self.start) + 1 :]
         return [step for step in later if step not in self.served]
 
 
 def route_of(pipeline: Pipeline) -> Route:
-    """That of a split which is not trained on, if there is one: new rows are most like those."""
+    """The route of a split that is not trained on, if there is one, as new rows are like those."""
     config = pipeline.config
     ends = config.graph.after[(config.train and config.train.input) or config.last]
     split = min(ends, key=lambda name: (name != "validation", name != "test", name == "train"))
@@ -50,12 +50,13 @@ def route_of(pipeline: Pipeline) -> Route:
 
 def refuse(stage: str, why: str, otherwise: str = "") -> NoReturn:
     raise ConfigError(
-        f"Stage {stage} cannot be served: {why} {otherwise}To pass over it, give it `serve: false`."
+        f"Stage {stage} cannot be served: {why} {otherwise}"
+        "To leave it out of the bundle, give it `serve: false`."
     )
 
 
 def _upwards(step: Step, is_training: bool) -> Iterator[Step]:
-    """It ends at a source, or at a group: the rows before that are of another kind."""
+    """The steps from this one back to a source, or to a group, whose input has other rows."""
     yield step
     while step.inputs:
         if step.stage.serve:

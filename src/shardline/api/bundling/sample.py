@@ -27,7 +27,7 @@ class Sample:
     among: pa.Table
 
     def values(self, name: str) -> list[pa.ChunkedArray]:
-        """Some values of a column, each as one row. Its least and greatest catch a rare label."""
+        """Some values of a column, each as one row. The least and greatest catch a rare label."""
         column = self.rows[name]
         found = [column[row : row + 1] for row in spread(len(column), VALUES)]
         with suppress(pa.ArrowNotImplementedError, KeyError):  # no order, or a later step adds it
@@ -37,7 +37,7 @@ class Sample:
 
 
 def sample_of(store: Store, manifests: Mapping[Step, Manifest], route: Route) -> Sample:
-    """From every split, since one may be small or have few labels."""
+    """Takes rows from every split, since one split may be small or have few labels."""
     among = _some_shards(store, manifests, route.start)
     rows = among.take(spread(len(among), ROWS))
     for step in route.passed_later:

@@ -1,4 +1,4 @@
-"""Refuses a stage whose result for a row goes by anything but that row. Only running it tells."""
+"""Refuses a stage whose result for a row depends on more than that row. Only a trial can tell."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ ALONE = 4
 
 
 def check_steady(maps: Sequence[ServedMap], unused: Sequence[ServedMap], rows: pa.Table) -> None:
-    """`unused` are the same stages, loaded again, which have seen no rows."""
+    """`unused` are the same stages, loaded again so that they have seen no rows."""
     values = values_of(rows)
     for stage, twin in zip(maps, unused, strict=True):
         values = _checked(stage, twin, values, len(rows))
@@ -31,20 +31,20 @@ def _checked(stage: ServedMap, twin: ServedMap, values: Values, count: int) -> V
     if differs_on(np.arange(count)):
         refuse(
             stage.name,
-            "it gives other results each time for the same rows.",
+            "it gives different results each time for the same rows.",
             "If it is an augmentation, limit it with `splits: [train]`. ",
         )
     shuffled = np.random.default_rng(0).permutation(count)
     if any(map(differs_on, [shuffled, *spread(count, ALONE)[:, None]])):
         refuse(
             stage.name,
-            "it reorders rows, or its result for a row goes by the others in its batch.",
-            "Take figures over many rows in a `fit` stage. ",
+            "it reorders rows, or its result for a row depends on the other rows in its batch.",
+            "Compute statistics over many rows in a `fit` stage. ",
         )
     if differs_on(np.arange(count)[::-1], twin):
         refuse(
             stage.name,
-            "its result for a row goes by the rows that it saw before, or by when it was loaded.",
+            "its result depends on the rows that it saw before, or on when it was loaded.",
             "Learn a vocabulary or the like in a `fit` stage. ",
         )
     return made

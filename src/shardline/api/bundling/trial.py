@@ -1,6 +1,6 @@
 """Runs the bundled stages on rows from training, to learn which columns a caller must give.
 
-A function may read the label's column only to make the label. Nothing but running it tells.
+A function may read a column only to make the label. Only running the function shows that.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,12 +18,16 @@ from shardline.stages.calling.failures import isolating
 ROWS = 64
 
 Observe = Callable[[Values], Observed]
-"""From the last stage's columns to all that comes of them, with a value for each row."""
+"""Takes the last stage's columns, and gives each output both as rows and as a batch."""
 
 
 @dataclass
 class Findings:
-    """What a caller must give, what stands in for the label's columns, and what that spoils."""
+    """A caller must give the `required` columns.
+
+    `stand_ins` replace the columns that only the label is made from. The outputs that are computed
+    from those are `spoilt`.
+    """
 
     required: list[str] = field(default_factory=list)
     stand_ins: Values = field(default_factory=dict)
@@ -31,7 +35,7 @@ class Findings:
 
 
 def sound_rows(serve: Callable[[Values], object], rows: pa.Table) -> pa.Table:
-    """Some that every stage takes. The others were filtered out or set aside in training."""
+    """Some rows that no stage fails on. Training filtered out the others, or set them aside."""
 
     def attempt(some: np.ndarray) -> None:
         serve(values_of(rows.take(some)))
@@ -41,8 +45,8 @@ def sound_rows(serve: Callable[[Values], object], rows: pa.Table) -> pa.Table:
     if not good:
         raise ConfigError(
             f"The bundle fails on rows from training. {results[0][1]}\nDeclare the files that the "
-            "stage reads under `files:`, and serve the stages that it builds on. To pass over it, "
-            "give it `serve: false`."
+            "stage reads under `files:`, and serve the stages that it builds on. To leave the "
+            "stage out of the bundle, give it `serve: false`."
         )
     numbers = np.concatenate(good)
     return rows.take(numbers[spread(len(numbers), ROWS)])
@@ -65,7 +69,7 @@ class Trial:
         self._features = features
 
     def findings(self) -> Findings:
-        """Each column in turn is taken away, or else replaced, if no feature changes by that."""
+        """Tries each column in turn: without it, and then with a stand-in for it."""
         found = Findings()
         for name in list(self._values):
             others = {key: column for key, column in self._values.items() if key != name}
@@ -80,7 +84,7 @@ class Trial:
         return found
 
     def _stand_in(self, name: str, spoilt: set[str]) -> pa.ChunkedArray | None:
-        """A value for every row, if the column decides the label and no feature."""
+        """One value to use in every row, if the column decides the label and no feature."""
         changed, first = set(), None
         for value in self._sample.values(name):
             column = value.take(np.zeros(len(self._sample.rows), np.int64))
@@ -96,7 +100,7 @@ class Trial:
         return first
 
     def _changes(self, values: Values) -> set[str] | None:
-        """The outputs that differ with these inputs. None if a stage fails."""
+        """The outputs that differ with these inputs, or None if a stage fails on them."""
         try:
             return (
                 differing(self._truth, self._observe(run(self._maps, values))) if values else None

@@ -1,4 +1,4 @@
-"""The chained builder. It only writes a config, so the engine is the one that YAML files get."""
+"""The chained builder. It only writes a config, which then runs just as a YAML file does."""
 
 import logging
 import os
@@ -38,8 +38,9 @@ _OF_ANY_STAGE = ("name", "splits", "serve")
 class Chain:
     """A pipeline. Each method checks its settings and returns a new chain, and reads no rows.
 
-    A method takes the keys that its stage or section has in a config. Another side is a chain, or
-    the name of a stage in this one. Whatever takes a config's path takes a chain too.
+    A method takes the keys that its stage or section has in a config. The other side of a `concat`,
+    `join` or `decontaminate` is a chain, or the name of a stage in this chain. Every function that
+    takes a config's path takes a chain too.
     """
 
     _links: tuple[Link, ...]
@@ -87,7 +88,7 @@ class Chain:
         return self._nesting("check", {"rules": rules, **settings})
 
     def concat(self, *others: "Chain | str | Sequence[Chain | str]", **settings: Any) -> Self:
-        """These rows and then the others'. The column `label` holds each one's last name."""
+        """These rows, and then the others'. The column `label` says which input a row is from."""
         listed: list[Any] = [
             each for o in others for each in (o if isinstance(o, list | tuple) else [o])
         ]
@@ -102,7 +103,10 @@ class Chain:
     def decontaminate(
         self, column: str, against: "Chain | str | Mapping[str, Any]", **settings: Any
     ) -> Self:
-        """Drop rows that share a run of words with another side, or {"from": …, "split": …}."""
+        """Drop the rows that share a run of words with the rows of `against`.
+
+        To name one of its splits, give a dict such as {"from": exam, "split": "test"}.
+        """
         given = against if isinstance(against, Mapping) else {"from": against}
         side = {key: self._side(own) if key == "from" else own for key, own in given.items()}
         return self._nesting("decontaminate", {"column": column, "against": side, **settings})
@@ -114,7 +118,7 @@ class Chain:
         return self._with("feed", settings)
 
     def train(self, model: Code | None = None, **settings: Any) -> Self:
-        """The Keras builder, or else a `function` with your own loop, that `run` trains with."""
+        """Say what `run` trains: a `model` that builds a Keras model, or your own `function`."""
         return self._with("train", {"model": model, **settings} if model else settings)
 
     def export(self, format: str = "tfrecord", **settings: Any) -> Self:
@@ -154,10 +158,11 @@ class Chain:
         return functions.open_dataset(self, split, stage)
 
     def save(self, folder: str | os.PathLike[str] | None = None, *, replace: bool = False) -> Path:
-        """Write a config, and a module with the captured code. Gives the config's path.
+        """Write a config, and a module with the captured code. Returns the config's path.
 
-        It goes to the project's `configs/` by default, or outside one to the working folder. What
-        has been built stays cached. A file that holds something else is kept, unless `replace`.
+        By default they go to the project's `configs/`, or outside a project to the working folder.
+        What has been built stays cached. A file with other content is overwritten only with
+        `replace`.
         """
         return saving.save(self, Path(folder) if folder else None, replace)
 
@@ -180,7 +185,7 @@ class Chain:
         return {c: [*names] for link in self._links[::-1] for c, names in link.class_names.items()}
 
     def checked(self) -> Config:
-        """The config, with no code looked at: what a function calls may be defined later."""
+        """The validated config. It looks at no code, as a function's helpers may come later."""
         return config_of(with_targets(self.config, lambda code: "code:unseen"), IN_PYTHON)
 
     def __repr__(self) -> str:
@@ -220,7 +225,7 @@ class Chain:
         return chain
 
     def _nesting(self, kind: str, settings: Mapping[str, Any]) -> Self:
-        """A stage whose own settings lie under its kind's key."""
+        """Adds a stage whose own settings are nested under the key of its kind."""
         given = {key: own for key, own in settings.items() if own is not None}
         outer = {key: given.pop(key) for key in _OF_ANY_STAGE if key in given}
         return self._then(kind, given, outer)
@@ -239,7 +244,7 @@ class Chain:
         keys = linked(copy_of({kind: value, **settings}, kind))
         if "from" in keys:
             raise ConfigError(
-                "A chain's stage reads the one before it. To branch, call it on that."
+                "A chain takes no `from`. To branch, call the method on the earlier chain."
             )
         name = keys.pop("name", None)
         link = Link(str(name or default or kind), keys, self._links[-1], is_fixed=bool(name))

@@ -47,7 +47,7 @@ def class_names(frame: Any) -> dict[str, list[str]]:
 
 
 def _is(value: Any, library: str, name: str) -> bool:
-    """A library that has not been imported has made no value."""
+    """`isinstance`, without importing the library. If nothing imported it, it made no value."""
     return isinstance(value, getattr(sys.modules.get(library), name, ()))
 
 
@@ -86,7 +86,7 @@ def _from_pandas(frame: Any, source: Source) -> pa.Table:
 
 
 def _index_columns(frame: Any) -> Iterator[tuple[Any, Any]]:
-    """Each level of the index, but for row numbers and what a column holds too."""
+    """The levels of the index, except row numbers and those that a column holds too."""
     index = frame.index
     for place, name in enumerate(index.names):
         level = index.get_level_values(place)

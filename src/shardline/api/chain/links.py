@@ -53,7 +53,7 @@ def free_name(wanted: str, taken: set[str]) -> str:
 
 
 def name_for(code: Any, kind: str) -> str:
-    """A stage is named after its function or class, or if that has no name after its kind."""
+    """A stage is named after its function or class. If that has no name, the kind is used."""
     own = code.rpartition(":")[2].rpartition(".")[2] if isinstance(code, str) else code_name(code)
     return own.lower()[:_NAME_LENGTH] if re.fullmatch(r"\w+", own, re.ASCII) else kind
 
@@ -91,7 +91,7 @@ def _stages(links: Sequence[Link], names: Mapping[Link, str]) -> Iterator[dict[s
 
 
 def check_labels_stay(part: Sequence[Link], whole: Sequence[Link]) -> None:
-    """A concat's `label` holds names, so numbering one of those would change the rows."""
+    """A concat's `label` column holds stage names, so those names must not get a number."""
     was, now = names_of(part), names_of(whole)
     for link in part:
         for labelled in link.keys["concat"] if link.keys.get("label") else ():

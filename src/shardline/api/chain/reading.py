@@ -59,7 +59,7 @@ def read(
 
 
 def _splits(data: Any, options: dict[str, Any]) -> dict[str, list[Any]]:
-    """Each split's entries. A whole `source` section gives its other keys to `options`."""
+    """Each split's entries. If `data` is a whole `source` section, its keys go to `options`."""
     if isinstance(data, Mapping) and isinstance(data.get("splits"), Mapping):
         options.update({**data, **options})
         data = None

@@ -26,7 +26,7 @@ class Batcher:
         return (self.one(table.slice(start, size)) for start in range(0, len(table), size))
 
     def one(self, table: pa.Table) -> Batch:
-        """All the rows as one batch."""
+        """Makes one batch of all the rows."""
         batching, there = self._batching, table.schema.names
         table = table.select([name for name in batching.columns or there if name in there])
         pad_value = batching.pad_value

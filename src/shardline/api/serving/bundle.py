@@ -65,7 +65,7 @@ class Bundle:
         return {name: to_python(column) for name, column in made.items() if name not in withheld}
 
     def batch(self, rows: Any) -> dict[str, np.ndarray]:
-        """The same as one batch of arrays, padded or collated as by the feed."""
+        """The same columns as one batch of arrays, padded or collated as the feed does it."""
         if not len(table := self._run(rows)):
             raise DataError("There are no rows. A batch needs at least one.")
         batch = self._batcher.one(table)

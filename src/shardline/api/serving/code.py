@@ -38,7 +38,7 @@ class _Loader(SourceFileLoader):
 
 
 class Code:
-    """One call's modules. As in training, what it leaves in them reaches no other stage."""
+    """The modules of one call. As in training, no other stage sees what it leaves in them."""
 
     def __init__(self, folder: Path, call: Call) -> None:
         self.imported: dict[str, ModuleType] = {}
@@ -47,7 +47,7 @@ class Code:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Inside, imports and relative paths find the bundle's. Afterwards all is as it was."""
+        """Inside it, imports and relative paths find the bundle's files. It restores both after."""
         modules, names = sys.modules, self._specs
         place = working_in(self._folder / CODE) if self._call.reads_project_files else nullcontext()
         with IMPORT_LOCK, place:
@@ -65,7 +65,7 @@ class Code:
         return self._specs.get(name)
 
     def load(self) -> Any:
-        """The target. Call it while `running`."""
+        """Imports the function or class. Call it while `running`."""
         module, _, attributes = self._call.target.partition(":")
         try:
             target = reduce(getattr, attributes.split("."), import_module(module))
@@ -75,8 +75,8 @@ class Code:
             ) from None
         if names := differing(self._call.variables):
             raise ConfigError(
-                f"the environment has another value of {', '.join(names)} than training had, "
-                "which would give other results. Set it as it was then."
+                f"the environment variable {', '.join(names)} had another value in training, so "
+                "the results would differ. Set it to that value."
             )
         return target
 
@@ -106,7 +106,7 @@ def _spec(name: str, path: Path) -> ModuleSpec | None:
 
 
 def _show(modules: dict[str, ModuleType]) -> None:
-    """The shipped transforms are also an attribute of a package that all bundles share."""
+    """Makes these modules importable. `shardline.transforms` is set as an attribute too."""
     sys.modules.update(modules)
     if transforms := sys.modules.get(TRANSFORMS):
         vars(shardline)["transforms"] = transforms

@@ -62,10 +62,10 @@ class Model(BaseModel):
 
 
 class Columns(BaseModel):
-    """The schemas of what the last stage made and of what a caller may give.
+    """The schemas of what the last stage `made`, and of what a caller may give.
 
-    `stand_ins` is a file of one row, for the columns that only the label is made from.
-    The outputs that come of those are `withheld`.
+    `stand_ins` names a file with one row. It has a value for each column that only the label is
+    made from. The outputs that are computed from those columns are `withheld`.
     """
 
     made: str
@@ -92,7 +92,7 @@ class Description(BaseModel):
         """Refuses a bundle with a file that is missing or changed."""
         if not (folder / DESCRIPTION).is_file():
             raise ConfigError(
-                f"{folder} is no bundle, as it has no {DESCRIPTION}. Write one with "
+                f"{folder} is not a bundle, as it has no {DESCRIPTION}. Write one with "
                 "`shardline bundle CONFIG DIR`."
             )
         try:
@@ -121,5 +121,5 @@ class Description(BaseModel):
 def _damaged(path: Path) -> DataError:
     return DataError(
         f"{path} is missing, or has changed since it was bundled. Copy or write the bundle again, "
-        "and then load it anew."
+        "and then load it again."
     )

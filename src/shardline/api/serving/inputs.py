@@ -71,7 +71,7 @@ def _column(name: str, values: Any, kind: pa.DataType) -> pa.ChunkedArray:
     _check_fields(name, column.type, kind)
     table, schema = pa.table({name: column}), pa.schema({name: kind})
     try:
-        # JSON has no dates, so those may be text. Else Arrow would also read "7" as a number.
+        # A date may come as text, as it does in JSON. No other text may: "7" is not a number.
         if not (pa.types.is_temporal(kind) and is_text(column.type)):
             wide = unify([schema, table.schema]).field(0).type
             if isinstance(kind, pa.FixedShapeTensorType) and not isinstance(wide, type(kind)):
@@ -100,7 +100,7 @@ def _check_fields(path: str, given: pa.DataType, kind: pa.DataType) -> None:
 
 
 def _as_array(name: str, row: Any) -> Any:
-    """Nested lists, as JSON has them, for a column of arrays."""
+    """Makes an array of nested lists, which is how JSON holds one."""
     try:
         return np.array(row) if isinstance(row, list | tuple) else row
     except ValueError:

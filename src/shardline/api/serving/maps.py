@@ -26,7 +26,7 @@ class ServedMap:
             self.function = self._code.build()
 
     def __call__(self, values: Values) -> Values:
-        """The columns that the stage does not get are kept for later ones."""
+        """Runs the stage. The columns that it does not read are kept for later stages."""
         stage = self._stage
         with blame(f"Stage {stage.name}"):
             if missing := [name for name in stage.reads or () if name not in values]:
@@ -55,7 +55,7 @@ class ServedMap:
             raise DataError(
                 f"it dropped or added rows ({len(table)} became {len(made)}), so the results would "
                 "not line up with the input. Leave out the rows that it does this to, or drop "
-                "rows in a `filter` stage, which a bundle passes over."
+                "rows in a `filter` stage, which a bundle skips."
             )
         return made
 
@@ -69,7 +69,7 @@ def run(maps: Iterable[ServedMap], values: Values) -> Values:
 def typed(
     values: Values, types: Mapping[str, pa.DataType], names: Iterable[str] | None = None
 ) -> pa.Table:
-    """Those of the columns that are there, widened as they were among all of training's rows."""
+    """A table of the columns that are present, widened to the types that they had in training."""
     table = pa.table({name: values[name] for name in names or types if name in values})
     if all(field.type == types[field.name] for field in table.schema):
         return table

@@ -27,7 +27,7 @@ class ServedModel:
                 )
 
     def predict(self, batches: Iterable[Batch], inputs: Any) -> np.ndarray:
-        """Where the output's width goes by the batch, zeros fill it up to the widest."""
+        """If the output's width differs between batches, zeros pad it to the widest."""
         outputs = [self._predict(batch, inputs) for batch in batches]
         widest = np.max([output.shape[1:] for output in outputs], axis=0).astype(int)
         gaps = ([(0, gap) for gap in (0, *(widest - output.shape[1:]))] for output in outputs)
@@ -44,7 +44,7 @@ class ServedModel:
 
 
 def _defined_by(code: Code) -> dict[str, Any]:
-    """Its own classes and functions, by the names that a .keras file has for them."""
+    """The code's own classes and functions, under the names that a .keras file has for them."""
     with code.running():
         code.load()
     return {

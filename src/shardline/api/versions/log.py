@@ -17,9 +17,10 @@ from shardline.store.layout import MANIFESTS
 
 @dataclass(frozen=True)
 class VersionReport:
-    """`rows` are those of each split after the last stage. `model` is its file, if it has one.
+    """One version of a pipeline.
 
-    One that `gc` has removed is not `kept`: it is listed, and no longer opens.
+    `rows` counts each split's rows after the last stage. `model` is the model's file, if there is
+    one. A version that `gc` has removed is not `kept`: it is still listed, but no longer opens.
     """
 
     id: str

@@ -65,16 +65,19 @@ def _manifest_of(pipeline: Pipeline, model: str) -> Manifest:
     found = [manifest for manifest in trained if manifest.files[MODEL].checksum == checksum]
     if not found:
         raise StoreError(
-            f"{pipeline.name} has no model with the bytes of {model}. It was saved again, "
-            "or trained by another pipeline, or `gc` removed it, as it had no tag."
+            f"{pipeline.name} has no model identical to {model}. Perhaps it was saved again, "
+            "another pipeline trained it, or `gc` removed it because it had no tag."
         )
     if any(manifest.inputs != found[0].inputs for manifest in found):
-        raise ConfigError(f"Different data gave the very bytes of {model}. Name a version instead.")
+        raise ConfigError(
+            f"Several versions with different data trained a model identical to {model}. "
+            "Name a version instead."
+        )
     return found[0]
 
 
 def _checksum(pipeline: Pipeline, model: str) -> str:
-    """A file in the store is named after it, and need not be fetched."""
+    """A model's checksum. A file in the store is named after it, so need not be fetched."""
     if in_store := BLOBS.match(model.removeprefix(f"{pipeline.store.uri}/")):
         return in_store["name"]
     try:

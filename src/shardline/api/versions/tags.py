@@ -24,7 +24,7 @@ def tag(
     *,
     move: bool = False,
 ) -> VersionReport:
-    """Name a version, by default the one that the config stands for, whose data must be built.
+    """Name a version. The default is the config's current version, whose data must be built.
 
     A tag that names another version is left as it is, unless you `move` it.
     """
@@ -76,7 +76,7 @@ def untag(config: ConfigLike, name: str, overrides: Overrides = None) -> None:
 
 
 def _current(pipeline: Pipeline) -> Entry:
-    """No run may have stored this version yet, as after a rename or an edit that was undone."""
+    """Records the current version. After a rename or an undone edit, no run has stored it."""
     built = up_to_date(pipeline)
     start_history(pipeline)
     for manifest in built.values():

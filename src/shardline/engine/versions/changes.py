@@ -16,9 +16,10 @@ def reasons_for(
     old: Manifests,
     planned: Set[tuple[str, str]] = frozenset(),
 ) -> list[str]:
-    """Only causes are named, and not their effects on later stages.
+    """Names only the causes, and not their effects on later stages.
 
-    `old` has what is left of the manifests of `before`, and `planned` all that the config has.
+    `old` has the manifests of `before` that are still stored. `planned` has each stage and split of
+    the config.
     """
     if before is None:
         return ["first version"]

@@ -22,9 +22,9 @@ _Lane = tuple[str, str]
 
 
 class _Finish(NamedTuple):
-    """A run's last manifest in its lane.
+    """The last manifest that a run left in one lane.
 
-    `age` is its place among the stage's versions, and `read` when its sources were last read.
+    `age` is its place among the stage's versions. `read` is when its sources were last read.
     """
 
     time: float
@@ -35,7 +35,7 @@ class _Finish(NamedTuple):
 
 
 def earlier_entries(store: Store, pipeline: str) -> list[Entry]:
-    """The oldest first."""
+    """The versions that the manifests show, the oldest first."""
     entries: list[Entry] = []
     old: Manifests = {}
     for version in _versions(_finishes(store, pipeline)):
@@ -72,9 +72,10 @@ def _finishes(store: Store, pipeline: str) -> list[_Finish]:
 
 
 def _continued(known: Mapping[str, Manifest], times: Mapping[str, float]) -> set[str]:
-    """The manifests that their own run went on from.
+    """The manifests from which the same run went on to a later stage.
 
-    A stage that was added later shows by this: before it first ran, some other had run again.
+    A manifest with a child may still have ended its run, if the child's stage was added later. That
+    shows when some stage was built again between the manifest and the new stage's first run.
     """
     first_built: dict[tuple[str, str], float] = {}
     first_followed: dict[tuple[str, str], float] = {}
@@ -103,9 +104,10 @@ def _versions(finishes: list[_Finish]) -> Iterator[Version]:
 
 
 def _starts_of_runs(finishes: list[_Finish]) -> list[int]:
-    """One starts with a finish whose sources were read after the one before it.
+    """The places among the finishes at which a run starts.
 
-    Another starts between a finish and the one that replaces it, after the longest pause.
+    A run starts at a finish whose sources were read after the finish before it. One also starts
+    between a finish and the one that replaces it, after the longest pause between the two.
     """
     starts: list[int] = []
     for place, finish in enumerate(finishes):
@@ -118,7 +120,7 @@ def _starts_of_runs(finishes: list[_Finish]) -> list[int]:
 
 
 def _version(so_far: list[_Finish], time: float) -> Version:
-    """Each lane's latest finish that fits with the later ones."""
+    """The version made of each lane's latest finish, unless a later finish contradicts it."""
     standing: list[_Finish] = []
     for finish in reversed(so_far):
         if not any(_replaces(later, finish) for later in standing):
@@ -136,7 +138,7 @@ def _replaces(new: _Finish, old: _Finish) -> bool:
 
 
 def _lane(manifest: Manifest) -> _Lane:
-    """A split's rows are one lane through all stages. A fit and a model each have their own."""
+    """A split's rows are one lane through all stages. Each fit and the model has its own lane."""
     return "" if manifest.gives_rows else manifest.stage, manifest.split
 
 

@@ -1,4 +1,4 @@
-"""From a tag, an id or a date to its version, and from a config to the one that it stands for."""
+"""Finds a version by its tag, id or date, or finds a config's current version."""
 
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
@@ -72,12 +72,14 @@ def _at(moment: datetime, entries: Sequence[Entry | None]) -> Entry:
     if may_be_damaged:
         raise StoreError(f"The history is damaged around {when}. Name a tag or an id.")
     dates = [entry.date.astimezone(moment.tzinfo) for entry in entries if entry]
-    first = f"The first is of {min(dates).isoformat(' ', 'seconds')}." if dates else "Run it first."
+    first = (
+        f"The first is from {min(dates).isoformat(' ', 'seconds')}." if dates else "Run it first."
+    )
     raise ConfigError(f"The pipeline had no version at {when}. {first}")
 
 
 def _with_id(start: str, entries: Sequence[Entry | None]) -> Entry | None:
-    """A manifest's id stands for the latest version that has it."""
+    """The version whose id begins so. A manifest's id names the latest version that has it."""
     found = {
         id_: entry
         for entry in filter(None, entries)
@@ -85,7 +87,7 @@ def _with_id(start: str, entries: Sequence[Entry | None]) -> Entry | None:
         if id_.startswith(start)
     }
     if len(found) > 1:
-        raise ConfigError(f"{start} begins several ids: {listed(list(found))}. Give more of it.")
+        raise ConfigError(f"Several ids begin with {start}: {listed([*found])}. Give more digits.")
     return next(iter(found.values()), None)
 
 

@@ -1,4 +1,4 @@
-"""The three ways to name a version. No text is more than one of them."""
+"""The three ways to name a version: a tag, an id or a date. No text can be read as two of them."""
 
 import re
 from datetime import date, datetime, time, timedelta
@@ -22,9 +22,9 @@ def is_id(name: str) -> bool:
 
 
 def moment_of(name: VersionName) -> datetime | None:
-    """The last instant of the day, hour, minute or second that is named, if one is.
+    """The last instant of the day, hour, minute or second that is named. None if it is no date.
 
-    Without a time zone it is in this machine's.
+    A date without a time zone is in this machine's zone.
     """
     try:
         moment = _as_written(name)

@@ -20,14 +20,14 @@ def history_of(pipeline: Pipeline) -> History:
 
 
 def entries_of(pipeline: Pipeline) -> list[Entry | None]:
-    """The oldest first. A damaged one is None. It writes nothing."""
+    """The history, the oldest first, with None for a damaged entry. It writes nothing."""
     if (history := history_of(pipeline)).has_started:
         return list(entries_at(pipeline.store, history.paths()).values())
     return [*earlier_entries(pipeline.store, history.pipeline)]
 
 
 def start_history(pipeline: Pipeline) -> None:
-    """Call it before publishing a manifest, which would pass for one of an earlier release."""
+    """Call this before publishing a manifest, or that would look like an earlier release's."""
     if not (history := history_of(pipeline)).has_started:
         history.start(earlier_entries(pipeline.store, history.pipeline))
 
@@ -35,7 +35,7 @@ def start_history(pipeline: Pipeline) -> None:
 def record(pipeline: Pipeline, built: Mapping[Step, Manifest], *, is_whole: bool) -> Entry:
     """Add the version with these manifests to the history, unless it is the latest there.
 
-    Unless it `is_whole`, the last version may give it the steps that it lacks.
+    If `built` is not the whole pipeline, the last version may supply the steps that it lacks.
     """
     store, history = pipeline.store, history_of(pipeline)
     paths = history.paths()
@@ -63,10 +63,10 @@ def version_of(pipeline: Pipeline, built: Mapping[Step, Manifest]) -> Version:
 def _completed(
     pipeline: Pipeline, built: Mapping[Step, Manifest], old: Manifests
 ) -> dict[Step, Manifest]:
-    """With what still holds of the last version, for the steps that the run left out.
+    """Adds the last version's manifests for the steps that the run left out, if they still hold.
 
-    A model holds as long as its data does. Other splits hold only if the run changed no data:
-    their code may be what changed.
+    A model holds as long as its data does. Other splits hold only if the run changed no data,
+    because their code may be what changed.
     """
     ids = {manifest.id for manifest in old.values()}
     has_same_data = all(step.name == TRAIN or own.id in ids for step, own in built.items())

@@ -109,6 +109,6 @@ def by_place(manifests: Iterable[Manifest]) -> Manifests:
 
 
 def stored_manifests(store: Store, entry: Entry) -> Manifests:
-    """Those of an entry's manifests that the store still has."""
+    """The entry's manifests that the store still has."""
     found = ((m.stage, m.split, store.manifest(m.manifest)) for m in entry.members)
     return {(stage, split): manifest for stage, split, manifest in found if manifest}

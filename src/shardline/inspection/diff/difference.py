@@ -20,7 +20,7 @@ from shardline.warning import collecting
 
 @dataclass(frozen=True)
 class Compared:
-    """One of the two versions. `shards_read` are those that the other has no twin of."""
+    """One of the two versions. `shards_read` counts its shards that the other version lacks."""
 
     version: str
     stage: str
@@ -40,9 +40,9 @@ class SchemaChanges:
 
 @dataclass(frozen=True)
 class Difference:
-    """`changes` are those of code, settings and files, by stage.
+    """`changes` has the changes of code, settings and files, by stage.
 
-    `other_splits` are those beside `split` whose shards differ too.
+    `other_splits` are the splits besides `split` whose shards differ too.
     """
 
     split: str
@@ -86,7 +86,7 @@ def difference_of(
 
 
 def _rows(own: Version, other: Version, split: str, stage: str | None) -> Manifest:
-    """A split that only the other version has there counts as one with no rows."""
+    """The split's manifest. If only the other version has the split, this one has no rows in it."""
     has, other_has = _digests(own, stage), _digests(other, stage)
     if has and split not in has and split in other_has:
         return replace(other.rows(split, stage), shards=())
@@ -94,7 +94,7 @@ def _rows(own: Version, other: Version, split: str, stage: str | None) -> Manife
 
 
 def _digests(version: Version, stage: str | None) -> dict[str, str]:
-    """By split, as `stage` or else the last leaves it."""
+    """Each split's digest, as `stage` or else the last stage leaves it."""
     return {
         split: own.digest
         for (name, split), own in version.manifests.items()

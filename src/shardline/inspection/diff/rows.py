@@ -100,7 +100,7 @@ def _by_key(
 
 
 def _pairs(old: Hashes, new: Hashes) -> tuple[RowNumbers, RowNumbers]:
-    """The places of equal hashes: each one's nth in `old` goes with its nth in `new`."""
+    """The places of equal hashes. A hash's nth place in `old` pairs with its nth in `new`."""
     order, starts = _grouped(np.concatenate([old, new]))
     if not len(order):
         return order, order
@@ -143,7 +143,7 @@ def _change(old: Side, first: pa.Table, new: Side, then: pa.Table, key: list[str
 
 
 def _from_difference(old: Any, new: Any) -> tuple[Any, Any]:
-    """Two texts, lists or flat tensors in brief. A long, shared start would hide what differs."""
+    """Two texts, lists or flat tensors in brief, from just before their first difference."""
     shown, dots = (CHARACTERS, "…") if isinstance(old, str) else (ITEMS, ["…"])
     alike = sum(takewhile(bool, map(eq, old, new))) if type(old) is type(new) else 0
     if alike > shown // 2:

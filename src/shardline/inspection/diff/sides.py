@@ -28,7 +28,7 @@ class Side:
     is_new: bool
 
     def comparable(self, table: pa.Table) -> pa.Table:
-        """The shared columns of some of its rows, equal to the other side's where values are."""
+        """The shared columns of these rows, in types under which both sides can be compared."""
         table = table.select(self.columns)
         for name, kind in self.retyped.items():
             if kind is None:  # only nulls are alike
@@ -61,7 +61,7 @@ def sides_of(store: Store, old: Manifest, new: Manifest) -> tuple[Side, Side]:
 def _less(
     shards: Sequence[Shard], others: Sequence[Shard], identity: Callable[[Shard], Hashable]
 ) -> list[Shard]:
-    """Each of `others` cancels one twin."""
+    """`shards`, less one equal shard for each of `others`."""
     twins = Counter(map(identity, others))
     left = []
     for shard in shards:

@@ -1,4 +1,4 @@
-"""Puts an export in the place of the one before, and never in that of somebody's own file."""
+"""Replaces an earlier export, and never a file that somebody else wrote."""
 
 import fcntl
 import json
@@ -23,7 +23,7 @@ def part_name(split: str, number: int, count: int) -> str:
 
 
 class Folder:
-    """Its ledger has the names of the parts that exports wrote, and the digests of their cards."""
+    """An export's folder. Its ledger lists the parts that exports wrote, and each card's digest."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -48,8 +48,8 @@ class Folder:
             others.append(card)
         if others:
             raise ConfigError(
-                f"{min(others)} is in the way, and is not as an export wrote it. Move it, or "
-                "export to another folder. Nothing was changed."
+                f"{min(others)} is in the way: no export wrote it, or it was edited since. Move "
+                "it, or export to another folder. Nothing was changed."
             )
 
     def publish(self) -> None:
@@ -82,7 +82,7 @@ def replacing(path: Path, splits: Collection[str]) -> Iterator[Folder]:
         fcntl.flock(descriptor, fcntl.LOCK_EX)  # one export at a time
         folder = Folder(path)
         folder.require_room(splits)
-        (path / _DRAFTS).mkdir(exist_ok=True)  # one that was killed has left it
+        (path / _DRAFTS).mkdir(exist_ok=True)  # a killed export may have left it
         try:
             yield folder
             folder.publish()

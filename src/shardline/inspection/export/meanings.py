@@ -35,7 +35,7 @@ def _holds_files(kind: pa.DataType) -> bool:
 
 
 def _holds_images(store: Store, manifest: Manifest, column: str) -> bool:
-    """By the first value in each shard."""
+    """Judges by the first value in each shard."""
     columns = (read_shard(store, shard, [column])[0] for shard in manifest.shards)
     firsts = (
         files[pc.index(files.is_valid(), True).as_py()]

@@ -95,7 +95,7 @@ def _write(store: Store, manifest: Manifest, split: str, folder: Folder) -> Spli
 
 
 def _parts(shards: Sequence[Shard]) -> list[list[Shard]]:
-    """At least one, so that a split with no rows still has its columns."""
+    """The shards of each file. A split with no rows gets one file, so that it keeps its columns."""
     parts: list[list[Shard]] = [[]]
     size = 0
     for shard in (shard for shard in shards if shard.rows):

@@ -26,12 +26,12 @@ _DEFAULT = "default"
 
 
 def readme_of(store: Store, version: Version, declared: Declared, splits: Splits) -> str:
-    """It warns of each split that `load_dataset` will not give under its own name."""
+    """The card's text. It warns of each split that `load_dataset` will rename or leave out."""
     meanings = {
         split: dict(meanings_of(store, version, declared, own)) for split, own in splits.items()
     }
     [pipeline] = {manifest.pipeline for manifest in splits.values()}
-    # With every other character as its escape, no text can end the YAML or change in it.
+    # With all but ASCII escaped, no name can end the YAML early or be changed by it.
     matter = yaml_dump(_matter(splits, meanings), allow_unicode=False, sort_keys=False)
     sizes = (
         [name(split), name(own.stage), f"{own.rows:,}", name(own.digest)]

@@ -1,4 +1,4 @@
-"""Which rows repeat which: found for each partition of the buckets, then put together by shard."""
+"""Finds the repeated rows in each partition of the buckets, and then gathers them by shard."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ NO_MATCH = np.iinfo(np.int64).max  # above every row number, so that any match i
 
 @dataclass(frozen=True)
 class DecideJob:
-    """Lists the rows that match an earlier one in a bucket, in order, each with that one.
+    """Lists the rows that match an earlier row in a bucket, in order, each with its match.
 
     Later rows change nothing for earlier ones. So the lists for the shards before `since` are taken
     from `before`, and only the buckets of the other shards are looked at.
@@ -83,7 +83,7 @@ class DecideJob:
 
 @dataclass(frozen=True)
 class Stretch:
-    """The shards from `start` to `stop`, with their `rows` from `first_row` of the split on."""
+    """The shards from `start` to `stop`. They hold `rows` rows, from the split's `first_row` on."""
 
     start: int
     stop: int

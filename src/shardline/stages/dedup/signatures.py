@@ -28,7 +28,10 @@ COMPARED = 128
 
 
 class Signed(NamedTuple):
-    """A row each. Rows with equal `identity` have equal signatures. Only `rows` can match."""
+    """A table's signatures, buckets and identities, by row.
+
+    Rows with equal `identity` have equal signatures. Only the rows listed in `rows` can match.
+    """
 
     signatures: NDArray[np.uint8]
     buckets: Hashes
@@ -76,7 +79,7 @@ class Near:
 
     @property
     def bands(self) -> tuple[int, int]:
-        """How many, and of how many minima: the widest that still catch the similar pairs."""
+        """The number of bands and the minima in each: the widest that catch the similar pairs."""
         for width in range(32, 0, -1):
             at, above = (min(self.threshold + more, 0.999) ** width for more in (0, 0.1))
             count = math.ceil(
@@ -106,7 +109,7 @@ class Near:
 
 @dataclass(frozen=True)
 class SignJob:
-    """Of a shard's rows with one signature, only the first enters buckets. `first` names it."""
+    """Of a shard's rows with equal signatures, only the first enters buckets. `first` names it."""
 
     method: Exact | Near
 

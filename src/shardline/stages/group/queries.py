@@ -18,7 +18,7 @@ _AVERAGE = re.compile(r"\s*(avg|mean)(?=\s*\()", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Query:
-    """The keys `by` and the `aggregates`, of rows with this `schema`."""
+    """Groups rows with this `schema` by the keys `by`, and computes the `aggregates`."""
 
     by: tuple[str, ...]
     aggregates: Mapping[str, str]
@@ -34,7 +34,7 @@ class Query:
         return pa.table(columns | {name: self._as_key(name, columns[name]) for name in self.by})
 
     def result(self, tables: Iterable[pa.Table]) -> pa.Table:
-        """The same, with sums of integers as int64. DuckDB gives them in 128 bits."""
+        """Like `on`, but with sums of integers as int64. DuckDB gives them in 128 bits."""
         table = self.on(tables)
         for place, field in enumerate(table.schema):
             if field.name in self.aggregates and field.type == pa.decimal128(38, 0):

@@ -93,7 +93,7 @@ class GroupStage(SplitStage):
         return replace(draft, output=output, unknown=unknown)
 
     def _query(self, rows: Rows) -> Query | None:
-        """None if the input's columns are not known. A wrong name is refused before any work."""
+        """The query, or None if a plan lacks the input's columns. It refuses a wrong name."""
         group, names = self.group, rows.schema.names
         if not set(group.by) <= set(names):
             return None
