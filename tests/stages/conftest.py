@@ -1,5 +1,12 @@
 import pytest
 
+from shardline.tables import exchange
+
+
+@pytest.fixture(params=[exchange.PARTITION_ENTRIES, 3], ids=["one partition", "many"])
+def partitions(request, monkeypatch):
+    monkeypatch.setattr(exchange, "PARTITION_ENTRIES", request.param)
+
 
 @pytest.fixture
 def calls(tmp_path):

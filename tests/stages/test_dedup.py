@@ -13,11 +13,6 @@ from shardline.tables import exchange
 from tests.projects import jsonl, ran
 
 
-@pytest.fixture(params=[exchange.PARTITION_ENTRIES, 3], ids=["one partition", "many"])
-def partitions(request, monkeypatch):
-    monkeypatch.setattr(exchange, "PARTITION_ENTRIES", request.param)
-
-
 def staged(project, kind, *files, **options):
     counter = iter(range(10**9))
     project.data(*([{"id": next(counter), "text": text} for text in file] for file in files))

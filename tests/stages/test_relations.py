@@ -37,11 +37,6 @@ def in_sql(query):
         return database.sql(query).to_arrow_table().to_pylist()
 
 
-@pytest.fixture(params=[exchange.PARTITION_ENTRIES, 4], ids=["one partition", "many"])
-def partitions(request, monkeypatch):
-    monkeypatch.setattr(exchange, "PARTITION_ENTRIES", request.param)
-
-
 @pytest.fixture
 def tables(project):
     del project.settings["source"]

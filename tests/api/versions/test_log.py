@@ -75,11 +75,8 @@ def test_a_version_opens_without_its_sources_code_or_stages(built):
     shutil.rmtree(built.root / "in")
     built.write({"steps.py": "def broken("}).configure(stages=[{"name": "x", "map": "gone:f"}])
     assert w(built, version.id[:8]) == w(built, version.date.date()) == w(built, manifest) == [2, 4]
-    assert shardline.open_dataset(built.config, stage="source", version=version.id)["v"] == [
-        0,
-        1,
-        2,
-    ]
+    source = shardline.open_dataset(built.config, stage="source", version=version.id)
+    assert source["v"] == [0, 1, 2]
     with pytest.raises(ConfigError, match=r"no stage 'x' gives train rows. These do: source, some"):
         w(built, version.id, stage="x")
 
