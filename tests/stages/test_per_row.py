@@ -257,7 +257,7 @@ def test_many_results_are_searched_through_several_indexes(project, monkeypatch)
     run(project)
     assert run(project.data([NEW, *ROWS[::-1]])) == [100]
     records = [json.loads(path.read_text()) for path in project.store.glob("records/*/*")]
-    assert sum(shelf.INDEX in record["files"] for record in records) == 3
+    assert sum(shelf.HOLDERS in record["files"] for record in records) == 3
 
 
 def test_gc_keeps_the_entries_of_the_results_that_it_keeps(project):

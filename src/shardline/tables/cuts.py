@@ -8,7 +8,7 @@ import pyarrow as pa
 from shardline.formats.arrow import lengths_of, one_array, plain, value_bytes
 from shardline.formats.schema import is_bytes, is_text
 from shardline.tables.hashing import hash_rows
-from shardline.tables.reading import RowNumbers, take
+from shardline.tables.reading import RowNumbers, take_column
 
 SHORTEST = 1 / 8  # of the most that a shard can hold
 WORDS = 16  # of a value are compared in bulk, and its rest row by row
@@ -32,7 +32,7 @@ def lowest_rows(table: pa.Table, start: int) -> RowNumbers:
     rows = np.arange(start, len(table))
     for place in range(table.num_columns):
         if len(rows) > 1:
-            rows = rows[_lowest_values(take(table.select([place]), rows).column(0))]
+            rows = rows[_lowest_values(take_column(table.column(place), rows))]
     return rows
 
 
@@ -67,7 +67,7 @@ def _lowest_values(column: pa.ChunkedArray) -> RowNumbers:
         return np.arange(len(values))
     if values.null_count:
         rows = np.flatnonzero(values.is_valid().to_numpy(zero_copy_only=False))
-        return rows[_lowest_values(take(pa.table({"": values}), rows).column(0))]
+        return rows[_lowest_values(take_column(values, rows))]
     if pa.types.is_nested(values.type):
         return _lowest(hash_rows(pa.table({"": values}))[:, 0])
     data = value_bytes(values)

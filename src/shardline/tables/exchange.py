@@ -120,11 +120,19 @@ class Index:
         for number, blob in enumerate(self.partitions):
             start, stop = bounds(ordered, len(self.partitions), number, number + 1)
             if start < stop and len((entries := Entries.read(store, blob)).hash):
-                wanted = ordered[start:stop]
-                firsts = np.searchsorted(entries.hash, wanted)
-                found = np.flatnonzero(entries.hash.take(firsts, mode="clip") == wanted)
-                ends = np.searchsorted(entries.hash, wanted[found], side="right")
-                yield entries, order[start + found], firsts[found], ends
+                found, firsts = search(entries.hash, ordered[start:stop])
+                ends = np.searchsorted(entries.hash, ordered[start + found], side="right")
+                yield entries, order[start + found], firsts, ends
+
+
+def search(
+    ordered: NDArray[np.uint64], wanted: NDArray[np.uint64]
+) -> tuple[RowNumbers, RowNumbers]:
+    """Which of the `wanted` are among sorted hashes, and where each first stands."""
+    places = np.searchsorted(ordered, wanted)
+    found = np.flatnonzero(places < len(ordered))
+    found = found[ordered[places[found]] == wanted[found]]
+    return found, places[found]
 
 
 def bounds(hashes: NDArray[np.uint64], partitions: int, *numbers: int) -> list[int]:

@@ -102,3 +102,7 @@ def take(table: pa.Table, rows: RowNumbers | None) -> pa.Table:
     if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all():
         return table.slice(rows[0], len(rows))
     return selectable_table(table).take(rows)
+
+
+def take_column(column: pa.Array | pa.ChunkedArray, rows: RowNumbers | None) -> pa.ChunkedArray:
+    return take(pa.table({"": column}), rows).column(0)

@@ -1,6 +1,6 @@
 """From a stream of tables to shards in the store."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from shardline.formats.schema import conform, is_bytes, is_text, schema_to_text,
 from shardline.store import ARROW, Blob, Column, Part, Record, Selection, Shard, Store
 from shardline.store.shards import digest_of_columns
 from shardline.tables.composing import inherit
-from shardline.tables.reading import RowNumbers, read_shard, take
+from shardline.tables.reading import RowNumbers, read_shard, take_column
 
 SHARD_BYTES = 64 << 20
 MEASURED_BYTES = 8 << 20  # small batches are measured together
@@ -50,7 +50,7 @@ class Given:
 
     def digest(self, name: str, rows: RowNumbers | None) -> str:
         known = self.shard.place(name)[1] if rows is None else ""
-        return known or digest_column(take(self.table.select([name]), rows).column(0))
+        return known or digest_column(take_column(self.table[name], rows))
 
 
 class ShardWriter:
@@ -144,6 +144,7 @@ class ShardWriter:
         return self._add(conform(read_shard(self._store, whole), self._schema), origins)
 
     def _add(self, table: pa.Table, origins: RowNumbers) -> Shard:
+        copied = [name for name in table.schema.names if table[name].num_chunks > 1]
         table, given, digests = table.combine_chunks(), self._given, {}
         for name, column in zip(table.schema.names, table.columns, strict=True):
             if given and len(column) == len(given.table) and given.view(name, column, 0):
@@ -157,9 +158,9 @@ class ShardWriter:
             same = {name for name in shared if digests[name] == given.digest(name, rows)}
             if rows is not None:
                 taken = add_selection(self._store, rows, len(given.table))
-        own = table.select([name for name in digests if name not in same])
+        own = packed(table.select([name for name in digests if name not in same]), copied)
         names = own.schema.names
-        parts = (Part.holding(add_table(self._store, packed(own)), names),) if names else ()
+        parts = (Part.holding(add_table(self._store, own), names),) if names else ()
         columns = {name: Column(None if name in same else 0, d) for name, d in digests.items()}
         digest = digest_of_columns(columns) if self._by_column else digest_table(table)
         return Shard(parts, digest, len(table), columns=columns, taken=taken)
@@ -204,10 +205,13 @@ def _addresses(array: pa.Array) -> list[int | None]:
     return [buffer.address if buffer is not None else None for buffer in array.buffers()]
 
 
-def packed(table: pa.Table) -> pa.Table:
-    """One chunk that starts its own buffers, so that equal rows mostly give equal files."""
+def packed(table: pa.Table, copied: Collection[str] = ()) -> pa.Table:
+    """One chunk that starts its own buffers, so that equal rows mostly give equal files.
+
+    The columns that were just `copied` together from several chunks are so already.
+    """
     columns = [
-        pa.concat_arrays(column.chunks) if column.num_chunks == 1 else column
-        for column in table.columns
+        pa.concat_arrays(column.chunks) if column.num_chunks == 1 and name not in copied else column
+        for name, column in zip(table.schema.names, table.columns, strict=True)
     ]
     return pa.table(columns, schema=table.schema).combine_chunks()

@@ -17,13 +17,13 @@ from shardline.stages.per_row.results import (
     Results,
     RowTypes,
     grouped,
-    take_column,
 )
 from shardline.stages.per_row.retyping import narrowed
 from shardline.stages.per_row.typed import Piece, Typed, chunked
 from shardline.store import WARNINGS, Blob, Record, Shard, Store
+from shardline.tables.exchange import search
 from shardline.tables.hashing import Hashes
-from shardline.tables.reading import RowNumbers, read_blob
+from shardline.tables.reading import RowNumbers, read_blob, take_column
 from shardline.tables.writer import add_table
 from shardline.warning import warn
 
@@ -42,20 +42,11 @@ def write_ledger(store: Store, hashes: Hashes, places: RowNumbers, types: RowTyp
     return add_table(store, pa.table(columns, names=names, metadata=about))
 
 
-def search(ordered: pa.ChunkedArray, wanted: NDArray[np.uint64]) -> tuple[RowNumbers, RowNumbers]:
-    """Which of the `wanted` are in a sorted column, and where."""
-    known = ordered.to_numpy()
-    places = np.searchsorted(known, wanted)
-    found = np.flatnonzero(places < len(known))
-    found = found[known[places[found]] == wanted[found]]
-    return found, places[found]
-
-
 def reuse(store: Store, record: Record, hashes: Hashes, rows: RowNumbers, into: Results) -> None:
     """Add what `record` has for these rows of the input. What cannot be read stays to be run."""
     with suppress(StoreError, pa.ArrowException):
         ledger = read_blob(store, record.files[LEDGER])
-        found, entries = search(ledger["high"], hashes[rows, 0])
+        found, entries = search(ledger["high"].to_numpy(), hashes[rows, 0])
         is_equal = ledger["low"].to_numpy()[entries] == hashes[rows[found], 1]
         rows, entries = rows[found[is_equal]], entries[is_equal]
         places = ledger["place"].to_numpy()[entries].astype(np.int64)

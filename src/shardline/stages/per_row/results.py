@@ -13,7 +13,7 @@ from shardline.errors import DataError
 from shardline.stages.per_row.retyping import union, widened
 from shardline.stages.per_row.typed import Typed, chunked
 from shardline.store import Store
-from shardline.tables.reading import RowNumbers, take
+from shardline.tables.reading import RowNumbers, take, take_column
 from shardline.tables.writer import SHARD_BYTES
 from shardline.usercode.batches import reader
 from shardline.usercode.results import NO_COLUMN, typed_columns
@@ -140,10 +140,6 @@ def grouped(ids: NDArray[np.integer]) -> Iterator[tuple[int, RowNumbers]]:
     for places in np.split(order, np.flatnonzero(np.diff(ids[order])) + 1):
         if len(places):
             yield int(ids[places[0]]), places
-
-
-def take_column(column: pa.ChunkedArray, rows: RowNumbers) -> pa.ChunkedArray:
-    return take(pa.table({"": column}), rows).column(0)
 
 
 def _in_order(ids: NDArray[np.integer]) -> list[int]:

@@ -3,7 +3,6 @@
 The driver lists it once for a step, and the step's tasks search what it found.
 """
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,10 +14,11 @@ from shardline.cluster.job import Site, Unit
 from shardline.digests import digest_of
 from shardline.errors import StoreError
 from shardline.stages.base.work import Work
-from shardline.stages.per_row.ledger import LEDGER, reuse, search
+from shardline.stages.per_row.ledger import LEDGER, reuse
 from shardline.stages.per_row.results import Results, grouped
 from shardline.store import Blob, Record, Store
 from shardline.store.layout import SHELF, SHELVES, shelf_folder, shelf_path
+from shardline.tables.exchange import ENTRIES, Entries, Index
 from shardline.tables.hashing import Hashes
 from shardline.tables.reading import RowNumbers, read_blob
 from shardline.tables.writer import add_table
@@ -26,7 +26,8 @@ from shardline.tables.writer import add_table
 FEW = 4  # as many shards, or results, are searched sooner than they are merged
 INDEX_ROWS = 4 << 20
 RECORDS_AT_ONCE = 64
-INDEX = "row index"
+HOLDERS = "holders"
+"""The name under an index's `files` of the keys of the records that its entries number."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Shelf:
 
     name: str
     keys: tuple[str, ...] = ()
-    indexes: tuple[Blob, ...] = ()
+    indexes: tuple[Record, ...] = ()
 
     @classmethod
     def listed(cls, work: Work, name: str, searchers: int) -> "Shelf":
@@ -47,12 +48,11 @@ class Shelf:
             return cls(name, tuple(reversed(keys)))
         groups = _groups(_on(name, work.store.lookup(keys)))
         units = [
-            Unit(digest_of(INDEX, [(key, blob.checksum) for key, blob in group]), group, size)
+            Unit(digest_of(HOLDERS, [(key, blob.checksum) for key, blob in group]), group, size)
             for group in groups
             for size in [sum(blob.size for _, blob in group)]
         ]
-        merged = filter(None, work.prepare(MergeJob(), units))
-        return cls(name, indexes=tuple(record.files[INDEX] for record in merged)[::-1])
+        return cls(name, indexes=tuple(filter(None, work.prepare(MergeJob(), units)))[::-1])
 
     def add(self, store: Store, key: str) -> None:
         """List a record that is about to be committed."""
@@ -64,8 +64,8 @@ class Shelf:
             reuse(store, earlier, hashes, rows, results)
             if not len(rows := rows[~results.has(rows)]):
                 return
-        for blob in self.indexes:
-            holders = _holders(store, blob, hashes, rows)
+        for index in self.indexes:
+            holders = _holders(store, index, hashes, rows)
             for key, earlier in self._records(store, list(holders)):
                 reuse(store, earlier, hashes, holders[key], results)
             if not len(rows := rows[~results.has(rows)]):
@@ -87,9 +87,8 @@ class MergeJob:
                 halves[key] = read_blob(site.store, blob)["high"].to_numpy().copy()
         high, first = np.unique(np.concatenate([*halves.values()]), return_index=True)
         holder = np.searchsorted(np.cumsum([*map(len, halves.values())]), first, "right")
-        columns = {"high": high, "holder": holder.astype(np.int32)}
-        index = pa.table(columns, metadata={"keys": json.dumps([*halves])})
-        return Record(files={INDEX: add_table(site.store, index)})
+        keys = add_table(site.store, pa.table({HOLDERS: [*halves]}))
+        return Entries(high, holder.astype(np.int32)).record(site.store, **{HOLDERS: keys})
 
 
 def _on(shelf: str, records: Mapping[str, Record]) -> dict[str, Record]:
@@ -110,13 +109,18 @@ def _groups(records: Mapping[str, Record]) -> list[list[tuple[str, Blob]]]:
     return groups
 
 
-def _holders(store: Store, blob: Blob, hashes: Hashes, rows: RowNumbers) -> dict[str, RowNumbers]:
+def _holders(
+    store: Store, index: Record, hashes: Hashes, rows: RowNumbers
+) -> dict[str, RowNumbers]:
     """The rows that an index knows of, by the key of the record to ask."""
     try:
-        index = read_blob(store, blob)
+        keys = read_blob(store, index.files[HOLDERS])[HOLDERS].to_pylist()
+        return {
+            keys[holder]: rows[found[some]]
+            for entries, found, firsts, _ in Index([index.files[ENTRIES]]).find(
+                store, hashes[rows, 0]
+            )
+            for holder, some in grouped(entries.row[firsts])
+        }
     except StoreError:
         return {}
-    keys = json.loads(index.schema.metadata[b"keys"])
-    found, entries = search(index["high"], hashes[rows, 0])
-    holders = grouped(index["holder"].to_numpy()[entries])
-    return {keys[holder]: rows[found[some]] for holder, some in holders}
