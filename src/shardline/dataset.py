@@ -3,8 +3,7 @@
 import json
 import operator
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -12,17 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.errors import ConfigError, StoreError
-from shardline.feed import Feed, Shards
-from shardline.feed.gather.columns import names_read
-from shardline.feed.gather.stored import StoredShards
-from shardline.feed.tf.tfrecord import TFRecordFeed, TFRecords
+from shardline.feed import Feed
+from shardline.feed.stored import StoredFeeds
+from shardline.feed.tf.tfrecord import TFRecordFeed
 from shardline.formats.display.html import html_table
-from shardline.formats.huggingface import mapped_table, tensors_as_lists
+from shardline.formats.frames import to_frame
+from shardline.formats.huggingface import mapped_dataset
 from shardline.formats.python import to_python
 from shardline.formats.schema import empty_table, schema_from_text
-from shardline.formats.shapes import holds_arrays
-from shardline.store import FEATURES, Blob, Manifest, Shard, Store, manifest_path
-from shardline.store.backends.cache import LIMIT_VARIABLE
+from shardline.store import FEATURES, Manifest, Shard, Store, manifest_path
 from shardline.store.readers import HeldStore
 from shardline.tables import read_dropped, read_shard
 from shardline.tables.compaction import Stored, whole_blobs
@@ -151,31 +148,12 @@ class Dataset:
 
     def to_pandas(self) -> "pd.DataFrame":
         """A copy of all rows. Tensors keep their shapes, and integers with nulls stay exact."""
-        import pandas as pd
-
-        def series(column: pa.ChunkedArray) -> pd.Series:
-            if column.type.num_fields or holds_arrays(column.type):
-                return pd.Series(to_python(column), dtype=object)
-            is_nullable_integer = column.null_count and pa.types.is_integer(column.type)
-            if is_nullable_integer or column.type == pa.time64("ns"):  # NumPy holds neither
-                return column.to_pandas(types_mapper=pd.ArrowDtype)
-            return column.to_pandas()
-
-        table = self.to_arrow()
-        return pd.DataFrame({name: series(table[name]) for name in table.schema.names})
+        return to_frame(self.to_arrow())
 
     def to_huggingface(self) -> "datasets.Dataset":
         """All rows as a `datasets.Dataset` that maps `files()`. Tensors are nested lists."""
-        import datasets
-        from datasets.table import ConcatenationTable, InMemoryTable
-
-        if shards := self.manifest.shards:
-            tables = [mapped_table(home.checked(blob)) for home, blob in self._whole(shards)]
-            table = ConcatenationTable.from_blocks(tables)
-        else:
-            columns = list(map(tensors_as_lists, empty_table(self.schema).columns))
-            table = InMemoryTable(pa.table(columns, self.schema.names))
-        return datasets.Dataset(table, fingerprint=self.digest)
+        paths = [home.checked(blob) for home, blob in self._whole(self.manifest.shards)]
+        return mapped_dataset(paths, self.schema, self.digest)
 
     def set_aside(self) -> pa.Table:
         """The input rows that the stage failed on, each with its reason in `_error`."""
@@ -198,42 +176,17 @@ class Dataset:
 
     def feed(self, batch_size: int = 128, **options: Any) -> Feed:
         """Shuffled, padded, prefetched batches. `Feed` describes the options."""
-        names = names_read(self.schema, options.get("columns"), options.get("bucket_by"))
-        shards = [shard.only(names) for shard in self.manifest.shards]
-        rows = [shard.rows for shard in shards]
-        stored = StoredShards(self.store, shards)
-        if self.store.files.room() is None and options.get("shuffle") is False:
-            source = Shards(self.schema, rows, stored.load_in_order, self.digest)
-        else:
-            source = Shards(self.schema, rows, stored.load, self.digest, stored.expect)
-        mix = options.get("mix")
-        if isinstance(mix, Mapping) and mix.get("by") in self.schema.names:
-            labels = [shard.only([mix["by"]]) for shard in self.manifest.shards]
-            source = replace(source, load_by=StoredShards(self.store, labels).load_in_order)
-        feed = Feed(source, batch_size=batch_size, **options)
-        at_once = options.get("shards_at_once")
-        remedy = (
-            "Lower `shards_at_once`" if at_once else "Set `shards_at_once` to take a few at a time"
-        )
-        self._require_room(
-            _largest(shards, 2 * at_once if at_once else len(shards)),
-            "A mix needs all shards at once: read fewer `columns`" if mix else remedy,
-        )
-        return feed
+        return self._feeds().arrow(batch_size, options)
 
     def tfrecord_feed(self, batch_size: int = 128, **options: Any) -> TFRecordFeed:
         """Batches from the TFRecord files, by native tf.data. `TFRecordFeed` has the options."""
         if options.pop("mix", None) is not None:
             raise ConfigError("TFRecord files are read in order, so `mix` needs `feed`, of Arrow.")
         self._require_export()
-        shards = self.manifest.tfrecords
-        rows = [shard.rows for shard in shards]
-        blobs = [shard.blob for shard in shards]
-        self._require_room(
-            blobs, "TFRecord files are all needed at once: use the Arrow feed with `shards_at_once`"
-        )
-        path = StoredShards(self.store, shards).path
-        return TFRecordFeed(TFRecords(self.schema, rows, path), batch_size=batch_size, **options)
+        return self._feeds().tfrecord(batch_size, options)
+
+    def _feeds(self) -> StoredFeeds:
+        return StoredFeeds(self.store, self.manifest, self.schema, repr(self))
 
     @property
     def _name(self) -> str:
@@ -252,14 +205,6 @@ class Dataset:
         stored = filter(None, map(self.store.manifest, ids))
         alike = (each for each in stored if each.digest == own.digest)
         return next((each for each in alike if [*each.blobs()] == [*own.blobs()]), None)
-
-    def _require_room(self, blobs: Sequence[Blob], remedy: str) -> None:
-        room, needed = self.store.files.room(), sum(blob.size for blob in set(blobs))
-        if room is not None and needed > room:
-            raise ConfigError(
-                f"A feed of {self!r} needs {needed:,} bytes on this machine, and the cache holds "
-                f"{room:,}. {remedy}, or raise {LIMIT_VARIABLE}."
-            )
 
     def _read(self, shard: Shard) -> pa.Table:
         return read_shard(self.store, shard)
@@ -287,8 +232,3 @@ def _claim_on(manifest: Manifest, unstored: Sequence[Manifest]) -> Iterator[str]
 
 def _as_lists(table: pa.Table) -> dict[str, list[Any]]:
     return {name: to_python(table[name]) for name in table.schema.names}
-
-
-def _largest(shards: Sequence[Shard], count: int) -> list[Blob]:
-    largest = sorted(shards, key=lambda shard: -sum(blob.size for blob in {*shard.blobs()}))[:count]
-    return [blob for shard in largest for blob in shard.blobs()]

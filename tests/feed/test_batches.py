@@ -107,6 +107,17 @@ def test_changing_a_batch_changes_no_other_batch_or_epoch(feed_of):
     assert repr(kept) == repr(list(feed.epoch())) == before
 
 
+def test_a_kept_batch_outlives_its_feed_and_the_blocks_after_it(feed_of, monkeypatch):
+    monkeypatch.setattr("shardline.feed.passes.blocks.BLOCK_ROWS", 8)
+    table = pa.table(every_kind(64, 70, 0)).select(["id", "image", "tokens"])
+    kept, copies = [], []
+    for step, batch in enumerate(feed_of(table, batch_size=4, masks=True).repeat(160)):
+        if step % 7 == 0:  # only a view of each array, so that the rest may be reused
+            kept += [array[1:] for array in batch.values()]
+            copies += [array[1:].tolist() for array in batch.values()]
+    assert [array.tolist() for array in kept] == copies
+
+
 @pytest.mark.parametrize(
     "values",
     [

@@ -1,6 +1,7 @@
 """The feed: order, gather and prefetch, put together in the one right sequence."""
 
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from shardline.errors import ConfigError
@@ -102,6 +103,7 @@ class Feed:
         selected = select(shards.schema, columns, pad_value, collated=collate is not None)
         measured = [] if bucket_by is None else [measurable(shards.schema, bucket_by)]
         read = {column.name: column for column in measured + selected}
+        import_module("pyarrow.compute")  # now, or the first batch would wait for it
         self._clock = Clock()
         self._recipe = Recipe(
             shards,

@@ -1,5 +1,6 @@
 """Shards as tables of `datasets`, which has no type for Arrow's tensors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,9 +9,24 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.formats.arrow import read_arrow
+from shardline.formats.schema import empty_table
 
 if TYPE_CHECKING:
+    from datasets import Dataset
     from datasets.table import MemoryMappedTable
+
+
+def mapped_dataset(paths: Sequence[Path], schema: pa.Schema, digest: str) -> "Dataset":
+    """The shards at `paths`, end to end."""
+    from datasets import Dataset
+    from datasets.table import ConcatenationTable, InMemoryTable
+
+    if paths:
+        table = ConcatenationTable.from_blocks(list(map(mapped_table, paths)))
+    else:
+        columns = list(map(tensors_as_lists, empty_table(schema).columns))
+        table = InMemoryTable(pa.table(columns, schema.names))
+    return Dataset(table, fingerprint=digest)
 
 
 def mapped_table(path: Path) -> "MemoryMappedTable":

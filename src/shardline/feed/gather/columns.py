@@ -41,8 +41,13 @@ class Column:
     ragged: bool = False
     pad_value: PadValue = 0
     opaque: bool = False
+    list_offset_size: int = 4
 
-    @property
+    @cached_property
+    def holds_numbers(self) -> bool:
+        return _is_number(self.scalar)
+
+    @cached_property
     def holds_strings(self) -> bool:
         return is_text(self.scalar) or is_bytes(self.scalar)
 
@@ -52,9 +57,13 @@ class Column:
             object if self.holds_strings or self.opaque else self.scalar.to_pandas_dtype()
         )
 
-    @property
+    @cached_property
     def item_size(self) -> int:
         return math.prod(self.shape)
+
+    @cached_property
+    def item_bytes(self) -> int:
+        return self.item_size * self.dtype.itemsize
 
     @property
     def mask(self) -> "Column":
@@ -106,11 +115,6 @@ def measurable(schema: pa.Schema, name: str) -> Column:
     return column
 
 
-def names_read(schema: pa.Schema, names: Sequence[str] | None, bucket_by: str | None) -> list[str]:
-    """The columns that a feed with these options reads. Unknown names are the feed's to refuse."""
-    return [name for name in schema.names if names is None or name in names or name == bucket_by]
-
-
 def with_added(columns: list[Column], *, masks: bool, valid: bool) -> list[Column]:
     """All that a batch holds: `columns`, and those that the feed adds."""
     added = [(column.mask, "masks=True") for column in columns if masks and column.ragged]
@@ -131,6 +135,12 @@ def require_known(option: str, names: Sequence[str], known: Sequence[str]) -> No
             raise ConfigError(f"{option} names {name!r}. Choose from the columns {list(known)}.")
 
 
+def offset_size(kind: pa.DataType) -> int:
+    """The bytes in each offset of a list, text or bytes."""
+    large = (pa.types.is_large_list, pa.types.is_large_string, pa.types.is_large_binary)
+    return 8 if any(is_large(kind) for is_large in large) else 4
+
+
 def _describe(field: pa.Field) -> Column:
     ragged = is_list(field.type)
     kind = field.type.value_type if ragged else field.type
@@ -146,8 +156,10 @@ def _describe(field: pa.Field) -> Column:
             )
         shape.extend(kind.shape)
         kind = kind.value_type
-    column = Column(field.name, kind, tuple(shape), ragged)
-    if _is_number(kind) or pa.types.is_boolean(kind) or column.holds_strings:
+    column = Column(
+        field.name, kind, tuple(shape), ragged, list_offset_size=offset_size(field.type)
+    )
+    if column.holds_numbers or pa.types.is_boolean(kind) or column.holds_strings:
         return column
     return Column(field.name, field.type, opaque=True)
 
@@ -157,7 +169,7 @@ def _with_pad_value(column: Column, given: float | Mapping[str, PadValue]) -> Co
     if isinstance(given, Mapping):
         value = given.get(column.name, blank)
     else:
-        value = given if _is_number(column.scalar) else blank
+        value = given if column.holds_numbers else blank
     if not (isinstance(value, type(blank)) if column.holds_strings else _fits(value, column.dtype)):
         raise ConfigError(
             f"pad_value {value!r} does not fit column {column.name!r}, which holds "

@@ -10,7 +10,7 @@ import pyarrow as pa
 from shardline.errors import DataError
 from shardline.feed.gather import memory
 from shardline.feed.gather.columns import MEND_NULLS, Column
-from shardline.feed.gather.shards import Picked, Shards, load_columns
+from shardline.feed.gather.shards import Picked, Shards, check_spans, load_columns, offsets_of
 from shardline.feed.order.schedule import Indices
 from shardline.formats.arrays import selectable
 
@@ -26,14 +26,12 @@ class Buffers(NamedTuple):
 
     rows: Any  # how many there are, selected or not
     selection: Any  # the numbers of the shard's rows among them, of 4 bytes each
-    list_offsets: Any
-    list_offset_size: Any  # 4 or 8 bytes
-    scalars: Any  # how many there are
-    first_scalar: Any  # its index in the three buffers below
-    validity: Any
-    string_offsets: Any
-    data: Any
-    data_size: Any
+    size: Any  # of the values, in bytes
+    list_offsets: Any = 0
+    string_offsets: Any = 0
+    data: Any = 0
+    validity: Any = 0
+    first_bit: Any = 0  # the first scalar's place in `validity`, and in the `data` of booleans
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ class Locator:
         """The size of a row, estimated from the shards that hold `rows`."""
         shard_of = self._shard_of(rows)
         buffers = self._map(shard_of).buffers.values()
-        return float(np.mean(sum(b.data_size[shard_of] / b.rows[shard_of] for b in buffers)))
+        return float(np.mean(sum(b.size[shard_of] / b.rows[shard_of] for b in buffers)))
 
     def _shard_of(self, rows: Indices) -> Indices:
         """A search in random order is slow, so only the rows that a guess misses get one."""
@@ -85,8 +83,10 @@ class Locator:
 
     def _map(self, shard_of: Indices) -> "_Mapped":
         mapped = self._mapped
-        missing = np.unique(shard_of[~mapped.present[shard_of]])
-        if len(missing) and (len(mapped.arrays) + len(missing)) * mapped.parts > MAX_MAPPED:
+        if (present := mapped.present[shard_of]).all():
+            return mapped
+        missing = np.unique(shard_of[~present])
+        if (len(mapped.arrays) + len(missing)) * mapped.parts > MAX_MAPPED:
             # Start afresh and evict nothing: another thread may be reading from the old maps.
             mapped = self._mapped = _Mapped(self._shards, self._columns)
             missing = np.unique(shard_of)
@@ -172,22 +172,25 @@ def _buffers_of(column: Column, picked: Picked) -> Buffers:
     array, rows, _ = picked
     selection = 0 if rows is None else rows.ctypes.data
     if column.opaque:  # never read by address
-        return Buffers(len(array), selection, 0, 0, 0, 0, 0, 0, 0, data_size=array.nbytes)
-    list_offsets = list_offset_size = 0
-    if column.ragged:
-        list_offset_size = 8 if pa.types.is_large_list(array.type) else 4
-        list_offsets = array.buffers()[1].address + array.offset * list_offset_size
+        return Buffers(len(array), selection, array.nbytes)
     scalars = _levels(column, array)[-1]
-    validity, *_, data = buffers = scalars.buffers()
+    validity, *_, data = scalars.buffers()
+    skipped = scalars.offset * column.dtype.itemsize if column.holds_numbers else 0
     return Buffers(
         len(array),
         selection,
-        list_offsets,
-        list_offset_size,
-        scalars=len(scalars),
-        first_scalar=scalars.offset,
+        size=data.size if data else 0,
+        list_offsets=_checked_offsets(column, array) if column.ragged else 0,
+        string_offsets=_checked_offsets(column, scalars) if column.holds_strings else 0,
+        data=data.address + skipped if data else 0,
         validity=validity.address if scalars.null_count else 0,
-        string_offsets=buffers[1].address if column.holds_strings and buffers[1] else 0,
-        data=data.address if data else 0,
-        data_size=data.size if data else 0,
+        first_bit=scalars.offset,
     )
+
+
+def _checked_offsets(column: Column, array: pa.Array) -> int:
+    """Their address. They are checked here once, and then followed without a look."""
+    if not len(array):
+        return 0
+    check_spans(column, offsets := offsets_of(array), slice(None))
+    return offsets.ctypes.data

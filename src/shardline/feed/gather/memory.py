@@ -1,13 +1,13 @@
-"""Vectorised `memcpy`: many spans of this process's memory, by address, in a few NumPy calls.
+"""Vectorised `memcpy`: many spans of this process's memory, by address, in one compiled loop.
 
 A shuffled batch draws on as many shards as it has rows, so a call per shard would soon be a call
 per row. All mapped shards lie in one address space, though, and an array laid over that space
 reaches them with one index. Only the spans asked for are touched, never the gaps between shards.
 
-The caller vouches that each span lies inside a buffer that it keeps alive.
+The caller vouches that each span lies inside a buffer that it keeps alive. No variable holds such
+an array, because a debugger that printed it would crash.
 """
 
-import ctypes
 from typing import Any
 
 import numpy as np
@@ -16,44 +16,46 @@ from numpy.typing import DTypeLike, NDArray
 
 from shardline.feed.order.schedule import Indices
 
-_LONG = 1 << 13  # bytes from which a span repays a call of its own
+Spans = tuple[Indices | int, Indices | int]  # addresses, and sizes in bytes
+
+_LOWEST, _EXTENT = 1, 1 << 57  # no buffer may begin at 0
 
 
 def read(addresses: Indices, dtype: DTypeLike, count: int = 1) -> NDArray[Any]:
-    """A new flat array of the `count` values found at each address."""
-    size = np.dtype(dtype).itemsize * count
-    if len(addresses) and 0 < size < _LONG:
-        return _read_short(addresses, size).view(dtype)
-    out = np.empty(len(addresses) * count, dtype)
-    copy(out, np.arange(len(addresses)) * count, addresses, np.full(len(addresses), count))
-    return out
+    """A new flat array of the `count` values at each address. For a few bytes from each."""
+    item = f"V{np.dtype(dtype).itemsize * count}"
+    return np.ndarray(_EXTENT // 2, item, _space(), strides=1)[addresses - _LOWEST].view(dtype)
 
 
-def copy(out: NDArray[Any], starts: Indices, addresses: Indices, counts: Indices) -> None:
-    """Put the `counts[i]` values at `addresses[i]` into the flat array `out`, from `starts[i]`."""
-    targets, sizes = starts * out.itemsize, counts * out.itemsize
-    long = sizes >= _LONG
-    spans = np.column_stack([targets[long] + out.ctypes.data, addresses[long], sizes[long]])
-    for target, address, size in spans.tolist():
-        ctypes.memmove(target, address, size)
+def joined(rows: int, *spans: Spans) -> NDArray[np.uint8]:
+    """A new array of bytes: for one row after another, its span from each of `spans`.
 
-    # One call moves spans of one size. Any span is covered by two of the largest power of two
-    # that fits in it, one at its head and one at its tail, so a dozen sizes serve for all.
-    bit_lengths = np.where(long, 0, np.frexp(sizes)[1])
-    for power in np.flatnonzero(np.bincount(bit_lengths)[1:]).tolist():
-        size = 1 << power
-        chosen = np.flatnonzero(bit_lengths == power + 1)
-        windows = _windows(out, out.nbytes, size)
-        for shift in (0, sizes[chosen] - size):
-            windows[targets[chosen] + shift] = _read_short(addresses[chosen] + shift, size)
+    To Arrow, every second pair of `bounds` is a binary value, and `take` looks at no others. It
+    copies without the interpreter's lock, into memory that its pool reuses once no batch views it.
+    """
+    import pyarrow.compute as pc  # slow to import, and a plan gathers nothing
+
+    bounds = np.empty(2 * rows * len(spans) + 2, np.int64)
+    pairs = bounds[1:-1].reshape(rows, len(spans), 2)
+    for place, (addresses, sizes) in enumerate(spans):
+        starts = np.subtract(addresses, _LOWEST, out=pairs[:, place, 0])
+        np.add(starts, sizes, out=pairs[:, place, 1])
+    size, values = int((pairs[..., 1] - pairs[..., 0]).sum()), len(bounds) - 1
+    # `take` reserves room by the mean size of a value, which it works out from these two.
+    bounds[0], bounds[-1] = 0, (size + 1) * values // max(1, values // 2) + 1
+    wanted = np.arange(1, values, 2)
+    taken = pc.call_function(
+        "take",
+        [
+            pa.Array.from_buffers(
+                pa.large_binary(), values, [None, pa.py_buffer(bounds), _space()]
+            ),
+            pa.Array.from_buffers(pa.int64(), len(wanted), [None, pa.py_buffer(wanted)]),
+        ],
+        pc.TakeOptions(boundscheck=False),
+    )
+    return np.frombuffer(taken.buffers()[2], np.uint8, size)
 
 
-def _read_short(addresses: Indices, size: int) -> NDArray[np.void]:
-    lowest = int(addresses.min())
-    extent = int(addresses.max()) - lowest + size
-    return _windows(pa.foreign_buffer(lowest, extent), extent, size)[addresses - lowest]
-
-
-def _windows(buffer: Any, extent: int, size: int) -> NDArray[np.void]:
-    """A view whose item `i` is the `size` bytes from byte `i`. Index it; never copy it whole."""
-    return np.ndarray((extent - size + 1,), f"V{size}", buffer, strides=(1,))
+def _space() -> pa.Buffer:
+    return pa.foreign_buffer(_LOWEST, _EXTENT)

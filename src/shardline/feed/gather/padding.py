@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from shardline.feed.gather import values
 from shardline.feed.gather.columns import Batch, Column
 from shardline.feed.gather.locator import Located
-from shardline.feed.order.schedule import Indices
 
 
 def gather(
@@ -42,15 +41,13 @@ def split(rows: NDArray[Any] | list[Any], batch_size: int) -> list[Any]:
 
 
 def _unpadded(rows: Located, column: Column) -> NDArray[Any] | list[Any]:
-    index = rows.within_array[column.name]
     if column.opaque:
-        places = zip(rows.shard_of.tolist(), index.tolist(), strict=True)
+        places = zip(rows.shard_of.tolist(), rows.within_array[column.name].tolist(), strict=True)
         return [rows.arrays[shard][column.name].array[row].as_py() for shard, row in places]
     if not column.ragged:
-        ones = np.ones_like(index)
-        return values.items(rows, column, index, ones, ones)
+        return values.single_items(rows, column)
     starts, lengths = values.list_spans(rows, column)
-    items = values.items(rows, column, starts, lengths, lengths)
+    items = values.items(rows, column, starts, lengths)
     return [items[start:end] for start, end in pairwise([0, *np.cumsum(lengths).tolist()])]
 
 
@@ -59,18 +56,23 @@ def _padded(
 ) -> dict[str, list[NDArray[Any]]]:
     """The batches of a list column, each as wide as its longest row, and those of its mask."""
     starts, lengths = values.list_spans(rows, column)
-    firsts = np.arange(0, len(lengths), batch_size)
-    heights = np.diff(firsts, append=len(lengths))
-    widths = -(-np.maximum.reduceat(lengths, firsts) // multiple) * multiple
-    slots = np.repeat(widths, heights)
+    longest = np.maximum.reduceat(lengths, np.arange(0, len(lengths), batch_size))
+    widths = [-(-length // multiple) * multiple for length in longest.tolist()]
+    slots = np.repeat(widths, batch_size)[: len(lengths)]
     flat = {column.name: values.items(rows, column, starts, lengths, slots)}
     if masks:
         flat[column.mask.name] = values.mask(lengths, slots)
-    return {name: _carve(items, heights, widths) for name, items in flat.items()}
+    return {name: _carve(items, len(lengths), batch_size, widths) for name, items in flat.items()}
 
 
-def _carve(items: NDArray[Any], heights: Indices, widths: Indices) -> list[NDArray[Any]]:
+def _carve(
+    items: NDArray[Any], rows: int, batch_size: int, widths: list[int]
+) -> list[NDArray[Any]]:
     """`items`, cut into one array of height × width of them for each batch."""
-    shape = items.shape[1:]
-    batches = np.column_stack([np.cumsum(heights * widths), heights, widths]).tolist()
-    return [items[end - h * w : end].reshape(h, w, *shape) for end, h, w in batches]
+    batches, start, shape = [], 0, items.shape[1:]
+    for first, width in zip(range(0, rows, batch_size), widths, strict=True):
+        height = min(batch_size, rows - first)
+        batches.append(
+            items[start : (start := start + height * width)].reshape(height, width, *shape)
+        )
+    return batches

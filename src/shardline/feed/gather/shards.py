@@ -9,8 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shardline.errors import StoreError
-from shardline.feed.gather.columns import Column
+from shardline.feed.gather.columns import Column, offset_size
 from shardline.feed.order.schedule import Indices
+from shardline.formats.arrow import one_array
 
 Parts = Sequence[tuple[pa.Table, Indices | None]]
 
@@ -60,17 +61,22 @@ def load_columns(shards: Shards, index: int, columns: Sequence[Column]) -> dict[
         _check(shards, index, table, rows, is_whole=is_whole)
         own = None if rows is None else narrowed.setdefault(id(rows), rows.astype(np.int32))
         for name in names.intersection(table.schema.names):
-            chunks = table[name]
-            array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-            picked[name] = Picked(array, own, part)
+            picked[name] = Picked(one_array(table[name]), own, part)
     if lacking := names - picked.keys():
         raise StoreError(f"shard {index} lacks the column {min(lacking)!r}. Build the data again.")
     return picked
 
 
-def check_spans(column: Column, starts: Indices, counts: Indices, limits: Indices) -> None:
-    """Offsets come from a file, and must not lead a read outside of their buffer."""
-    if ((starts < 0) | (counts < 0) | (counts > limits - starts)).any():
+def offsets_of(array: pa.Array) -> NDArray[np.integer]:
+    """Where each list, text or bytes begins, and where the last ends. They are not copied."""
+    size = offset_size(array.type)
+    return np.frombuffer(array.buffers()[1], f"i{size}", len(array) + 1, array.offset * size)
+
+
+def check_spans(column: Column, offsets: NDArray[np.integer], rows: Indices | slice) -> None:
+    """Offsets come from a file, and must not lead a read of `rows` outside of their buffer."""
+    starts, ends = offsets[:-1][rows], offsets[1:][rows]
+    if ((starts < 0) | (ends < starts) | (ends > offsets[-1])).any():
         raise StoreError(f"a shard is damaged in column {column.name!r}. Build the data again.")
 
 

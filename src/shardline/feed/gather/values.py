@@ -7,114 +7,103 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shardline.feed.gather import memory
-from shardline.feed.gather.columns import Column
+from shardline.feed.gather.columns import Column, offset_size
 from shardline.feed.gather.locator import Buffers, Located
-from shardline.feed.gather.shards import check_spans
 from shardline.feed.order.schedule import Indices
 from shardline.formats.schema import is_text
 
 
 def list_spans(rows: Located, column: Column) -> tuple[Indices, Indices]:
     """The first item of each row's list, and its number of items."""
-    buffers, shards, size = rows.buffers[column.name], rows.shard_of, column.item_size
-    offset_size = int(buffers.list_offset_size[shards[0]])
-    index = rows.within_array[column.name]
-    starts, lengths = _spans(buffers.list_offsets[shards], offset_size, index)
-    check_spans(column, starts * size, lengths * size, buffers.scalars[shards])
-    return starts, lengths
+    offsets = rows.buffers[column.name].list_offsets[rows.shard_of]
+    return _spans(offsets, column.list_offset_size, rows.within_array[column.name])
 
 
 def row_lengths(rows: Located, column: Column) -> Indices:
     """The items in each list, or the bytes in each text."""
     if column.ragged:
         return list_spans(rows, column)[1]
-    buffers, shards = rows.buffers[column.name], rows.shard_of
-    index = rows.within_array[column.name] + buffers.first_scalar[shards]
-    return _string_spans(column, buffers, shards, index)[1]
+    offsets = rows.buffers[column.name].string_offsets[rows.shard_of]
+    return _spans(offsets, offset_size(column.scalar), rows.within_array[column.name])[1]
+
+
+def single_items(rows: Located, column: Column) -> NDArray[Any]:
+    """Each row's one item, in a column that is not ragged."""
+    index = rows.within_array[column.name]
+    if column.holds_numbers and not column.shape:
+        return memory.read(_addresses(rows, column, index), column.dtype)
+    return items(rows, column, index, np.ones_like(index))
 
 
 def items(
-    rows: Located, column: Column, starts: Indices, counts: Indices, slots: Indices
+    rows: Located, column: Column, starts: Indices, counts: Indices, slots: Indices | None = None
 ) -> NDArray[Any]:
-    """For each row, its `counts` items from `starts`, padded to `slots`; rows end to end."""
-    buffers, shards, size = rows.buffers[column.name], rows.shard_of, column.item_size
-    firsts = starts * size + buffers.first_scalar[shards]
-    read = _in_runs if column.dtype.kind in "iuf" else _one_by_one
-    scalars = read(column, buffers, shards, firsts, counts * size, slots * size)
-    return scalars.reshape(int(slots.sum()), *column.shape)
+    """For each row, its `counts` items from `starts`, padded to any `slots`; rows end to end."""
+    read = _in_runs if column.holds_numbers else _one_by_one
+    total = (counts if slots is None else slots).sum()
+    return read(rows, column, starts, counts, slots).reshape(total, *column.shape)
 
 
 def mask(counts: Indices, slots: Indices) -> NDArray[np.bool_]:
     """For each row, `counts` times True and then False up to `slots`; rows end to end."""
-    runs = np.column_stack([counts, slots - counts]).ravel()
-    return np.repeat(np.tile([True, False], len(counts)), runs)
+    longest = slots.max()
+    flags = np.arange(2 * longest) < longest
+    return memory.joined(len(counts), (flags.ctypes.data + longest - counts, slots)).view(bool)
 
 
 def _in_runs(
-    column: Column,
-    buffers: Buffers,
-    shards: Indices,
-    firsts: Indices,
-    counts: Indices,
-    slots: Indices,
+    rows: Located, column: Column, starts: Indices, counts: Indices, slots: Indices | None
 ) -> NDArray[Any]:
     """Numbers, of which each row has one run of bytes."""
-    addresses = buffers.data[shards] + firsts * column.dtype.itemsize
-    if counts.min() == slots.max():
-        return memory.read(addresses, column.dtype, int(counts[0]))
-    out = np.full(slots.sum(), column.pad_value, column.dtype)
-    memory.copy(out, np.cumsum(slots) - slots, addresses, counts)
-    return out
+    spans: list[memory.Spans] = [(_addresses(rows, column, starts), counts * column.item_bytes)]
+    if slots is not None and (most := (gaps := slots - counts).max()):
+        padding = np.full(most * column.item_size, column.pad_value, column.dtype)
+        spans.append((padding.ctypes.data, gaps * column.item_bytes))
+    return memory.joined(len(starts), *spans).view(column.dtype)
+
+
+def _addresses(rows: Located, column: Column, index: Indices) -> Indices:
+    return rows.buffers[column.name].data[rows.shard_of] + index * column.item_bytes
 
 
 def _one_by_one(
-    column: Column,
-    buffers: Buffers,
-    shards: Indices,
-    firsts: Indices,
-    counts: Indices,
-    slots: Indices,
+    rows: Located, column: Column, starts: Indices, counts: Indices, slots: Indices | None
 ) -> NDArray[Any]:
     """Bits and strings, which are not whole runs of bytes."""
-    index = np.arange(counts.sum()) + np.repeat(firsts - (np.cumsum(counts) - counts), counts)
-    shards = np.repeat(shards, counts)
-    out = np.empty(slots.sum(), column.dtype)
+    buffers, size = rows.buffers[column.name], column.item_size
+    counts = counts * size
+    shards = np.repeat(rows.shard_of, counts)
+    index = np.arange(len(shards)) + np.repeat(starts * size - (np.cumsum(counts) - counts), counts)
+    if column.holds_strings:
+        scalars = _strings(column, buffers, shards, index)
+    else:
+        scalars = _bits(buffers.data[shards], buffers.first_bit[shards] + index)
+    if slots is None:
+        return scalars
+    out = np.empty(slots.sum() * size, column.dtype)
     out.fill(column.pad_value)
-    out[mask(counts, slots)] = (
-        _strings(column, buffers, shards, index)
-        if column.holds_strings
-        else _bits(buffers.data[shards], index)
-    )
+    out[mask(counts, slots * size)] = scalars
     return out
 
 
 def _strings(column: Column, buffers: Buffers, shards: Indices, index: Indices) -> NDArray[Any]:
-    starts, sizes = _string_spans(column, buffers, shards, index)
-    check_spans(column, starts, sizes, buffers.data_size[shards])
+    starts, sizes = _spans(buffers.string_offsets[shards], offset_size(column.scalar), index)
     offsets = np.append(0, np.cumsum(sizes))
-    data = np.empty(offsets[-1], np.uint8)
-    memory.copy(data, offsets[:-1], buffers.data[shards] + starts, sizes)
+    data = memory.joined(len(index), (buffers.data[shards] + starts, sizes))
 
     validity = buffers.validity[shards]
     valid = validity == 0
-    valid[~valid] = _bits(validity[~valid], index[~valid])
+    valid[~valid] = _bits(validity[~valid], (buffers.first_bit[shards] + index)[~valid])
     parts = [pa.py_buffer(part) for part in (np.packbits(valid, bitorder="little"), offsets, data)]
     kind = pa.large_string() if is_text(column.scalar) else pa.large_binary()
     return pa.Array.from_buffers(kind, len(index), parts).to_numpy(zero_copy_only=False)
-
-
-def _string_spans(
-    column: Column, buffers: Buffers, shards: Indices, index: Indices
-) -> tuple[Indices, Indices]:
-    large = column.scalar in (pa.large_string(), pa.large_binary())
-    return _spans(buffers.string_offsets[shards], 8 if large else 4, index)
 
 
 def _bits(addresses: Indices, index: Indices) -> NDArray[np.bool_]:
     return (memory.read(addresses + (index >> 3), np.uint8) >> (index & 7)) & 1 == 1
 
 
-def _spans(offsets: Indices, offset_size: int, index: Indices) -> tuple[Indices, Indices]:
+def _spans(offsets: Indices, size: int, index: Indices) -> tuple[Indices, Indices]:
     """The start and length of entry `index` in each Arrow offsets buffer."""
-    pairs = memory.read(offsets + index * offset_size, f"i{offset_size}", 2).astype(np.int64)
+    pairs = memory.read(offsets + index * size, f"i{size}", 2).astype(np.int64, copy=False)
     return pairs[::2], pairs[1::2] - pairs[::2]

@@ -15,12 +15,11 @@ import pyarrow as pa
 
 from shardline.feed.gather.columns import Column
 from shardline.feed.gather.locator import Locator
-from shardline.feed.gather.shards import Picked, Shards, check_spans, load_columns
+from shardline.feed.gather.shards import Picked, Shards, check_spans, load_columns, offsets_of
 from shardline.feed.order.schedule import Indices
 from shardline.formats.schema import is_bytes, is_list, is_text
 
 _LONG_RUN = 2048  # bytes from which a slice is quicker than `take`, which moves value by value
-_LARGE = (pa.types.is_large_list, pa.types.is_large_string, pa.types.is_large_binary)
 
 
 def copy_rows(
@@ -53,12 +52,7 @@ def _copy(column: Column, picked: Picked, wanted: Indices) -> pa.Array:
     array, kind = picked.array, picked.array.type
     rows = wanted if picked.rows is None else picked.rows[wanted].astype(np.int64)
     if is_list(kind) or is_text(kind) or is_bytes(kind):
-        width = 8 if any(is_large(kind) for is_large in _LARGE) else 4
-        offsets = np.frombuffer(
-            array.buffers()[1], f"i{width}", len(array) + 1, array.offset * width
-        )
-        starts = offsets[rows]
-        check_spans(column, starts, offsets[rows + 1] - starts, offsets[-1])
+        check_spans(column, offsets_of(array), rows)
     breaks = (rows[1:] - rows[:-1] != 1).nonzero()[0] + 1
     run_bytes = array.get_total_buffer_size() / len(array) * len(rows) / (len(breaks) + 1)
     if run_bytes < _LONG_RUN and _is_flat(kind):

@@ -87,7 +87,7 @@ class Permutation:
     def __init__(self, size: int, *key: int) -> None:
         self._size = size
         self._side = max(math.isqrt(size) + 1, _MIN_SIDE)
-        noise = np.random.PCG64(key).random_raw((_ROUNDS, 2, self._side))
+        noise = np.random.PCG64(key).random_raw((2 * _ROUNDS, self._side))
         self._rotations = (noise % np.uint64(self._side)).astype(np.int64)
         self._wrap = np.tile(np.arange(self._side), 2)  # a look-up is quicker than a modulo
         # Few rows on the smallest grid go round many times, so its moves are worked out once.
@@ -107,8 +107,9 @@ class Permutation:
         return self._rotate(cells) if self._moves is None else self._moves[cells]
 
     def _rotate(self, cells: Indices) -> Indices:
-        y, x = np.divmod(cells, self._side)
-        for of_lines, of_columns in self._rotations:
-            x = self._wrap[x + of_lines[y]]
-            y = self._wrap[y + of_columns[x]]
+        y = cells // self._side
+        x = cells - y * self._side
+        for amounts in self._rotations:  # of the lines and of the columns, in turn
+            x += amounts.take(y)
+            x, y = y, self._wrap.take(x)
         return y * self._side + x

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shardline.errors import StoreError
+from shardline.formats.arrow import one_array
 from shardline.formats.schema import schema_from_text, schema_to_text
 from shardline.stages.per_row.results import (
     ABSENT,
@@ -93,8 +94,7 @@ def _typed(
             if id_ == UNCHANGED:
                 pieces.append(Piece(name, some, None))
             elif id_ != ABSENT:
-                wide = take_column(table[name], at[some])
-                array = wide.chunk(0) if wide.num_chunks == 1 else wide.combine_chunks()
+                array = one_array(take_column(table[name], at[some]))
                 pieces.append(Piece(name, some, chunked(narrowed(array, types.kinds[id_]))))
     return Typed({types.orders[id_]: some for id_, some in grouped(types.order)}, pieces)
 
