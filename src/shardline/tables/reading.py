@@ -8,7 +8,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from shardline.formats.arrays import selectable_table
-from shardline.formats.arrow import read_arrow
+from shardline.formats.arrow import one_array, read_arrow
 from shardline.formats.schema import schema_from_text
 from shardline.formats.values import decode_value
 from shardline.store import Blob, Output, Part, Selection, Shard, Store
@@ -89,11 +89,17 @@ def row_numbers(store: Store, selections: Sequence[Selection]) -> RowNumbers | N
     """The rows of a blob that its selections leave. None stands for all."""
     rows = None
     for selection in selections:
-        picks = read_blob(store, selection.blob).column(0).to_numpy()
-        if picks.dtype == bool:
-            picks = np.flatnonzero(picks != selection.inverted)
-        rows = picks.astype(np.int64, copy=False) if rows is None else rows[picks]
+        picks = _picks(one_array(read_blob(store, selection.blob).column(0)), selection.inverted)
+        rows = picks if rows is None else rows[picks]
     return rows
+
+
+def _picks(stored: pa.Array, inverted: bool) -> RowNumbers:
+    """Read from the buffer, since `to_numpy` would make the first batch wait to import pandas."""
+    if not pa.types.is_boolean(stored.type):
+        return np.from_dlpack(stored).astype(np.int64)
+    bits = np.frombuffer(stored.buffers()[1] or b"", np.uint8)
+    return np.flatnonzero(np.unpackbits(bits, count=len(stored), bitorder="little") != inverted)
 
 
 def take(table: pa.Table, rows: RowNumbers | None) -> pa.Table:
