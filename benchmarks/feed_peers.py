@@ -18,9 +18,10 @@ import ray.data
 from litdata.streaming import Cache
 
 from benchmarks.feed_rows import BATCH, BUFFER, SHARDS, flat_values
-from shardline.feed import Batch, Shards
+from shardline.feed import Batch
 
 Epoch = Callable[[], Iterable[Batch]]
+Shards = Sequence[pa.Table]  # mapped
 
 
 def datasets_in_numpy(kind: str, shards: Shards) -> Epoch:
@@ -124,7 +125,7 @@ def _huggingface(shards: Shards) -> datasets.Dataset:
 def _tables(shards: Shards) -> list[pa.Table]:
     """The mapped shards. Rows of one length become fixed-size lists, which need no padding."""
     tables = []
-    for table in map(shards.load, range(SHARDS)):
+    for table in shards:
         values, offsets = flat_values(table)
         if np.ptp(lengths := np.diff(offsets)) == 0:
             table = table.set_column(0, "x", pa.FixedSizeListArray.from_arrays(values, lengths[0]))
@@ -136,8 +137,8 @@ class _Views:
     """Rows as views of the mapped shards, which spares Grain the parsing of records."""
 
     def __init__(self, shards: Shards) -> None:
-        self._size = shards.rows[0]
-        self._shards = [flat_values(shards.load(index)) for index in range(SHARDS)]
+        self._size = len(shards[0])
+        self._shards = list(map(flat_values, shards))
 
     def __len__(self) -> int:
         return self._size * SHARDS

@@ -5,14 +5,20 @@ It needs only NumPy and pyarrow. In every table, `x` holds the values and `label
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
+import shardline
 from shardline.feed import Shards
 from shardline.formats.arrow import read_arrow, write_arrow
 
+if TYPE_CHECKING:
+    from shardline import Dataset
+
+WHOLE, IN_BLOBS, FILTERED = LAYOUTS = ("whole shards", "in two blobs", "behind a filter")
+COLUMNS = ("x", "label")
 KINDS = ("short", "packed", "image")
 SHARDS = 64
 ROWS = SHARDS * 1024
@@ -41,25 +47,23 @@ def write_shards(table: pa.Table, folder: Path) -> Shards:
     return Shards(table.schema, list(map(len, tables)), lambda i: read_arrow(paths[i]), "benchmark")
 
 
-def write_parts(table: pa.Table, folder: Path, *, filtered: bool) -> Shards:
-    """Each column in a file of its own. If `filtered`, a random half of its rows are selected."""
-    tables, rng, selections = parts(table), np.random.default_rng(0), []
-    for index, part in enumerate(tables):
-        rows, stored = None, part
-        if filtered:
-            rows = np.sort(rng.permutation(2 * len(part))[: len(part)])
-            sources = rng.integers(len(part), size=2 * len(part))
-            sources[rows] = np.arange(len(part))
-            stored = part.take(sources)
-        selections.append(rows)
-        for name in table.schema.names:
-            write_arrow(stored.select([name]), folder / f"{index}-{name}-{filtered}.arrow")
+def store_rows(table: pa.Table, folder: Path, layout: str = WHOLE) -> "Dataset":
+    """`table` as a pipeline leaves it in a store. Its feeds should ask for `COLUMNS`."""
+    size, options = len(table) // SHARDS, {"store": folder, "cluster": "inline"}
+    if layout == IN_BLOBS:
+        unlabelled = shardline.read(table.rename_columns(["x", "id"]), shard_rows=size, **options)
+        return unlabelled.map(labelled, reads=["id"]).dataset()
+    if layout == FILTERED:  # which drops a random half of each shard
+        rng = np.random.default_rng(0)
+        kept = rng.permuted(np.tile([True, False], (SHARDS, size)), axis=1).ravel()
+        rows = np.where(kept, kept.cumsum() - 1, rng.integers(len(table), size=len(kept)))
+        twice = table.take(rows).append_column("kept", [kept])
+        return shardline.read(twice, shard_rows=2 * size, **options).where("kept").dataset()
+    return shardline.read(table, shard_rows=size, **options).dataset()
 
-    def load(index: int) -> list[tuple[pa.Table, np.ndarray | None]]:
-        paths = (folder / f"{index}-{name}-{filtered}.arrow" for name in table.schema.names)
-        return [(read_arrow(path), selections[index]) for path in paths]
 
-    return Shards(table.schema, list(map(len, tables)), load, "benchmark")
+def labelled(batch: dict[str, Any]) -> dict[str, Any]:
+    return {"label": batch["id"]}
 
 
 def flat_values(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
@@ -80,13 +84,14 @@ def check_epoch(name: str, batches: Iterable[Mapping[str, Any]], table: pa.Table
     values, offsets = flat_values(table)
     order = []
     for batch in batches:
-        labels = np.asarray(batch["label"]).tolist()
+        labels = np.asarray(batch["label"]).astype(np.int64)
         if len(labels) != BATCH:
             raise AssertionError(f"{name} gave a batch of {len(labels)} rows")
-        for label, padded in zip(labels, np.asarray(batch["x"]), strict=True):
-            row, flat = values[offsets[label] : offsets[label + 1]], padded.ravel()
-            if not np.array_equal(flat[: len(row)], row) or flat[len(row) :].any():
-                raise AssertionError(f"{name} changed row {label}")
-        order += labels
+        padded = np.asarray(batch["x"]).reshape(BATCH, -1)
+        rows = [values[offsets[label] : offsets[label + 1]] for label in labels.tolist()]
+        filled = np.arange(padded.shape[1]) < (offsets[labels + 1] - offsets[labels])[:, None]
+        if not np.array_equal(padded[filled], np.concatenate(rows)) or padded[~filled].any():
+            raise AssertionError(f"{name} changed one of the rows {labels}")
+        order += labels.tolist()
     if sorted(order) != list(range(len(table))) or order == sorted(order):
         raise AssertionError(f"{name} did not give every row once, in a random order")
