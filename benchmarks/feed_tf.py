@@ -59,7 +59,7 @@ def compare(kind: str, table: pa.Table, feed: Feed, files: TFRecords) -> Iterato
     for name, dataset in sides.items():
         check_epoch(name, dataset.as_numpy_iterator(), table)
     times = best_seconds({name: graph_drain(dataset) for name, dataset in sides.items()})
-    for name, target in [("to_tf", 2), ("TFRecord feed", None)]:
+    for name, target in [("to_tf", 2), ("TFRecord feed", 1)]:
         seconds = times[name], min(times[peer] for peer in INTERLEAVES)
         yield Comparison(f"{name}, {kind} rows", "tuned tf.data", *seconds, len(table), target)
 

@@ -1,3 +1,4 @@
+import hashlib
 import itertools
 
 import numpy as np
@@ -94,6 +95,29 @@ def test_the_order_follows_the_seed_and_not_tensorflows_own(numbered):
         assert order(2**70) == before != order(1)
     finally:
         tf.random.set_seed(None)
+
+
+def test_the_order_and_the_seeds_are_those_of_the_release(files_of):
+    """There are more files than are open at once, and more steps than are parsed at once."""
+    feed = TFRecordFeed(
+        files_of({"id": np.arange(300)}, list(range(25))),
+        batch_size=8,
+        seed=3,
+        rank=1,
+        world_size=2,
+        window=20,
+        augment_tf=lambda batch, seed: {"id": tf.concat([batch["id"], seed], 0)},
+    )
+    dataset = feed.to_tf(1)
+    digests = [hashlib.sha256(str(ids(dataset)).encode()).hexdigest()[:16] for _ in range(2)]
+    assert digests == ["c9cb05fb44127687", "6c3a992c58e9cd75"]
+
+
+def test_each_batch_is_padded_to_its_own_longest_row(files_of):
+    lengths = np.random.default_rng(0).integers(4, size=(40, 2))
+    files = files_of({"id": [[7] * length for length in lengths.ravel()]})
+    padded = [[[7] * length + [0] * (max(pair) - length) for length in pair] for pair in lengths]
+    assert ids(TFRecordFeed(files, batch_size=2, shuffle=False).to_tf(0, 3)) == padded[3:]
 
 
 def test_without_shuffling_rows_come_as_stored(numbered):

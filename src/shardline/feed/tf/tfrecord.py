@@ -1,5 +1,6 @@
 """The feed that reads TFRecord shards through TensorFlow's own ops."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
 WINDOW = 10_000
+BLOCK_BYTES, BLOCK_STEPS = 1 << 20, 16  # the most that is parsed at once, unless it is one batch
 
 
 @dataclass(frozen=True)
@@ -97,26 +99,34 @@ class TFRecordFeed:
 
         import tensorflow as tf
 
-        from shardline.feed.tf.elements import SEED, augmented, element_names, onto, traced
+        from shardline.feed.tf.elements import SEED, Tensors, augmented, element_names, onto, traced
         from shardline.feed.tf.tfrecord_order import Reading
-        from shardline.feed.tf.tfrecord_parse import parser
+        from shardline.feed.tf.tfrecord_parse import Parsing
 
         reading = Reading(
             paths, files.rows, self._schedule, self._shuffle, self._seed, self._window
         )
-        parse = parser(files.schema, self._columns, rows, self._pad_to_multiple, self._masks)
+        parsing = Parsing(files.schema, self._columns, rows, self._pad_to_multiple, self._masks)
+        blocks = reading.passes(epoch, start_step, self._block_steps(paths))
 
-        @traced
-        def element(records: tf.Tensor, seed: tf.Tensor) -> Any:
-            batch = parse(records)
-            if self._augment is not None:
-                seeded = {**batch, SEED: seed}
-                batch = augmented(self._augment, seeded, has_valid=False)
-            names = element_names(list(batch), inputs, label, weighted=False)
+        def element(batch: Tensors) -> Any:
+            known = [name for name in batch if name != SEED]
+            names = element_names(known, inputs, label, weighted=False)
             return tf.nest.map_structure(batch.get, names)
 
-        dataset = reading.passes(epoch, start_step)
-        dataset = dataset.map(element, tf.data.AUTOTUNE, deterministic=True)
+        if (augment := self._augment) is None:
+            dataset = parsing.batches(blocks, element)
+        else:
+            finish = traced(lambda batch: element(augmented(augment, batch, has_valid=False)))
+            dataset = parsing.batches(blocks, dict).map(
+                finish, tf.data.AUTOTUNE, deterministic=True
+            )
         if start_step == 0:  # or the first pass is shorter than the others
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(self.steps))
         return onto(device, dataset.prefetch(tf.data.AUTOTUNE))
+
+    def _block_steps(self, paths: Sequence[str]) -> int:
+        """How many batches are parsed at once."""
+        record = sum(map(os.path.getsize, paths)) / max(self._schedule.rows, 1)
+        fitting = BLOCK_BYTES // max(record * self._schedule.rank_batch_size, 1)
+        return max(1, min(int(fitting), BLOCK_STEPS))

@@ -6,6 +6,7 @@ ring, and each rank takes an equal arc of it: whole files, and a part of one at 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -14,7 +15,7 @@ from shardline.feed.order.schedule import Schedule
 from shardline.feed.tf.elements import traced
 
 OPEN_FILES = 16  # not AUTOTUNE, under which the order would depend on the number of cores
-RUN = 64  # records
+READ_BYTES = 256 << 10
 
 
 @dataclass(frozen=True)
@@ -28,34 +29,53 @@ class Reading:
     seed: int
     window: int
 
-    def passes(self, epoch: int, start_step: int) -> tf.data.Dataset:
-        """A batch of records and a stateless seed for each step. Each pass is the next epoch."""
+    def passes(self, epoch: int, start_step: int, block_steps: int) -> tf.data.Dataset:
+        """The records of up to `block_steps` steps at a time, and a stateless seed for each step.
+
+        Each pass is the next epoch.
+        """
         on_demand = tf.data.Options()
-        on_demand.experimental_optimization.inject_prefetch = False
+        on_demand.autotune.enabled = False
+        on_demand.experimental_optimization.apply_default_optimizations = False
+        size = self.schedule.rank_batch_size
+
+        @traced
+        def plan(current: tf.Tensor) -> tuple[Any, ...]:
+            arc, of_buffer, seeds = self._draw(current)
+            first = start_step * tf.cast(current == epoch, tf.int64)
+            return arc, of_buffer, seeds[first:], first
+
+        # TensorFlow optimises a dataset's functions anew for each pass, so the drawing stays out.
+        # Not a variable, which a distribution strategy would mirror across its workers.
         with tf.device("CPU"):
-            # Not a variable, which a distribution strategy would mirror across its workers.
-            epochs = iter(tf.data.Dataset.counter(epoch).with_options(on_demand))
+            plans = iter(tf.data.Dataset.counter(epoch).map(plan).with_options(on_demand))
 
         @traced
         def one_pass(_: tf.Tensor) -> tf.data.Dataset:
-            current = epochs.get_next()
-            return self._epoch(current).skip(start_step * tf.cast(current == epoch, tf.int64))
+            # tf.data's optimiser crashes where an argument is one of an op's several outputs.
+            arc, of_buffer, seeds, first = tf.nest.map_structure(tf.identity, plans.get_next())
+            files = tf.data.Dataset.from_tensor_slices(arc)
+            records = files.interleave(_read, cycle_length=OPEN_FILES if self.shuffle else 1)
+            if self.shuffle:
+                records = _shuffled(records, min(self.window, max(self._share, 1)), of_buffer)
+            if start_step:
+                records = records.skip(first * size)
+            by_block = tf.data.Dataset.from_tensor_slices(seeds).batch(block_steps)
+            return tf.data.Dataset.zip(records.batch(block_steps * size), by_block)
 
         return tf.data.Dataset.range(1).flat_map(one_pass)
 
-    def _epoch(self, epoch: tf.Tensor) -> tf.data.Dataset:
+    def _draw(self, epoch: tf.Tensor) -> tuple[Any, ...]:
+        """An epoch's arc, the seed of its buffer, and those of its steps."""
         key = np.random.SeedSequence(self.seed).generate_state(1, np.uint64).view(np.int64)[0]
         shared = tf.stack([tf.constant(key), epoch])
         own = tf.random.fold_in(shared, tf.constant(self.schedule.rank, tf.int64))
         of_buffer, of_steps = tf.unstack(tf.random.split(own))
-
-        files = tf.data.Dataset.from_tensor_slices(self.arc(shared))
-        records = files.interleave(_read, cycle_length=OPEN_FILES if self.shuffle else 1)
-        if self.shuffle:
-            records = _shuffled(records, min(self.window, max(self._share, 1)), of_buffer)
-        batches = records.batch(self.schedule.rank_batch_size, drop_remainder=True)
-        seeds = tf.random.split(of_steps, self.schedule.steps)
-        return tf.data.Dataset.zip(batches, tf.data.Dataset.from_tensor_slices(seeds))
+        return (
+            self.arc(shared),
+            tuple(tf.unstack(of_buffer)),
+            tf.random.split(of_steps, self.schedule.steps),
+        )
 
     @property
     def _share(self) -> int:
@@ -83,18 +103,14 @@ class Reading:
 
 @traced
 def _read(path: tf.Tensor, skip: tf.Tensor, take: tf.Tensor) -> tf.data.Dataset:
-    """A part of a file, read ahead by a thread of its own.
-
-    The thread hands over runs of records. A parallel `interleave` hands over one at a time, which
-    costs more than reading it.
-    """
+    """A part of a file. `tf.data.TFRecordDataset` would build a further function for each file."""
+    file = tf.raw_ops.TFRecordDataset(filenames=path, compression_type="", buffer_size=READ_BYTES)
+    records = tf.data.experimental.from_variant(file, tf.TensorSpec([], tf.string))
     # TensorFlow reads a file that is cut between two records as a shorter one.
-    whole = tf.data.experimental.assert_cardinality(take)
-    records = tf.data.TFRecordDataset(path).skip(skip).take(take).apply(whole)
-    return records.batch(RUN).prefetch(1).unbatch()
+    return records.skip(skip).take(take).apply(tf.data.experimental.assert_cardinality(take))
 
 
-def _shuffled(records: tf.data.Dataset, window: int, seed: tf.Tensor) -> tf.data.Dataset:
+def _shuffled(records: tf.data.Dataset, window: int, seed: Sequence[tf.Tensor]) -> tf.data.Dataset:
     """`Dataset.shuffle`, without the process's global random seed that it would mix in."""
     shuffled = tf.raw_ops.ShuffleDataset(
         input_dataset=tf.data.experimental.to_variant(records),
