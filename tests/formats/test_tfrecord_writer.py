@@ -77,6 +77,11 @@ def test_values_hidden_under_a_null_list_are_not_written():
     assert encoded(pa.table({"x": hidden})) == encoded(pa.table({"x": [[1], None, [4]]}))
 
 
+def test_a_dictionary_of_views_is_written_as_its_values():
+    views = pa.DictionaryArray.from_arrays([0, None, 0], pa.array(["a"], pa.string_view()))
+    assert encoded(pa.table({"x": views})) == encoded(pa.table({"x": ["a", None, "a"]}))
+
+
 def test_a_dictionary_is_written_and_read_as_its_values():
     array = pa.DictionaryArray.from_arrays([1, None, 0, 2], ["a", "b", None])
     assert round_trip(pa.table({"x": array})).equals(pa.table({"x": ["b", None, "a", None]}))

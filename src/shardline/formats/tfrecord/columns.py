@@ -7,6 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shardline.formats.arrays import selectable
+from shardline.formats.arrow import lengths_of, plain
 from shardline.formats.schema import is_list
 
 Bytes = NDArray[np.uint8]
@@ -42,22 +43,21 @@ def offsets_of(counts: NDArray[np.integer] | NDArray[np.bool_]) -> Indices:
 
 def flatten(array: pa.Array) -> Column:
     """`array` without its nesting. A null within a row stays, as a null for each of its values."""
-    array = _plain(array)
+    array = plain(array)
     if array.null_count:
         present = array.is_valid().to_numpy(zero_copy_only=False)
         offsets = offsets_of(present)
     else:
         present, offsets = np.ones(len(array), np.bool_), np.arange(len(array) + 1, dtype=np.int64)
     if is_list(array.type):
-        lengths = array.value_lengths()
-        offsets = offsets_of((lengths.fill_null(0) if array.null_count else lengths).to_numpy())
-        array = _plain(array.flatten())
+        offsets = offsets_of(lengths_of(array))
+        array = plain(array.flatten())
     elif array.null_count:
         array = selectable(array).drop_null()
     while pa.types.is_fixed_size_list(array.type):
         size = array.type.list_size
         offsets *= size
-        inner = _plain(array.flatten())
+        inner = plain(array.flatten())
         if array.null_count:  # which Arrow's flatten leaves out
             valid = np.repeat(array.is_valid().to_numpy(zero_copy_only=False), size)
             inner = selectable(inner).take(pa.array(valid.cumsum() - 1, mask=~valid))
@@ -81,7 +81,7 @@ def nest(column: Column, kind: pa.DataType, width: int) -> pa.Array:
         return rows
     positions = pa.array(column.offsets[:-1] // width, mask=~column.present)
     if kind in _VIEWS:
-        return _plain(rows).take(positions).cast(kind)
+        return plain(rows).take(positions).cast(kind)
     return selectable(rows).take(positions)
 
 
@@ -103,15 +103,6 @@ def ticks_of(kind: pa.DataType) -> pa.DataType:
 
 
 _VIEWS = (pa.string_view(), pa.binary_view())
-
-
-def _plain(array: pa.Array) -> pa.Array:
-    """`array` in a layout that Arrow can filter, and that shows its nulls and values directly."""
-    if pa.types.is_dictionary(array.type):
-        return _plain(array.dictionary).take(array.indices)
-    if isinstance(array, pa.ExtensionArray):
-        return array.storage
-    return array.cast(pa.large_binary()) if array.type in _VIEWS else array
 
 
 def _items(values: pa.Array, kind: pa.DataType) -> pa.Array:
