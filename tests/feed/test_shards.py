@@ -91,6 +91,16 @@ def test_shards_at_once_are_announced_before_use_and_let_go_after(window, rows):
     assert len({indices[0] for call, indices, _ in log if call == "load"}) > 15
 
 
+def test_buffers_at_odd_addresses_are_read_rightly(feed_of):
+    def odd(values, dtype):
+        return pa.py_buffer(b"\0" + np.array(values, dtype).tobytes())[1:]
+
+    ids = pa.Array.from_buffers(pa.int64(), 2, [None, odd([5, 6], np.int64)])
+    x = pa.Array.from_buffers(SCHEMA.types[1], 2, [None, odd([0, 0, 2], np.int32)], children=[ids])
+    [batch] = feed_of({"id": ids, "x": x}, batch_size=2, shuffle=False).epoch()
+    assert (batch["id"].tolist(), batch["x"].tolist()) == ([5, 6], [[0, 0], [5, 6]])
+
+
 @pytest.mark.parametrize("found", [{"id": [1]}, {"id": [1.0, 2.0]}])
 def test_a_shard_unlike_its_description_is_refused(found):
     shards = Shards(pa.schema({"id": pa.int64()}), [2], lambda _: pa.table(found), "digest")

@@ -131,9 +131,11 @@ def _selected(
             continue
         if (key := own.selection.tobytes()) not in known:
             addresses = own.selection[shard_of]
-            some = slice(None) if addresses.all() else addresses != 0
-            known[key] = rows = within_shard.copy()
-            rows[some] = memory.read(addresses[some] + 4 * within_shard[some], np.int32)
+            if addresses.all():
+                known[key] = memory.read(addresses, within_shard, np.int32).astype(np.int64)
+            else:
+                known[key], some = within_shard.copy(), addresses != 0
+                known[key][some] = memory.read(addresses[some], within_shard[some], np.int32)
         found[name] = known[key]
     return found
 

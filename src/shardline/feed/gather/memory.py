@@ -18,13 +18,14 @@ from shardline.feed.order.schedule import Indices
 
 Spans = tuple[Indices | int, Indices | int]  # addresses, and sizes in bytes
 
-_LOWEST, _EXTENT = 1, 1 << 57  # no buffer may begin at 0
+ALIGNMENT = 8
+_LOWEST, _EXTENT = ALIGNMENT, 1 << 57  # no buffer may begin at 0
 
 
-def read(addresses: Indices, dtype: DTypeLike, count: int = 1) -> NDArray[Any]:
-    """A new flat array of the `count` values at each address. For a few bytes from each."""
-    item = f"V{np.dtype(dtype).itemsize * count}"
-    return np.ndarray(_EXTENT // 2, item, _space(), strides=1)[addresses - _LOWEST].view(dtype)
+def read(buffers: Indices, index: Indices, dtype: DTypeLike) -> NDArray[Any]:
+    """Value `index` of each of the `buffers`, which are given by address and must be aligned."""
+    size = np.dtype(dtype).itemsize
+    return np.frombuffer(_space(), dtype)[(buffers - _LOWEST) // size + index]
 
 
 def joined(rows: int, *spans: Spans) -> NDArray[np.uint8]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from shardline.errors import StoreError
 from shardline.feed.gather.columns import Column, offset_size
+from shardline.feed.gather.memory import ALIGNMENT
 from shardline.feed.order.schedule import Indices
 from shardline.formats.arrow import one_array
 
@@ -61,7 +62,7 @@ def load_columns(shards: Shards, index: int, columns: Sequence[Column]) -> dict[
         _check(shards, index, table, rows, is_whole=is_whole)
         own = None if rows is None else narrowed.setdefault(id(rows), rows.astype(np.int32))
         for name in names.intersection(table.schema.names):
-            picked[name] = Picked(one_array(table[name]), own, part)
+            picked[name] = Picked(_aligned(one_array(table[name])), own, part)
     if lacking := names - picked.keys():
         raise StoreError(f"shard {index} lacks the column {min(lacking)!r}. Build the data again.")
     return picked
@@ -78,6 +79,12 @@ def check_spans(column: Column, offsets: NDArray[np.integer], rows: Indices | sl
     starts, ends = offsets[:-1][rows], offsets[1:][rows]
     if ((starts < 0) | (ends < starts) | (ends > offsets[-1])).any():
         raise StoreError(f"a shard is damaged in column {column.name!r}. Build the data again.")
+
+
+def _aligned(array: pa.Array) -> pa.Array:
+    """A mapped file's buffers always are. One that views other memory may need a copy."""
+    addresses = (buffer.address for buffer in array.buffers() if buffer)
+    return pa.concat_arrays([array]) if any(at % ALIGNMENT for at in addresses) else array
 
 
 def _check(

@@ -12,6 +12,8 @@ from shardline.feed.gather.locator import Buffers, Located
 from shardline.feed.order.schedule import Indices
 from shardline.formats.schema import is_text
 
+_BOTH_ENDS = np.array([[0], [1]])
+
 
 def list_spans(rows: Located, column: Column) -> tuple[Indices, Indices]:
     """The first item of each row's list, and its number of items."""
@@ -31,7 +33,7 @@ def single_items(rows: Located, column: Column) -> NDArray[Any]:
     """Each row's one item, in a column that is not ragged."""
     index = rows.within_array[column.name]
     if column.holds_numbers and not column.shape:
-        return memory.read(_addresses(rows, column, index), column.dtype)
+        return memory.read(rows.buffers[column.name].data[rows.shard_of], index, column.dtype)
     return items(rows, column, index, np.ones_like(index))
 
 
@@ -55,15 +57,12 @@ def _in_runs(
     rows: Located, column: Column, starts: Indices, counts: Indices, slots: Indices | None
 ) -> NDArray[Any]:
     """Numbers, of which each row has one run of bytes."""
-    spans: list[memory.Spans] = [(_addresses(rows, column, starts), counts * column.item_bytes)]
+    addresses = rows.buffers[column.name].data[rows.shard_of] + starts * column.item_bytes
+    spans: list[memory.Spans] = [(addresses, counts * column.item_bytes)]
     if slots is not None and (most := (gaps := slots - counts).max()):
         padding = np.full(most * column.item_size, column.pad_value, column.dtype)
         spans.append((padding.ctypes.data, gaps * column.item_bytes))
     return memory.joined(len(starts), *spans).view(column.dtype)
-
-
-def _addresses(rows: Located, column: Column, index: Indices) -> Indices:
-    return rows.buffers[column.name].data[rows.shard_of] + index * column.item_bytes
 
 
 def _one_by_one(
@@ -100,10 +99,10 @@ def _strings(column: Column, buffers: Buffers, shards: Indices, index: Indices) 
 
 
 def _bits(addresses: Indices, index: Indices) -> NDArray[np.bool_]:
-    return (memory.read(addresses + (index >> 3), np.uint8) >> (index & 7)) & 1 == 1
+    return (memory.read(addresses, index >> 3, np.uint8) >> (index & 7)) & 1 == 1
 
 
 def _spans(offsets: Indices, size: int, index: Indices) -> tuple[Indices, Indices]:
     """The start and length of entry `index` in each Arrow offsets buffer."""
-    pairs = memory.read(offsets + index * size, f"i{size}", 2).astype(np.int64, copy=False)
-    return pairs[::2], pairs[1::2] - pairs[::2]
+    starts, ends = memory.read(offsets, index + _BOTH_ENDS, f"i{size}").astype(np.int64, copy=False)
+    return starts, ends - starts

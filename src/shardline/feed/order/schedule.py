@@ -61,6 +61,8 @@ class Schedule:
 
     def filled(self, positions: Indices) -> Indices:
         """`positions`, with filler replaced by repeats from the last batch's own."""
+        if self.drop_remainder:
+            return positions
         rest = self.rows % self.batch_size or self.batch_size
         return np.where(positions < self.rows, positions, self.rows - 1 - positions % rest)
 
