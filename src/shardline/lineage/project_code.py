@@ -29,6 +29,7 @@ from shardline.lineage.surroundings.variables import (
     may_bear_on_results,
     variable_digests,
 )
+from shardline.startup import quiet_tensorflow
 
 _TARGET = re.compile(r"(\w+(?:\.\w+)*):(\w+(?:\.\w+)*)")
 _CHANCE = {"random", "time", "datetime", "uuid", "secrets", "tempfile", "urandom", "getpid", "id"}
@@ -52,6 +53,7 @@ class ProjectCode:
 
     def __init__(self, root: Path) -> None:
         importlib.invalidate_caches()
+        quiet_tensorflow()
         self.root = root.resolve()
         self._modules = ProjectModules(self.root)
         self._fingerprinted: set[str] = set()

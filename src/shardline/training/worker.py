@@ -8,26 +8,23 @@ from dataclasses import replace
 
 from shardline.cluster.job import Site
 from shardline.cluster.printed import keeping_printed
-from shardline.startup import collect_garbage_rarely
+from shardline.startup import collect_garbage_rarely, quiet_tensorflow
 from shardline.training.job import Place, Tell, Trained, TrainJob
 from shardline.warning import collecting
-
-QUIET_TENSORFLOW = {"TF_CPP_MIN_LOG_LEVEL": "3", "KERAS_BACKEND": "tensorflow"}
 
 
 def prepare_process(place: Place) -> None:
     """Set what TensorFlow reads from the environment. Call it before importing TensorFlow."""
-    for name, value in QUIET_TENSORFLOW.items():
-        os.environ.setdefault(name, value)
+    quiet_tensorflow()
+    os.environ.setdefault("KERAS_BACKEND", "tensorflow")
     if place.peers:
         task = {"type": "worker", "index": place.rank}
         os.environ["TF_CONFIG"] = json.dumps({"cluster": {"worker": place.peers}, "task": task})
 
 
 def train_here(job: TrainJob, site: Site, place: Place, tell: Tell) -> Trained:
-    with keeping_printed():
+    with keeping_printed(), collecting() as warnings:
         trained = _train(job, site, place, tell)
-    with collecting() as warnings:
         for code in (job.code, *job.hooks.values()):
             code.warn_of_variables(site)
     return replace(trained, warnings=tuple(warnings))

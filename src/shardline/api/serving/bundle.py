@@ -17,6 +17,7 @@ from shardline.formats.arrow import read_arrow
 from shardline.formats.python import to_python
 from shardline.formats.schema import empty_table
 from shardline.formats.values import decode_value
+from shardline.startup import quiet_tensorflow
 
 if TYPE_CHECKING:
     from shardline.api.serving.model import ServedModel
@@ -108,6 +109,7 @@ class Bundle:
 
     @cached_property
     def _model(self) -> "ServedModel":
+        quiet_tensorflow()
         from shardline.api.serving.model import ServedModel
 
         assert self._description.model is not None
