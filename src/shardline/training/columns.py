@@ -32,8 +32,9 @@ def input_columns(model: keras.Model, job: TrainJob, schema: pa.Schema) -> Any:
         return names
     if len(others) == 1 and not keras.tree.is_nested(names) and "collate" not in job.hooks:
         return others[0]
+    named = ", ".join(filter(None, keras.tree.flatten(names))) or "no names"
     raise ConfigError(
-        f"the model's inputs are not named after the columns ({', '.join(others)}). "
+        f"the model's inputs ({named}) are not named after the columns ({', '.join(others)}). "
         "Name each `keras.Input` after its column, or list the columns under train.inputs."
     )
 

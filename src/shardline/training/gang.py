@@ -13,8 +13,10 @@ from shardline.config import Train
 from shardline.errors import ClusterError, StageError
 from shardline.store import MODEL, WARNINGS, Record
 from shardline.training.checkpoints import Checkpoints
-from shardline.training.job import Place, Tell, Trained, TrainJob
+from shardline.training.job import MisfitError, Place, Tell, Trained, TrainJob
 from shardline.training.worker import Worker, train_here
+
+CAUSE_SECONDS = 5
 
 
 def train(job: TrainJob, executor: Executor, tell: Tell, *, afresh: bool) -> Record:
@@ -141,8 +143,11 @@ def _attempt(
             for news in ray.get([worker.news.remote() for worker in watched]):
                 for item in news:
                     tell(*item)
-            for reference in done:
-                result_of(ray, reference)  # a worker that fails leaves the others hanging
+            try:
+                for reference in done:
+                    result_of(ray, reference)  # a worker that fails leaves the others hanging
+            except StageError as error:
+                raise _cause_of(error, ray, references) from None
         return ray.get(references)
 
     addresses = gather([worker.address.remote() for worker in workers], [])
@@ -153,3 +158,16 @@ def _attempt(
         for rank, worker in enumerate(workers)
     ]
     return gather(runs, workers)
+
+
+def _cause_of(error: StageError, ray: Any, runs: list[Any]) -> StageError:
+    """A worker's bad batch also fails its peers, and they may say so before it has found why."""
+    while runs and not isinstance(error, MisfitError):
+        done, runs = ray.wait(runs, timeout=CAUSE_SECONDS)
+        if not done:
+            break
+        try:
+            result_of(ray, done[0])
+        except StageError as other:
+            error = other if isinstance(other, MisfitError) else error
+    return error

@@ -5,8 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from shardline.config import FeedSettings, Train
+from shardline.errors import StageError
 from shardline.store import Blob, Record
 from shardline.usercode.code import UserCode
+
+
+class MisfitError(StageError):
+    """The model does not fit a batch of its data."""
 
 
 @dataclass(frozen=True)

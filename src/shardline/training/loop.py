@@ -65,7 +65,7 @@ class Loop:
         if not math.isfinite(metrics.get("loss", 0)):
             raise StageError(
                 f"the loss is {metrics['loss']} in epoch {epoch + 1}. Lower the learning rate, "
-                "and check the data for NaN."
+                "and check the data for NaN, and for labels that the model has no output for."
             )
         replica.agree()
         session.report(metrics | replica.validate(), timing if rows else None)

@@ -5,6 +5,7 @@
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import keras
@@ -17,11 +18,13 @@ from shardline.errors import DataError
 from shardline.feed import Feed
 from shardline.feed.tf.steps import Stepper
 from shardline.training.columns import columns_to_read, input_columns
-from shardline.training.job import Place, Scoring, TrainJob
+from shardline.training.job import MisfitError, Place, Scoring, TrainJob
+from shardline.training.misfit import FAILURES, Trial
 from shardline.training.model import build_model, optimizers, prepare_optimizer
 from shardline.training.session import Session
 from shardline.training.strategy import claim_device, join_peers
 from shardline.usercode.code import blame
+from shardline.warning import warn
 
 
 class Replica:
@@ -44,12 +47,15 @@ class Replica:
         self._evaluate = tf.function(self._step(self.model.test_step), reduce_retracing=True)
         with self._strategy.scope(), blame("building the model's weights"):
             batches = self.batches(0, 0)
-            features, labels = next(iter(batches))
+            first = next(iter(batches))
             if not self.model.built:
-                self.model(self._arrange(features))
+                with self._explaining(lambda: first):
+                    self.model(self._arrange(first[0]))
             prepare_optimizer(self.model, job.train)
-        with blame("in the model's first step"):
-            self._evaluate((features, labels))  # creates the metrics' variables, for `state`
+        with blame("in the model's first step"), self._explaining(lambda: first):
+            self._evaluate(first)  # creates the metrics' variables, for `state`
+        for doubt in self._trial(first).doubts():
+            warn(doubt)
         if self.model.jit_compile:
             session.progress(0, 0, _xla_note(batches.element_spec[0]))
 
@@ -59,7 +65,11 @@ class Replica:
 
     def train(self, epoch: int, start: int, stop: int) -> Iterator[float]:
         """Take these steps of an epoch, and after each give the seconds that it waited."""
-        return self._stepper.run(self.batches(epoch, start), stop - start)
+        step = start
+        with self._explaining(lambda: next(iter(self.batches(epoch, step)))):
+            for waited in self._stepper.run(self.batches(epoch, start), stop - start):
+                yield waited
+                step += 1
 
     def agree(self) -> None:
         """Average the statistics of batch normalisation, which Keras keeps per worker."""
@@ -102,8 +112,25 @@ class Replica:
         self.model.reset_metrics()
         for features, labels, valid in feed.to_tf(**self._roles):
             if rows := int(np.count_nonzero(valid)):
-                self._evaluate(tf.nest.map_structure(lambda x, n=rows: x[:n], (features, labels)))
+                batch = tf.nest.map_structure(lambda x, n=rows: x[:n], (features, labels))
+                with self._explaining(lambda batch=batch: batch, f"in the split {split}, "):
+                    self._evaluate(batch)
         return {f"{split}_{name}": value for name, value in self.metrics().items()}
+
+    @contextmanager
+    def _explaining(self, batch: Callable[..., Any], where: str = "") -> Iterator[None]:
+        """An error inside becomes a short one, if it is because the model does not fit `batch`."""
+        try:
+            yield
+        except FAILURES:
+            with suppress(*FAILURES):  # the feed itself is what fails
+                trial = self._trial(batch())
+                if problem := self._strategy.extended.call_for_each_replica(trial.problem):
+                    raise MisfitError(where + problem) from None
+            raise
+
+    def _trial(self, batch: Any) -> Trial:
+        return Trial(self.model, self._inputs, self._roles["label"], *batch)
 
     def _training_feed(self, format: str) -> Any:
         session = self._session
