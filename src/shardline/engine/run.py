@@ -35,16 +35,26 @@ class Run:
     The caller stops the others once a failure is final.
     """
 
-    def __init__(self, pipeline: Pipeline, steps: list[Step], executor: Executor) -> None:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        steps: list[Step],
+        executor: Executor,
+        plan: Resolver | None = None,
+    ) -> None:
+        """If the `plan` has found every step cached, its outcomes are the run's."""
         self.pipeline = pipeline
         self.steps = steps
         self._executor = executor
-        self._resolver = Resolver(pipeline, executor)
+        self.is_cached = bool(plan and all(o.status == "cached" for o in plan.outcomes.values()))
+        self._resolver = plan if plan and self.is_cached else Resolver(pipeline, executor)
         self._failures: dict[Step | None, Exception] = {}
 
     def build(self, step: Step) -> Outcome:
         try:
             self._executor.check_running()
+            if self.is_cached:
+                return self.outcomes[step]
             if not all(parent in self.outcomes for parent in step.awaited):
                 raise StoppedError("An earlier stage is not built. Finished shards are kept.")
             outcome = self._resolver.resolve(step)
@@ -57,6 +67,24 @@ class Run:
             raise
         self._failures.pop(step, None)
         return outcome
+
+    def build_all(self) -> Report:
+        """Inline, it uses the caller's thread, for a debugger."""
+        if self.is_cached or self.pipeline.config.cluster == INLINE:
+            for step in self.steps:
+                self.build(step)
+        else:
+            with ThreadPoolExecutor(STEPS_AT_ONCE, "step") as threads:
+                try:
+                    _build_side_by_side(self, threads)
+                except BaseException:
+                    self.stop()
+                    raise
+        return self.report()
+
+    @property
+    def failures(self) -> Mapping[Step | None, Exception]:
+        return self._failures
 
     @property
     def outcomes(self) -> Mapping[Step, Outcome]:
@@ -84,7 +112,7 @@ class Run:
 def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
     """A run, checked before any work. Ray starts only if a shard needs it; leaving cancels all."""
     with (
-        _planned(pipeline, steps) as lease,
+        _planned(pipeline, steps) as (lease, plan),
         open_cluster(pipeline.config.cluster, pipeline.root) as cluster,
     ):
         replacements.finish(pipeline.store)
@@ -98,7 +126,9 @@ def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
             is_copied=pipeline.origin is not None,
         )
         executor = Executor(cluster, site, tuple(pipeline.declared.values()), pipeline.captured)
-        run = Run(pipeline, steps, executor)
+        run = Run(pipeline, steps, executor, plan)
+        if plan and run.is_cached:
+            _publish(plan)
         try:
             yield run
         finally:
@@ -107,16 +137,25 @@ def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
 
 
 @contextmanager
-def _planned(pipeline: Pipeline, steps: list[Step]) -> Iterator[str]:
-    """The run's lease. The plan claims all that is there to reuse, and a bad one makes no store."""
+def _planned(pipeline: Pipeline, steps: list[Step]) -> Iterator[tuple[str, Resolver | None]]:
+    """A lease, and the plan that claims all there is to reuse. A bad plan makes no store."""
     if is_new := not pipeline.store.exists():
         plan_steps(pipeline, steps)
         pipeline.store.create()
     with claiming(pipeline.store) as lease:
-        if not is_new:
-            planned = [outcome.manifest for outcome in map(Resolver(pipeline).resolve, steps)]
+        if plan := None if is_new else Resolver(pipeline):
+            planned = [outcome.manifest for outcome in map(plan.resolve, steps)]
             pipeline.store.keep([manifest_path(each.id) for each in planned if each])
-        yield lease
+        yield lease, plan
+
+
+def _publish(plan: Resolver) -> None:
+    """All that is left to do for cached steps, which may be those of an earlier version."""
+    for step, outcome in plan.outcomes.items():
+        if outcome.manifest and not step.stage.is_gate:
+            plan.pipeline.store.publish(outcome.manifest)
+    for stage in dict.fromkeys(step.name for step in plan.outcomes):
+        plan.finish(stage)
 
 
 def _record_version(run: Run) -> None:
@@ -127,14 +166,9 @@ def _record_version(run: Run) -> None:
 
 
 def build(pipeline: Pipeline, steps: list[Step]) -> Report:
-    """Build `steps` with no Prefect. Inline, it uses the caller's thread, for a debugger."""
-    with ThreadPoolExecutor(STEPS_AT_ONCE, "step") as threads, open_run(pipeline, steps) as run:
-        if pipeline.config.cluster == INLINE:
-            for step in steps:
-                run.build(step)
-        else:
-            _build_side_by_side(run, threads)
-        return run.report()
+    """Build `steps` with no Prefect."""
+    with open_run(pipeline, steps) as run:
+        return run.build_all()
 
 
 def _build_side_by_side(run: Run, threads: ThreadPoolExecutor) -> None:
