@@ -33,6 +33,11 @@ _inline = threading.Lock()
 
 
 @dataclass(frozen=True)
+class Lane:
+    """How units go out when other work runs beside them."""
+
+
+@dataclass(frozen=True)
 class Executor:
     """Does units and yields their records as they finish. Setting `stop` cancels the rest."""
 
@@ -47,7 +52,13 @@ class Executor:
         return Nodes(self.cluster, self.site, self.declared, self.captured, self.check_running)
 
     def run(
-        self, job: Job, units: Sequence[Unit], resources: Resources, commit: bool, say: Say
+        self,
+        job: Job,
+        units: Sequence[Unit],
+        resources: Resources,
+        commit: bool,
+        say: Say,
+        lane: Lane | None = None,
     ) -> Iterator[tuple[Unit, Record]]:
         if self.cluster.address == INLINE:
             alarm = Alarm(resources.timeout_seconds, self.check_running)

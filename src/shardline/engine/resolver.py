@@ -1,6 +1,7 @@
 """Takes steps one by one to their manifests: for real, or as a plan."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from shardline.cluster.fanout import Executor
@@ -10,8 +11,9 @@ from shardline.engine.reasons import input_changes, source_changes, type_changes
 from shardline.engine.report import Status
 from shardline.errors import ShardlineError, StoppedError
 from shardline.lineage import Fingerprint
+from shardline.stages.base.relay import Relay
 from shardline.stages.base.stage import Step
-from shardline.stages.base.work import Draft, Shared, Work
+from shardline.stages.base.work import Draft, Parent, Shared, Work
 from shardline.store import Manifest, replacements
 from shardline.store.index import IndexedStore, stores_for
 from shardline.warning import collecting, warn
@@ -52,10 +54,10 @@ class Resolver:
         stores = stores_for(pipeline.store, pipeline.name, {step.name for step in pipeline.steps})
         self._shared = {stage: Shared(store) for stage, store in stores.items()}
 
-    def resolve(self, step: Step) -> Outcome:
+    def resolve(self, step: Step, relay: Relay | None = None) -> Outcome:
         """The step's outcome. Its parents must have been resolved."""
         began = time.perf_counter()
-        work = self.work_for(step)
+        work = self.work_for(step, relay)
         try:
             with collecting() as warned:
                 draft = self._draft(work)
@@ -76,16 +78,22 @@ class Resolver:
             reasons = work.reasons or reasons or ["stored output is missing or cut short"]
         if manifest and self._executor and not step.stage.is_gate:
             self.pipeline.store.publish(manifest)
-        seconds = time.perf_counter() - began
+        seconds = time.perf_counter() - began + work.relay.head_start.seconds
         warnings = (*step.warnings, *map(step.stage.reworded, warned))
         outcome = Outcome(step, draft, manifest, status, reasons, cause, seconds, warnings)
         self.outcomes[step] = outcome
         return outcome
 
-    def work_for(self, step: Step) -> Work:
+    def work_for(
+        self, step: Step, relay: Relay | None = None, given: Mapping[Step, Parent] | None = None
+    ) -> Work:
+        """What is `given` stands in for a parent that is not resolved yet."""
         force, shared = self._why_forced(step) is not None, self._shared[step.name]
-        parents = {parent: self.outcomes[parent] for parent in step.parents}
-        return Work(step, self.pipeline, self._executor, force, parents, shared, self._journaled)
+        parents = {each: (given or {}).get(each) or self.outcomes[each] for each in step.parents}
+        relay = relay or Relay()
+        return Work(
+            step, self.pipeline, self._executor, force, parents, shared, self._journaled, relay
+        )
 
     def finish(self, stage: str) -> None:
         """Once all of a stage's splits are built: commit its forced work, and publish a gate."""

@@ -8,6 +8,7 @@ import pyarrow as pa
 from shardline.config.base import Target
 from shardline.errors import DataError, StageError
 from shardline.stages.base.selecting import KEEP, Counted, picked
+from shardline.stages.base.shardwise import Pass
 from shardline.stages.base.work import Draft, Work
 from shardline.stages.calling.function import FunctionStage
 from shardline.usercode.batches import Batch, as_batch
@@ -28,8 +29,11 @@ class FilterStage(FunctionStage):
             answers = [function(batch.row(index)) for index in range(len(table))]
         return Mapped(pa.table({KEEP: _verdict(answers, len(table))}), np.arange(len(table)))
 
-    def draft(self, work: Work) -> Draft:
-        return picked(self.call_on(work, work.rows(), wrap=Counted), self.filter)
+    def run_pass(self, work: Work) -> Pass:
+        return self.call_on(work, work.rows(), wrap=Counted)
+
+    def gather(self, done: Pass) -> Draft:
+        return picked(done, self.filter)
 
 
 def _verdict(answers: Any, rows: int) -> pa.Array:

@@ -6,7 +6,8 @@ import pyarrow as pa
 
 from shardline.config.base import Names, Target
 from shardline.stages.base.columns import require_columns
-from shardline.stages.base.work import Draft, Work
+from shardline.stages.base.shardwise import Pass
+from shardline.stages.base.work import Draft, Rows, Work
 from shardline.stages.calling.function import FunctionStage
 from shardline.stages.calling.job import check_lined_up
 from shardline.stages.per_row.typed import Typed, type_batch, type_rows
@@ -27,18 +28,26 @@ class MapStage(FunctionStage):
         mapper = type_batch if self.batched else type_rows
         return mapper(function, table, self.batch_format, self.remove_columns)
 
-    def draft(self, work: Work) -> Draft:
+    def run_pass(self, work: Work) -> Pass:
         rows, remove = work.rows(), self.remove_columns
         require_columns(rows, remove, "remove_columns")
         if self.reads is None:
-            return self.call_on(work, rows).reshaped()
+            return self.call_on(work, rows)
         # The function's work does not depend on which of the other columns are removed.
         own = self.model_copy(
             update={"remove_columns": tuple(n for n in remove if n in self.reads)}
         )
-        unread = [name for name in rows.schema.names if name not in (*self.reads, *remove)]
-        done = own.call_on(work, rows, unread)
+        return own.call_on(work, rows, self._unread(rows))
+
+    def gather(self, done: Pass) -> Draft:
+        if self.reads is None:
+            return done.reshaped()
+        unread = self._unread(done.rows)
         for _, record in done.known():
             check_lined_up(record, unread)
-        draft = done.reshaped(remove)
-        return replace(draft, fingerprint=self.bind(work)[1])
+        return replace(done.reshaped(self.remove_columns), fingerprint=self.bind(done.work)[1])
+
+    def _unread(self, rows: Rows) -> list[str]:
+        """With `reads`: the columns that go on beside the function's."""
+        known = (*(self.reads or ()), *self.remove_columns)
+        return [name for name in rows.schema.names if name not in known]

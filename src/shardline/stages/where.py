@@ -12,8 +12,7 @@ from shardline.formats import sql
 from shardline.formats.schema import empty_table
 from shardline.lineage import Fingerprint
 from shardline.stages.base.selecting import KEEP, Counted, picked
-from shardline.stages.base.shardwise import Pass
-from shardline.stages.base.stage import SplitStage
+from shardline.stages.base.shardwise import Pass, ShardwiseStage
 from shardline.stages.base.work import Draft, Work
 from shardline.store import Record, Shard
 from shardline.tables import ShardWriter, read_shard
@@ -22,13 +21,16 @@ from shardline.usercode.code import blame
 Sql = Annotated[str, AfterValidator(sql.checked)]
 
 
-class WhereStage(SplitStage):
+class WhereStage(ShardwiseStage):
     key = "where"
 
     where: Sql
 
-    def draft(self, work: Work) -> Draft:
-        return picked(judged(work, self.where), f"where {self.where}")
+    def run_pass(self, work: Work) -> Pass:
+        return judged(work, self.where)
+
+    def gather(self, done: Pass) -> Draft:
+        return picked(done, f"where {self.where}")
 
 
 def judged(work: Work, condition: str) -> Pass:

@@ -1,9 +1,9 @@
 """A job's pass over each shard of a step's input, and the output that comes of it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 import pyarrow as pa
 
@@ -13,6 +13,8 @@ from shardline.formats.schema import schema_from_text, schema_to_text
 from shardline.lineage import Fingerprint
 from shardline.stages.base.columns import digested, require_columns, with_digests
 from shardline.stages.base.joining import Group, join, placed
+from shardline.stages.base.relay import Records
+from shardline.stages.base.stage import SplitStage
 from shardline.stages.base.work import Draft, Rows, Work
 from shardline.store import COUNTS, Output, Record, Shard
 from shardline.tables import inherit
@@ -21,7 +23,7 @@ REUSED = "rows reused"
 """The name under a record's `facts` of how many rows its job took from earlier results."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Pass:
     """A unit for each known shard of `rows`. With `reads`, a unit holds those columns alone."""
 
@@ -53,8 +55,30 @@ class Pass:
         return cls(work, rows, reads, fingerprint, units, [None] * len(units))
 
     def run(self, job: Job) -> "Pass":
-        self.records = self.work.do(job, self.units)
+        def hand_on(records: Records) -> None:
+            for offer in self.work.relay.followers:
+                offer(self, records)
+
+        self.records = self.work.do(job, self.units, hand_on)
         return self
+
+    def part(self, records: Records) -> "Pass":
+        """Of a pass that is under way: the same over just the shards that these records are for."""
+        found = {place: records[key] for key in records for place in self._places[key]}
+        places = sorted(found)
+        return replace(
+            self,
+            rows=self.rows.knowing([self.rows.shards[place] for place in places]),
+            units=[self.units[place] for place in places],
+            records=[found[place] for place in places],
+        )
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places = defaultdict(list)
+        for place, unit in enumerate(self.units):
+            places[self.work.filed[unit.key]].append(place)
+        return places
 
     def known(self) -> Iterator[tuple[Shard, Record]]:
         """The input's whole shards, each with its record."""
@@ -131,6 +155,22 @@ class Pass:
             for group in groups
         ]
         return known, found.count(None)
+
+
+class ShardwiseStage(SplitStage):
+    """A stage that makes each shard of one shard alone, and so can start on a part of its input."""
+
+    overlap: bool = True
+
+    def run_pass(self, work: Work) -> Pass:
+        raise NotImplementedError
+
+    def gather(self, done: Pass) -> Draft:
+        """What comes of its pass, or of a part of it."""
+        raise NotImplementedError
+
+    def draft(self, work: Work) -> Draft:
+        return self.gather(self.run_pass(work))
 
 
 def not_begun(work: Work, rows: Rows, fingerprint: Fingerprint) -> Draft:

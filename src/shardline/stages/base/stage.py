@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 from pydantic import Field
 
 from shardline.config.base import TRAIN, Call, Name, Section, SomeNames
+from shardline.config.batching import Resources
 from shardline.lineage import Fingerprint
 from shardline.usercode.project import Project
 
@@ -99,6 +100,11 @@ class Stage(Section):
     def section(self) -> str:
         """Where the config has it."""
         return f"stages.{self.name}"
+
+    @property
+    def resources(self) -> Resources:
+        """What each of its tasks reserves."""
+        return self if isinstance(self, Resources) else Resources()
 
     def title(self, split: str) -> str:
         """What messages call its step on a split."""

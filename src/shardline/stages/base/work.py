@@ -15,11 +15,15 @@ from shardline.formats.schema import schema_from_text
 from shardline.lineage import Fingerprint
 from shardline.stages.base.keys import own_keys
 from shardline.stages.base.progress import Progress, announce
+from shardline.stages.base.relay import Records, Relay
 from shardline.stages.base.stage import Step
 from shardline.store import VALUE, WARNINGS, Manifest, Output, Record, Shard, Store
 from shardline.usercode.code import UserCode
 from shardline.usercode.project import Project
 from shardline.warning import warn
+
+HandOn = Callable[[Records], None]
+"""Is given the records that are at hand, and then each new one."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,11 @@ class Rows:
     @cached_property
     def schema(self) -> pa.Schema:
         return schema_from_text(self.output.schema or "")
+
+    @property
+    def likely_count(self) -> int:
+        """The number of rows, if the unknown shards are like the others."""
+        return self.output.rows + self.output.rows * self.unknown // max(1, len(self.shards))
 
     def knowing(self, shards: Sequence[Shard]) -> "Rows":
         """These shards in place of its own. Any that are left out count as unknown."""
@@ -94,10 +103,11 @@ class Work:
     parents: Mapping[Step, Parent]
     shared: Shared
     journaled: Mapping[str, Record]
+    relay: Relay = field(default_factory=Relay)
     keys: list[str] = field(default_factory=list, init=False)
     missed: set[str] = field(default_factory=set, init=False)
     reasons: list[str] = field(default_factory=list, init=False)
-    _filed: dict[str, str] = field(default_factory=dict, init=False)
+    filed: dict[str, str] = field(default_factory=dict, init=False)
 
     @property
     def store(self) -> Store:
@@ -122,9 +132,11 @@ class Work:
         uses = {name: manifest.files[VALUE] for name, manifest in fits if manifest}
         return UserCode(call.target, call.args, found.files, uses, found.code), found.fingerprint
 
-    def do(self, job: Job, units: Sequence[Unit]) -> list[Record | None]:
+    def do(
+        self, job: Job, units: Sequence[Unit], hand_on: HandOn | None = None
+    ) -> list[Record | None]:
         """Each unit's record: from the store, or else made now, or else, in a plan, None."""
-        return self._do(job, units, self.own([unit.key for unit in units]), self.force)
+        return self._do(job, units, self.own([unit.key for unit in units]), self.force, hand_on)
 
     def derive(self, job: Job, units: Sequence[Unit]) -> list[Record | None]:
         """The same for bookkeeping, which is never forced and which all pipelines share."""
@@ -157,7 +169,7 @@ class Work:
             key: self.store.commit(key, record, replace=True)
             for key, record in self._run(job, distinct, commit=False)
         }
-        return _heeded([records.get(self._filed[unit.key]) for unit in units])
+        return _heeded([records.get(self.filed[unit.key]) for unit in units])
 
     def do_once(self, key: str, make: Callable[[Executor], Record]) -> Record | None:
         """The same for a single piece of work that places itself on the cluster."""
@@ -183,39 +195,58 @@ class Work:
         units: Sequence[Unit],
         filed: Sequence[str],
         force: bool,
+        hand_on: HandOn | None = None,
         is_light: bool = False,
     ) -> list[Record | None]:
-        self._filed |= zip((unit.key for unit in units), filed, strict=True)
+        self.filed |= zip((unit.key for unit in units), filed, strict=True)
         self.keys += filed
-        records = {} if force else self._lookup(filed)
+        early = self.relay.head_start.begun.intersection(unit.key for unit in units)
+        self.missed |= early
+        records = self._replaced(early) if force else self._lookup(filed)
         missing = {u.key: u for u, key in zip(units, filed, strict=True) if key not in records}
+        if len(missing) < 2 and not self.relay.is_early:  # the next step's turn is about to come
+            hand_on = None
+        if hand_on:
+            hand_on(records)
         for key, record in self._run(job, [*missing.values()], commit=not force, is_light=is_light):
             records[key] = self.shared.replacements.setdefault(key, record) if force else record
+            if hand_on:
+                hand_on({key: records[key]})
         return _heeded([records.get(key) for key in filed])
 
     def _lookup(self, keys: Sequence[str]) -> dict[str, Record]:
         journaled = {key: self.journaled[key] for key in keys if key in self.journaled}
         return self.store.lookup(keys) | journaled
 
+    def _replaced(self, keys: set[str]) -> dict[str, Record]:
+        """What forced work has made for these units."""
+        made = self.shared.replacements
+        return {key: made[key] for key in map(self.filed.__getitem__, keys) if key in made}
+
     def _run(
         self, job: Job, units: list[Unit], *, commit: bool, is_light: bool = False
     ) -> Iterator[tuple[str, Record]]:
         """Light work does not take the resources that the stage asks for, such as a GPU."""
         self.missed.update(unit.key for unit in units)
-        if units and self.executor:
-            self.store.upgrade()
-            stage = self.step.stage
-            resources = stage if isinstance(stage, Resources) and not is_light else Resources()
-            filed = [replace(unit, key=self._filed[unit.key]) for unit in units]
-            announce(Progress(self.step, done := 0, len(units)))
+        if not (units and self.executor):
+            return
+        self.store.upgrade()
+        relay, resources = self.relay, Resources() if is_light else self.step.stage.resources
+        filed = [replace(unit, key=self.filed[unit.key]) for unit in units]
+        done = 0 if is_light else relay.head_start.done
+        total = done + len(units)
 
-            def say(note: str) -> None:
-                announce(Progress(self.step, done, len(units), f"{self.step}: {note}"))
+        def say(note: str = "") -> None:
+            if not (is_light and relay.is_early):
+                announce(Progress(self.step, done, total, note and f"{self.step}: {note}"))
 
-            results = self.executor.run(job, filed, resources, commit, say)
-            for done, (unit, record) in enumerate(results, 1):
-                yield unit.key, record
-                announce(Progress(self.step, done, len(units)))
+        say()
+        for unit, record in self.executor.run(job, filed, resources, commit, say, relay.lane):
+            yield unit.key, record
+            done += 1
+            if relay.is_early and not is_light:
+                relay.head_start.done = done
+            say()
 
 
 def _heeded(records: list[Record | None]) -> list[Record | None]:

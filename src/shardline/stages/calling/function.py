@@ -9,8 +9,7 @@ from pydantic import NonNegativeFloat, model_validator
 
 from shardline.cluster.job import Job
 from shardline.errors import ConfigError, StageError
-from shardline.stages.base.shardwise import Pass
-from shardline.stages.base.stage import SplitStage
+from shardline.stages.base.shardwise import Pass, ShardwiseStage
 from shardline.stages.base.work import Rows, Work
 from shardline.stages.calling.batched import BatchedStage, fitted
 from shardline.stages.calling.failures import over_budget
@@ -23,7 +22,7 @@ from shardline.usercode.project import Project
 from shardline.usercode.results import Function, Mapped
 
 
-class FunctionStage(BatchedStage, SplitStage):
+class FunctionStage(BatchedStage, ShardwiseStage):
     batched: bool = True
     per_row: bool = False
     max_bad_rows: NonNegativeFloat = 0
@@ -57,7 +56,7 @@ class FunctionStage(BatchedStage, SplitStage):
     ) -> Pass:
         """The function's pass over `rows`. Its rows must line up with the `unread` columns."""
         code, fingerprint = self.bind(work)
-        budget = self.bad_rows_allowed(rows.output.rows)
+        budget = self.bad_rows_allowed(rows.likely_count)
         todo = Pass.over(work, rows, fingerprint, self.reads, fitted(code))
         job: Job
         retry: Job

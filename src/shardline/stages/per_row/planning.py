@@ -31,4 +31,9 @@ def shelf_for(todo: Pass, fitted: Sequence[str], *, is_cached: bool) -> Shelf:
         return Shelf(name)
     keys = {unit.input.key for unit in todo.units}
     searchers = len(keys) - len(work.store.lookup(list(keys)))
-    return Shelf.listed(work, name, searchers) if searchers else Shelf(name)
+    if not searchers:
+        return Shelf(name)
+    listed = work.shared.state.setdefault(work.step.split, {})  # early work comes here many times
+    if name not in listed:
+        listed[name] = Shelf.listed(work, name, searchers + todo.rows.unknown)
+    return listed[name]
