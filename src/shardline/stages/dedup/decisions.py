@@ -83,10 +83,9 @@ class DecideJob:
 
 @dataclass(frozen=True)
 class Stretch:
-    """The shards from `start` to `stop`. They hold `rows` rows, from the split's `first_row` on."""
+    """The `signatures` of some shards. They hold `rows` rows, from the split's `first_row` on."""
 
-    start: int
-    stop: int
+    signatures: Sequence[Blob]
     first_row: int
     rows: int
 
@@ -95,14 +94,13 @@ class Stretch:
 class VerdictJob:
     """Gives a verdict for each shard that loses rows, and what each of those rows matched."""
 
-    signatures: Sequence[Blob]
     repeats: Sequence[Blob]
 
     def __call__(self, stretch: Stretch, site: Site) -> Record:
         store, at = site.store, 0
         matches = self._earliest(store, stretch)
         said, kept = [], []
-        for blob in self.signatures[stretch.start : stretch.stop]:
+        for blob in stretch.signatures:
             first = read_blob(store, blob)["first"].to_numpy()
             own = matches[at : at + len(first)]
             copies = np.flatnonzero(first != np.arange(len(first)))

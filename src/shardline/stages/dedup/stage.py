@@ -20,7 +20,7 @@ from shardline.stages.base.stage import SplitStage
 from shardline.stages.base.work import Draft, Rows, Work
 from shardline.stages.dedup.decisions import REPEATS, DecideJob, Stretch, VerdictJob
 from shardline.stages.dedup.signatures import SIGNATURES, Exact, Near, SignJob
-from shardline.store import Shard
+from shardline.store import Blob, Shard
 from shardline.tables import exchange
 
 STRETCH_SHARDS = 8
@@ -84,11 +84,10 @@ def find_repeats(work: Work, rows: Rows, method: Exact | Near, fingerprint: Fing
         return Repeats(signed)
     shards, so_far = signed.rows.shards, digests_so_far(signed)
     units = [
-        Unit(digest_of(so_far[own.stop], "verdicts", own.start), own, TASK_BYTES)
-        for own in _stretches([shard.rows for shard in shards])
+        Unit(digest_of(so_far[stop], "verdicts", start), stretch, TASK_BYTES)
+        for start, stop, stretch in _stretches([shard.rows for shard in shards], signatures)
     ]
-    job = VerdictJob(signatures, [record.files[REPEATS] for record in decided])
-    records = work.do(job, units)
+    records = work.do(VerdictJob([record.files[REPEATS] for record in decided]), units)
     if None in records:
         return Repeats(signed)
     made = list(filter(None, records))
@@ -101,11 +100,11 @@ def find_repeats(work: Work, rows: Rows, method: Exact | Near, fingerprint: Fing
     return Repeats(signed, verdicts, tuple(shard for record in made for shard in record.matches))
 
 
-def _stretches(rows: list[int]) -> Iterator[Stretch]:
+def _stretches(rows: list[int], signatures: list[Blob]) -> Iterator[tuple[int, int, Stretch]]:
     """Runs of a few shards, with at most about as many rows as a partition has entries."""
     start = first_row = held = 0
     for stop, count in enumerate(rows, 1):
         held += count
         if held >= exchange.PARTITION_ENTRIES or stop in (start + STRETCH_SHARDS, len(rows)):
-            yield Stretch(start, stop, first_row, held)
+            yield start, stop, Stretch(signatures[start:stop], first_row, held)
             start, first_row, held = stop, first_row + held, 0
