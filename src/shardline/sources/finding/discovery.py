@@ -71,6 +71,8 @@ def _pieces(
         shards = None if source.format == "files" else saved_shards(_where(root, entry), split)
         if shards is not None:
             formats |= dict.fromkeys(shards, "arrow")
+            if shards and in_bucket(entry):  # one listing, in place of a request for each
+                objects |= expand_objects(shards[0].rpartition("/")[0], set())
             continue
         clutter: set[str] = set()
         if in_bucket(entry):
