@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, is_dataclass
 from functools import cached_property
+from itertools import chain
+from operator import attrgetter
 from typing import Any, Self
 
 from shardline.digests import digest_bytes, digest_of
@@ -23,6 +25,7 @@ WARNINGS, COUNTS = "warnings", "counts"
 
 _SINCE_FORMAT_2 = ("dropped", "matches", "matched")
 _SHARDS = ("shards", "tfrecords", "set_aside", *_SINCE_FORMAT_2)
+_shards_of = attrgetter(*_SHARDS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,8 +63,7 @@ class Output:
         return 2 if self.dropped or any(shard.columns for shard in self._all_shards()) else 1
 
     def _all_shards(self) -> Iterator[Shard]:
-        for name in _SHARDS:
-            yield from getattr(self, name)
+        return chain.from_iterable(_shards_of(self))
 
     def blobs(self) -> Iterator[Blob]:
         for shard in self._all_shards():
@@ -71,15 +73,15 @@ class Output:
     def encode(self) -> bytes:
         fields = {"format": self.format, **_fields(self)}
         fields = {name: own for name, own in fields.items() if own or name not in _SINCE_FORMAT_2}
-        return json.dumps(fields, default=_fields).encode()
+        return json.dumps(fields, default=_fields, check_circular=False).encode()
 
     @classmethod
     def decode(cls, text: bytes) -> Self:
-        stored = json.loads(text)
+        stored = json.loads(text.decode())
         check_format(stored["format"])
         data = {name: stored[name] for name in cls.__dataclass_fields__ if name in stored}
         for name in _SHARDS:
-            data[name] = tuple(map(Shard.from_json, data.get(name, ())))
+            data[name] = tuple(map(Shard.from_json, data[name])) if data.get(name) else ()
         data["files"] = {name: Blob(**blob) for name, blob in data["files"].items()}
         return cls(**data)
 

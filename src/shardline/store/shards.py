@@ -124,12 +124,22 @@ class Shard:
         assert part is not None
         return self.parts[part], digest
 
-    def with_columns(self, places: Mapping[str, tuple[Part, str]]) -> "Shard":
-        """The same rows with just these columns, and a digest that follows from theirs."""
-        parts = list(dict.fromkeys(part for part, _ in places.values()))
-        columns = {name: Column(parts.index(part), d) for name, (part, d) in places.items()}
-        digest = digest_of_columns(columns)
-        return replace(self, parts=tuple(parts), columns=columns, digest=digest, taken=None)
+    def with_columns(self, places: Mapping[str, tuple[Part, str]], digest: str = "") -> "Shard":
+        """The same rows with just these columns. By default their digests give the shard's."""
+        parts: list[Part] = []
+        columns = {}
+        for name, (part, own) in places.items():
+            if part not in parts:
+                parts.append(part)
+            columns[name] = Column(parts.index(part), own)
+        digest = digest or digest_of_columns(columns)
+        return Shard(tuple(parts), digest, self.rows, self.origin, self.first_row, columns)
+
+    def at(self, origin: str, first_row: int | None) -> "Shard":
+        """A plan calls it for every shard, where `replace` would take twice as long."""
+        return Shard(
+            self.parts, self.digest, self.rows, origin, first_row, self.columns, self.taken
+        )
 
     def only(self, names: Iterable[str]) -> "Shard":
         return self.with_columns({name: self.place(name) for name in names})
@@ -137,9 +147,10 @@ class Shard:
     def to_json(self) -> dict[str, Any]:
         facts = {name: getattr(self, name) for name in ("digest", "rows", "origin", "first_row")}
         if not self.columns:
-            return {"blob": self.blob, **facts}
+            return {"blob": vars(self.blob), **facts}
+        parts = [{**vars(part), "blob": vars(part.blob)} for part in self.parts]
         taken = {"taken": self.taken} if self.taken else {}
-        return {"parts": self.parts, **facts, "columns": self.columns, **taken}
+        return {"parts": parts, **facts, "columns": self.columns, **taken}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:

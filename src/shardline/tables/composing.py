@@ -23,9 +23,10 @@ def inherit(made: Shard, given: Shard, names: Iterable[str] | None = None) -> Sh
         part, digest = given.place(name)
         return part.under(made.taken), own.digest if own else "" if made.taken else digest
 
-    shard = made.with_columns({name: place(name) for name in names or made.columns})
+    places = {name: place(name) for name in names or made.columns}
     if names is None:
-        return replace(shard, digest=made.digest)
+        return made.with_columns(places, made.digest)
+    shard = made.with_columns(places)
     if shard.has_digests:
         return shard
     return replace(shard, digest=digest_of(shard.digest, given.digest, _name_of(made.taken)))

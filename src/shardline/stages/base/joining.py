@@ -1,7 +1,7 @@
 """A step's output as it is put together from the shards of its units, under one schema."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -27,7 +27,7 @@ class Group:
 def placed(shards: Iterable[Shard], origin: str, first_row: int | None) -> Iterator[Shard]:
     """Shards that follow each other from `first_row` of a source file."""
     for shard in shards:
-        yield replace(shard, origin=origin, first_row=first_row)
+        yield shard.at(origin, first_row)
         first_row = None if first_row is None else first_row + shard.rows
 
 
