@@ -96,7 +96,7 @@ def test_a_misspelt_argument_is_found_before_any_work(project):
 
 def test_small_units_share_tasks_but_leave_no_slot_idle():
     def sizes(count, size):
-        return [len(some) for some in group([Unit("", None, size)] * count, slots=2)]
+        return [len(some) for some in group([Unit("", None, size)] * count, shares=8)]
 
     assert sizes(4, 10) == [1] * 4
     small = sizes(640, 10)
@@ -109,7 +109,7 @@ def test_units_are_grouped_anew_when_nodes_join(monkeypatch):
     monkeypatch.setattr(backlog, "RECOUNT_SECONDS", 0)
     supply = SimpleNamespace(can_grow=lambda: True, slots=lambda need: 1)
     units = [Unit(str(i), None, 10) for i in range(200)]
-    waiting = Backlog(units, supply, Need("a task", cpus=1, gpus=1))
+    waiting = Backlog(units, supply, Need("a task", cpus=1))
     taken = [waiting.take() for _ in range(4)]
     assert [len(some) for some in taken] == [1, 2, 3, 4]
 
@@ -117,7 +117,7 @@ def test_units_are_grouped_anew_when_nodes_join(monkeypatch):
     waiting.follow_cluster()
     while waiting:
         taken.append(waiting.take())
-    assert max(len(some) for some in taken[4:]) == 3
+    assert max(len(some) for some in taken[4:]) == 2
     assert [unit for some in taken for unit in some] == units
 
 

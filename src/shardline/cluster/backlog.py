@@ -12,14 +12,19 @@ from shardline.cluster.supply import Need, Supply
 TASK_BYTES = 8 << 20
 TASK_UNITS = 32
 TASKS_PER_SLOT = 4
+PROMPT_TASKS_PER_SLOT = 32
 RECOUNT_SECONDS = 1
 
 
 class Backlog:
     """Hands out groups that suit the `slots` there are now. One that is put back stays as it is."""
 
-    def __init__(self, units: Sequence[Unit], supply: Supply, need: Need) -> None:
+    def __init__(
+        self, units: Sequence[Unit], supply: Supply, need: Need, *, is_prompt: bool = False
+    ) -> None:
+        """A task gives its results all at once. With `is_prompt`, it takes fewer units."""
         self._supply, self._need = supply, need
+        self._per_slot = PROMPT_TASKS_PER_SLOT if is_prompt else TASKS_PER_SLOT
         self._growing = supply.can_grow()
         self._fresh = deque([list(units)])
         self._returned: deque[list[Unit]] = deque()
@@ -27,8 +32,21 @@ class Backlog:
         self.slots = 0
         self.follow_cluster()
 
-    def __bool__(self) -> bool:
-        return bool(self._returned or self._fresh)
+    def __len__(self) -> int:
+        return len(self._returned) + len(self._fresh)
+
+    @property
+    def most_tasks(self) -> int:
+        """More tasks than slots keep the workers busy, and tell an autoscaler to grow."""
+        return 2 * self.slots + 2
+
+    @property
+    def most_workers(self) -> int:
+        return self.most_tasks if self._growing else self.slots
+
+    @property
+    def next(self) -> list[Unit]:
+        return (self._returned or self._fresh)[0]
 
     def take(self) -> list[Unit]:
         return (self._returned or self._fresh).popleft()
@@ -44,32 +62,23 @@ class Backlog:
         self._counted_at = time.monotonic()
         if max(1, slots) != self.slots:
             self.slots = max(1, slots)
-            units, on_gpu = list(chain(*self._fresh)), self._need.gpus > 0
-            self._fresh = deque(group(units, self.slots, on_gpu=on_gpu, growing=self._growing))
+            units, shares = list(chain(*self._fresh)), self.slots * self._per_slot
+            self._fresh = deque(group(units, shares, growing=self._growing))
 
 
-def group(
-    units: Sequence[Unit], slots: int, *, on_gpu: bool = False, growing: bool = False
-) -> Iterator[list[Unit]]:
-    """Units in the groups that tasks take: small ones together, while every slot still gets some.
+def group(units: Sequence[Unit], shares: int, *, growing: bool = False) -> Iterator[list[Unit]]:
+    """Units in the groups that tasks take: small ones together, up to a share of what is left.
 
-    Groups shrink toward the end, so that the slots finish together. But Ray ends a worker after
-    each GPU task, to free the device, so those take all that they can. On a `growing` cluster the
-    first groups are small, to leave work for the nodes to come.
+    So groups shrink toward the end, and the slots finish together. On a `growing` cluster the first
+    groups are small too, to leave work for the nodes to come.
     """
-    shares = slots * TASKS_PER_SLOT
     ramp = 1 if growing else math.inf
     some: list[Unit] = []
     size = 0
     for place, unit in enumerate(units):
         some.append(unit)
         size += unit.size
-        if on_gpu:
-            is_full = len(some) >= len(units) / shares
-        else:
-            most = min(TASK_UNITS, (len(units) - place) // shares)
-            is_full = size >= TASK_BYTES or len(some) >= most
-        if is_full or len(some) >= ramp:
+        if size >= TASK_BYTES or len(some) >= min(TASK_UNITS, ramp, (len(units) - place) // shares):
             yield some
             some, size, ramp = [], 0, ramp + 1
     if some:

@@ -19,6 +19,7 @@ from shardline.errors import ClusterError, ShardlineError, StageError
 LOCAL, INLINE = "local", "inline"
 CLIENT = "ray://"
 POLL_SECONDS = 0.25
+DIED = "its worker died on every try. If it ran out of memory, lower `batch_size` or set `memory`."
 
 
 class NodeLostError(ClusterError):
@@ -152,10 +153,7 @@ def result_of(ray: Any, reference: Any) -> Any:
             ) from None
         raise
     except errors.WorkerCrashedError:
-        raise WorkerDiedError(
-            "its worker died on every try. If it ran out of memory, lower `batch_size` or set "
-            "`memory`."
-        ) from None
+        raise WorkerDiedError(DIED) from None
     except errors.OutOfMemoryError:
         raise OutOfMemoryError(
             "its worker ran out of memory on every try. Lower `batch_size` or set `memory`."

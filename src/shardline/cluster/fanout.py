@@ -1,10 +1,11 @@
-"""Runs a job's units: as plain Ray tasks, a bounded number at a time, or in this process."""
+"""Runs a job's units: on Ray, a bounded number at a time, or in this process."""
 
 import math
 import os
 import threading
+import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,27 +15,35 @@ import pyarrow as pa
 
 from shardline.cluster.alarm import Alarm
 from shardline.cluster.backlog import Backlog
-from shardline.cluster.connection import INLINE, POLL_SECONDS, Cluster, result_of
+from shardline.cluster.connection import INLINE, POLL_SECONDS, Cluster
 from shardline.cluster.flight_recorder import Flight
 from shardline.cluster.job import Job, Site, Unit, perform
 from shardline.cluster.nodes import Nodes, require_sources
-from shardline.cluster.probe import if_admitted
 from shardline.cluster.recovery import LOSSES, Recovery
 from shardline.cluster.supply import Need, Say, Supply
 from shardline.cluster.watch import watching
+from shardline.cluster.workers import Crew, Tasks
 from shardline.config import Resources
 from shardline.errors import StoppedError
 from shardline.sources import DeclaredFile
 from shardline.store import Record
 
-GRACE_SECONDS = 1
+VACANCY_SECONDS = 0.05
 
 _inline = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Lane:
-    """How units go out when other work runs beside them."""
+    """How units go out when other work runs beside them.
+
+    `is_prompt` says that their results are awaited one by one. A `crew` outlasts the job. Once
+    `enough` is set, the units under way are finished, and the others are left undone.
+    """
+
+    is_prompt: bool = False
+    crew: Crew | None = None
+    enough: threading.Event = field(default_factory=threading.Event)
 
 
 @dataclass(frozen=True)
@@ -63,7 +72,7 @@ class Executor:
         if self.cluster.address == INLINE:
             alarm = Alarm(resources.timeout_seconds, self.check_running)
             return alarm.guard(self._inline(job, units, commit, alarm))
-        return self._on_ray(job, units, resources, commit, say)
+        return self._on_ray(job, units, resources, commit, say, lane or Lane())
 
     def check_running(self) -> None:
         if self.stop.is_set():
@@ -81,66 +90,76 @@ class Executor:
     ) -> Iterator[tuple[Unit, Record]]:
         for unit in units:
             with self.in_this_process(), watching(alarm):
-                [record] = perform(job, self.site, [unit], commit)
+                record = perform(job, self.site, unit, commit)
             yield unit, record
 
+    def _workers(self, job: Job, need: Need, lane: Lane) -> AbstractContextManager[Tasks | Crew]:
+        if need.gpus:
+            return (lane.crew or Crew(self.cluster, need)).kept()
+        return nullcontext(Tasks(self.cluster, need, type(job).__name__))
+
     def _on_ray(
-        self, job: Job, units: Sequence[Unit], resources: Resources, commit: bool, say: Say
+        self,
+        job: Job,
+        units: Sequence[Unit],
+        resources: Resources,
+        commit: bool,
+        say: Say,
+        lane: Lane,
     ) -> Iterator[tuple[Unit, Record]]:
-        ray = self.cluster.ray()
-        need = Need("a task", resources.cpus, resources.gpus, resources.memory or 0)
+        ray, need = self.cluster.ray(), Need.of_task(resources)
         supply = Supply(self.cluster, self.check_running, say)
         supply.require(need)
         posting = self.nodes.admit()
-        task = ray.remote(
-            name=type(job).__name__,
-            num_cpus=resources.cpus,
-            num_gpus=resources.gpus,
-            memory=resources.memory and int(resources.memory),
-            label_selector=need.label_selector,
-            max_retries=0,  # Ray would count a whole task's deaths, whatever it got done
-        )(if_admitted)
-        waiting = Backlog(units, supply, need)
+        waiting = Backlog(units, supply, need, is_prompt=lane.is_prompt)
         recovery = Recovery(self.nodes, resources)
         running: dict[Any, tuple[list[Unit], Flight]] = {}
-        try:
-            while waiting or running:
-                self.check_running()
-                waiting.follow_cluster()
-                # More tasks than slots keep the workers busy, and tell an autoscaler to grow.
-                while waiting and len(running) < min(2 * waiting.slots + 2, recovery.most_tasks):
-                    some = waiting.take()
-                    flight = recovery.flight(some)
-                    call = partial(_task, job, posting.site, some, commit, resources.cpus, flight)
-                    send = task.options(**recovery.options(some, posting.options)).remote
-                    running[send(posting.nodes, ray.cloudpickle.dumps(call))] = some, flight
-                # A wait looks at every running task, so each takes all that are done by then.
-                ray.wait(list(running), timeout=POLL_SECONDS)
-                done, _ = ray.wait(list(running), num_returns=len(running), timeout=0)
-                for reference in done:
-                    some, flight = running.pop(reference)
-                    try:
-                        records = result_of(ray, reference)
-                    except LOSSES as error:
-                        for part in recovery.lost(some, flight, error, len(running)):
-                            waiting.put_back(part)
-                        continue
-                    if records is None:  # a node has joined
-                        posting = self.nodes.admit()
-                        waiting.put_back(some)
-                    else:
-                        recovery.finished()
-                        yield from zip(some, records, strict=True)
-        finally:
-            _cancel(ray, list(running))
+
+        def has_more() -> bool:
+            return bool(waiting) and not lane.enough.is_set()
+
+        def send_more() -> bool:
+            """Whether all was sent that could be, had the workers room for it."""
+            while has_more() and len(running) < min(waiting.most_tasks, recovery.most_tasks):
+                is_new = recovery.is_suspect(waiting.next)
+                if not (send := workers.vacancy(waiting, posting.options, is_new=is_new)):
+                    return False
+                flight = recovery.flight(some := waiting.take())
+                call = partial(_task, job, posting.site, some, commit, resources.cpus, flight)
+                running[send(posting.nodes, ray.cloudpickle.dumps(call))] = some, flight
+            return True
+
+        with self._workers(job, need, lane) as workers:
+            try:
+                while running or has_more():
+                    self.check_running()
+                    waiting.follow_cluster()
+                    patience = POLL_SECONDS if send_more() else VACANCY_SECONDS
+                    for reference in _finished(ray, list(running), patience):
+                        some, flight = running.pop(reference)
+                        try:
+                            records = workers.result(reference)
+                        except LOSSES as error:
+                            for part in recovery.lost(some, flight, error, len(running)):
+                                waiting.put_back(part)
+                            continue
+                        if records is None:  # a node has joined
+                            posting = self.nodes.admit()
+                            waiting.put_back(some)
+                        else:
+                            recovery.finished()
+                            yield from zip(some, records, strict=True)
+            finally:
+                workers.cancel(list(running))
 
 
-def _cancel(ray: Any, references: list[Any]) -> None:
-    """Quick tasks are let finish: Ray can abort a driver that cancels one just as it returns."""
-    if references:
-        _, slow = ray.wait(references, num_returns=len(references), timeout=GRACE_SECONDS)
-        for reference in slow:
-            ray.cancel(reference, force=True)
+def _finished(ray: Any, references: list[Any], seconds: float) -> list[Any]:
+    """A wait looks at every running task, so each takes all that are done by then."""
+    if not references:
+        time.sleep(seconds)
+        return []
+    ray.wait(references, timeout=seconds)
+    return ray.wait(references, num_returns=len(references), timeout=0)[0]
 
 
 def _task(
@@ -154,4 +173,4 @@ def _task(
     os.environ["RAYON_NUM_THREADS"] = str(threads)
     os.environ["TOKENIZERS_PARALLELISM"] = str(threads > 1).lower()
     pa.set_cpu_count(threads)
-    return flight.record(lambda unit: perform(job, site, [unit], commit)[0], units)
+    return flight.record(lambda unit: perform(job, site, unit, commit), units)

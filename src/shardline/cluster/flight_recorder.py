@@ -51,9 +51,8 @@ class LastWords:
         for thread in self.dump.split("\n\n"):
             frames = [line for line in thread.splitlines() if line.startswith("  File ")]
             if any(map(_OWN_FRAME.match, frames)):
-                return [*takewhile(lambda frame: not _OWN_FRAME.match(frame), frames)][:FRAMES][
-                    ::-1
-                ]
+                users = [*takewhile(lambda frame: not _OWN_FRAME.match(frame), frames)]
+                return users[:FRAMES][::-1]
         return []
 
 

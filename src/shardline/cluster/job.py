@@ -3,7 +3,7 @@
 import os
 import socket
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -112,15 +112,12 @@ class Job(Protocol):
     def __call__(self, input: Any, site: Site, /) -> Record: ...
 
 
-def perform(job: Job, site: Site, units: Sequence[Unit], commit: bool) -> list[Record]:
-    """Do each unit. With `commit` it is filed at once, or skipped if another try has done so."""
+def perform(job: Job, site: Site, unit: Unit, commit: bool) -> Record:
+    """Do a unit. With `commit` it is filed at once, or skipped if another try has done so."""
     if not commit:
-        return [_do(job, unit, site) for unit in units]
-    return [
-        site.store.lookup([unit.key]).get(unit.key)
-        or site.store.commit(unit.key, _do(job, unit, site))
-        for unit in units
-    ]
+        return _do(job, unit, site)
+    found = site.store.lookup([unit.key]).get(unit.key)
+    return found or site.store.commit(unit.key, _do(job, unit, site))
 
 
 def _do(job: Job, unit: Unit, site: Site) -> Record:

@@ -21,6 +21,13 @@ def if_admitted(nodes: Collection[str], call: bytes) -> Any:
     return pickle.loads(call)() if ray.get_runtime_context().get_node_id() in nodes else None
 
 
+class Worker:
+    """The same in an actor."""
+
+    def if_admitted(self, nodes: Collection[str], call: bytes) -> Any:
+        return if_admitted(nodes, call)
+
+
 def _identity(folder: str) -> tuple[int, int] | None:
     try:
         descriptor = os.open(folder, os.O_RDONLY)  # NFS asks its server on opening, not on stat

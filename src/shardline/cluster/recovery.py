@@ -8,7 +8,6 @@ import math
 import uuid
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from shardline.cluster.connection import NodeLostError, OutOfMemoryError, WorkerDiedError
 from shardline.cluster.flight_recorder import Flight, LastWords, recover
@@ -42,12 +41,9 @@ class Recovery:
         fatal = {unit.key: self._fatal[unit.key] for unit in units if unit.key in self._fatal}
         return Flight(uuid.uuid4().hex, self._timeout, fatal)
 
-    def options(self, units: Sequence[Unit], options: dict[str, Any]) -> dict[str, Any]:
-        """A task's Ray options. An environment that no worker has yet gets it a new process."""
-        if units[0].key not in self._suspects:
-            return options
-        unique = {"env_vars": {"SHARDLINE_TRY": uuid.uuid4().hex}}
-        return options | {"runtime_env": options.get("runtime_env", {}) | unique}
+    def is_suspect(self, units: Sequence[Unit]) -> bool:
+        """Whether they are to be tried in a new process."""
+        return units[0].key in self._suspects
 
     def finished(self) -> None:
         self._mishaps.clear()

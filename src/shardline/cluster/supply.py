@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from shardline.cluster import private_ray
 from shardline.cluster.connection import POLL_SECONDS, Cluster
 from shardline.cluster.private_ray import Scaling
+from shardline.config import Resources
 from shardline.errors import ClusterError
 
 GPU_ONLY = "shardline/gpu-only"
@@ -37,6 +38,10 @@ class Need:
     memory: float = 0
     count: int = 1
 
+    @classmethod
+    def of_task(cls, resources: Resources) -> "Need":
+        return cls("a task", resources.cpus, resources.gpus, resources.memory or 0)
+
     @property
     def each(self) -> dict[str, float]:
         amounts = {"CPU": self.cpus, "GPU": self.gpus, "memory": int(self.memory)}
@@ -45,6 +50,12 @@ class Need:
     @property
     def label_selector(self) -> dict[str, str]:
         return {} if self.gpus else {GPU_ONLY: "!true"}
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those of a Ray task or actor that reserves it."""
+        amounts = {"num_cpus": self.cpus, "num_gpus": self.gpus, "memory": int(self.memory) or None}
+        return amounts | {"label_selector": self.label_selector}
 
     def fitting(self, node: Mapping[str, Any]) -> int:
         """How many a node holds, as `ray.nodes` describes it."""
