@@ -14,7 +14,7 @@ from benchmarks.results import Result, in_new_process, results_of
 
 NAMES = (
     *("tfrecord", "preprocess", "columns", "changes", "one_row", "reruns", "commands"),
-    *("feed", "feed_tf", "ladder", "scale", "small_files", "curation", "serving"),
+    *("feed", "feed_tf", "ladder", "scale", "small_files", "curation", "serving", "overlap"),
 )
 
 

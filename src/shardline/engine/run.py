@@ -11,6 +11,7 @@ from shardline.cluster.connection import INLINE, open_cluster
 from shardline.cluster.fanout import Executor
 from shardline.cluster.job import Site
 from shardline.config import TRAIN
+from shardline.engine.overlap import Overlap
 from shardline.engine.pipeline import Pipeline
 from shardline.engine.report import EvaluationReport, Report, StageReport, TrainReport
 from shardline.engine.resolver import Outcome, Resolver
@@ -48,6 +49,7 @@ class Run:
         self._executor = executor
         self.is_cached = bool(plan and all(o.status == "cached" for o in plan.outcomes.values()))
         self._resolver = plan if plan and self.is_cached else Resolver(pipeline, executor)
+        self.overlap = Overlap(steps, self._resolver, executor)
         self._failures: dict[Step | None, Exception] = {}
 
     def build(self, step: Step) -> Outcome:
@@ -57,7 +59,8 @@ class Run:
                 return self.outcomes[step]
             if not all(parent in self.outcomes for parent in step.awaited):
                 raise StoppedError("An earlier stage is not built. Finished shards are kept.")
-            outcome = self._resolver.resolve(step)
+            with self.overlap.turn_of(step) as relay:
+                outcome = self._resolver.resolve(step, relay)
             if all(other in self.outcomes for other in self.steps if other.name == step.name):
                 self._resolver.finish(step.name)
         except StoppedError:
@@ -133,6 +136,7 @@ def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
             yield run
         finally:
             executor.stop.set()
+            run.overlap.end()
             _record_version(run)
 
 

@@ -32,7 +32,11 @@ class Futures:
         graph = TopologicalSorter({step: step.awaited for step in self._run.steps})
         graph.prepare()
         while (steps := graph.get_ready()) or self._running:
-            yield from steps
+            for step in steps:
+                self._run.overlap.held.add(step)  # until the flow has shown that it adds no task
+                yield step
+                if len(self._of.get(step, ())) == 1:
+                    self._run.overlap.held.remove(step)
             if not self._running:
                 continue
             future = next(as_completed(list(self._running)))
@@ -47,7 +51,9 @@ class Futures:
 
     def add(self, step: Step, future: Future) -> Future:
         """First the step's own task, then any of yours. Later stages wait for them all."""
-        if step not in self._of:
+        if step in self._of:
+            self._run.overlap.held.add(step)
+        else:
             self._display.began(step)
         self._of.setdefault(step, []).append(future)
         self._running[future] = step
