@@ -86,6 +86,10 @@ class Project:
         self.config.write_text(json.dumps(self.settings))
         return self
 
+    def source(self, train, **options):
+        """A source with the one split `train`."""
+        return self.configure(source={"splits": {"train": train}, **options})
+
     def data(self, *files):
         """A JSON Lines file for each list of rows."""
         return self.write({f"in/{i:03}.jsonl": jsonl(rows) for i, rows in enumerate(files)})

@@ -26,7 +26,7 @@ def read(project):
         (project.root / "in").mkdir(exist_ok=True)
         for name, data in files.items():
             (project.root / "in" / name).write_bytes(data)
-        return project.configure(source={"splits": {"train": "in"}, **options}).table()
+        return project.source("in", **options).table()
 
     return read
 

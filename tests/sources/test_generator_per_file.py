@@ -15,7 +15,7 @@ WORDS = """
 def each(project, code=WORDS, **entry):
     project.write({"make.py": code, "in/a.x": "one two", "in/b.x": "", "in/c.x.gz": "three"})
     train = {"generator": "make:words", "each": "in/*", **entry}
-    return project.configure(source={"splits": {"train": train}})
+    return project.source(train)
 
 
 def test_it_is_called_for_each_file_in_order_and_then_only_for_those_that_change(project):

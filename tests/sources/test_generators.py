@@ -16,9 +16,7 @@ COUNT = """
 
 def generate(project, code, *entries, **options):
     train = [{"generator": "make:rows", **entry} for entry in entries or [{}]]
-    return project.write({"make.py": code}).configure(
-        source={"splits": {"train": train}, **options}
-    )
+    return project.write({"make.py": code}).source(train, **options)
 
 
 def test_rows_and_tables_keep_their_order_and_widen(project):

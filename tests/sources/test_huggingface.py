@@ -8,7 +8,9 @@ import re
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from subprocess import PIPE
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import datasets
@@ -34,7 +36,7 @@ def test_a_saved_dataset_is_read_in_the_order_of_its_state(project):
     state = json.loads((folder / "state.json").read_text())
     state["_data_files"].reverse()
     (folder / "state.json").write_text(json.dumps(state))
-    project.configure(source={"splits": {"train": "saved"}})
+    project.source("saved")
     assert project.table()["n"].to_pylist() == [2, 1, 0]
 
 
@@ -112,13 +114,29 @@ def hub():
 
 
 SCRIPT = """
-import json, sys, shardline, shardline.errors
-try:
-    [stage] = shardline.materialize(sys.argv[1]).stages
-    print(json.dumps([stage.status, stage.reasons, stage.manifest]))
-except shardline.errors.ShardlineError as error:
-    print(json.dumps(["failed", str(error), None]))
+import json, sys, shardline
+for line in sys.stdin:
+    try:
+        [stage] = shardline.materialize(sys.argv[1], json.loads(line)).stages
+        print(json.dumps([stage.status, stage.reasons, stage.manifest]), flush=True)
+    except shardline.ShardlineError as error:
+        print(json.dumps(["failed", str(error), None]), flush=True)
 """
+
+
+@contextmanager
+def client(project, env):
+    """Runs the pipeline in another process, since the clients read their settings on import."""
+    command = [sys.executable, "-c", SCRIPT, project.config]
+    with subprocess.Popen(command, env=env, stdin=PIPE, stdout=PIPE, text=True) as process:
+
+        def run(**entry):
+            entry = {"huggingface": "org/words", "config": "en", "split": "dev"} | entry
+            print(json.dumps({"source.splits.train": entry}), file=process.stdin, flush=True)
+            status, why, uri = json.loads(process.stdout.readline())
+            return status, why, uri and shardline.Dataset.open(uri).to_arrow()[0].to_pylist()
+
+        yield run
 
 
 def test_a_dataset_by_name_follows_its_branch(project, hub, tmp_path):
@@ -136,24 +154,16 @@ def test_a_dataset_by_name_follows_its_branch(project, hub, tmp_path):
         "HF_UPDATE_DOWNLOAD_COUNTS": "0",
         "HF_HUB_DISABLE_TELEMETRY": "1",
     }
-
-    def run(**entry):
-        """In a process of its own, since the clients read their settings on import."""
-        entry = {"huggingface": "org/words", "config": "en", "split": "dev"} | entry
-        project.configure(source={"splits": {"train": entry}})
-        command = [sys.executable, "-c", SCRIPT, project.config]
-        status, why, uri = json.loads(subprocess.check_output(command, env=env))
-        return status, why, uri and shardline.Dataset.open(uri).to_arrow()[0].to_pylist()
-
-    assert run() == ("ran", ["never built"], ["old"])
-    assert run() == ("cached", [], ["old"])
-    hub.main = SECOND
-    assert run() == ("ran", ["revision changed"], ["new"])
-    assert "its splits are dev" in run(split="test")[1]
     hub.commits[PICTURES] = {"a.png": png(3)}
-    pictures = run(revision=PICTURES, config=None, split=None)[2]
-    assert pictures == [{"bytes": png(3), "path": "a.png"}]
-    env["HF_HUB_OFFLINE"] = "1"
-    assert run(revision=FIRST) == ("cached", [], ["old"])
-    assert "cannot load org/words at main" in run()[1]
-    assert "does not answer for this commit" in run(revision=ABSENT)[1]
+    with client(project, env) as run:
+        assert run() == ("ran", ["never built"], ["old"])
+        assert run() == ("cached", [], ["old"])
+        hub.main = SECOND
+        assert run() == ("ran", ["revision changed"], ["new"])
+        assert "its splits are dev" in run(split="test")[1]
+        pictures = run(revision=PICTURES, config=None, split=None)[2]
+        assert pictures == [{"bytes": png(3), "path": "a.png"}]
+    with client(project, env | {"HF_HUB_OFFLINE": "1"}) as run:
+        assert run(revision=FIRST) == ("cached", [], ["old"])
+        assert "cannot load org/words at main" in run()[1]
+        assert "does not answer for this commit" in run(revision=ABSENT)[1]

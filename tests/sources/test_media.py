@@ -10,13 +10,9 @@ from tests.projects import ran
 CALLS = {"in/owl/1.wav": "a", "in/owl/_2.MP3": "b", "in/jay/1.flac": "c", "in/jay/2.ogg": "d"}
 
 
-def read(project, train="in", **options):
-    return project.configure(source={"splits": {"train": train}, **options})
-
-
 @pytest.mark.parametrize("entry", ["in", "in/*/*", ["in/owl", "in/jay"]])
 def test_a_recording_is_a_row_with_its_folder_as_label(project, entry):
-    read(project.write(CALLS | {"in/jay/cover.png": "x", "in/owl/._1.wav": "x"}), entry)
+    project.write(CALLS | {"in/jay/cover.png": "x", "in/owl/._1.wav": "x"}).source(entry)
     [warning] = project.materialize().warnings
     assert "in/jay/cover.png is passed over" in warning
     assert project.rows() == [
@@ -30,34 +26,34 @@ def test_a_recording_is_a_row_with_its_folder_as_label(project, entry):
 def test_recordings_that_are_outnumbered_need_the_format(project):
     project.write({"in/1.wav": "a", "in/1.txt": "words"})
     with pytest.raises(ConfigError, match=r"1\.wav .*source\.format"):
-        read(project).rows()
-    assert read(project, format="audio", columns=["path"]).rows() == [{"path": "1.wav"}]
+        project.source("in").rows()
+    assert project.source("in", format="audio", columns=["path"]).rows() == [{"path": "1.wav"}]
 
 
 def test_a_split_is_of_one_medium(project):
     with pytest.raises(ConfigError, match="either images or audio"):
-        read(project.write(CALLS | {"pets/1.png": "a"}), ["in", "pets"]).plan()
+        project.write(CALLS | {"pets/1.png": "a"}).source(["in", "pets"]).plan()
 
 
 def test_a_stray_recording_is_no_row_among_images_or_tables(project):
     project.write({"in/1.png": "a", "in/2.png": "b", "in/3.wav": "c", "in/_4.wav": "d"})
-    assert [row["path"] for row in read(project).rows()] == ["1.png", "2.png"]
+    assert [row["path"] for row in project.source("in").rows()] == ["1.png", "2.png"]
     project.write({"tables/a.csv": "n\n1", "tables/_b.wav": "x", "tables/_c.wav": "x"})
-    assert read(project, "tables").rows() == [{"n": 1}]
+    assert project.source("tables").rows() == [{"n": 1}]
 
 
 def test_any_file_is_a_row_as_it_is_but_for_what_tools_leave(project):
     wanted = {"README": "r", "a.csv": "n\n1", "b/__init__.py": "i", "b/c.txt.gz": "not unpacked"}
     project.write({f"in/{name}": text for name, text in wanted.items()})
     project.write({"in/.git/config": "x", "in/_SUCCESS": ""})
-    assert read(project, format="files").materialize().warnings == []
+    assert project.source("in", format="files").materialize().warnings == []
     assert project.rows() == [{"path": p, "bytes": text.encode()} for p, text in wanted.items()]
 
 
 def test_a_file_too_large_for_a_row_is_refused_by_name(project, monkeypatch):
     monkeypatch.setattr(media, "MAX_FILE_BYTES", 3)
     with pytest.raises(ConfigError, match="in/b is over the 2 GB"):
-        read(project.write({"in/a": "123", "in/b": "1234"}), format="files").plan()
+        project.write({"in/a": "123", "in/b": "1234"}).source("in", format="files").plan()
 
 
 @pytest.mark.parametrize(("format", "column"), [("audio", "audio"), ("files", "bytes")])
@@ -74,7 +70,7 @@ def test_a_row_knows_its_file(project, format, column):
 @pytest.mark.parametrize("format", ["audio", "files"])
 def test_one_more_file_redoes_one_shard_of_each_stage(project, format, cuts):
     project.write({f"in/a/{n}.wav": str(n) for n in range(60)})
-    read(project, format=format, shard_rows=20, cuts=cuts).map("def f(batch): return batch")
+    project.source("in", format=format, shard_rows=20, cuts=cuts).map("def f(batch): return batch")
     assert ran(project.materialize())["m"] >= 3
     project.write({"in/a/00.wav": "first"})
     assert ran(project.materialize()) == {"source": 1, "m": 1}

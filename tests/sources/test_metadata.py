@@ -14,10 +14,6 @@ ROWS = [
 ]
 
 
-def read(project, train="d", **options):
-    return project.configure(source={"splits": {"train": train}, **options})
-
-
 @pytest.mark.parametrize(
     ("format", "entry"), [("jsonl", "d"), ("csv", "d/*/*.wav"), ("parquet", "d/x")]
 )
@@ -29,7 +25,7 @@ def test_metadata_gives_each_file_its_row(project, format, entry):
     else:
         csv = "file_name,text,label\n./x/b.wav,two,2\nx\\a.wav,one,1\n"
         path.write_text(csv if format == "csv" else jsonl(ROWS))
-    assert not read(project, entry).materialize().warnings
+    assert not project.source(entry).materialize().warnings
     assert project.table().drop(["path"]).to_pylist() == [
         {"audio": b"a", "label": 1, "text": "one"},
         {"audio": b"b", "label": 2, "text": "two"},
@@ -40,14 +36,14 @@ def test_metadata_gives_each_file_its_row(project, format, entry):
 def test_images_keep_their_columns_until_the_option_that_the_warning_names_is_set(project):
     row = {"file_name": "a.png", "objects": {"box": [[1.5, 2.0]]}}
     project.write({"d/a.png": "a", "d/metadata.jsonl": jsonl([row])})
-    [warning] = read(project).materialize().warnings
+    [warning] = project.source("d").materialize().warnings
     assert "d/metadata.jsonl" in warning
     assert "`source.metadata: true`" in warning
     assert project.table().column_names == ["image", "label", "path"]
-    quiet = read(project, metadata=False).plan()
+    quiet = project.source("d", metadata=False).plan()
     assert not ran(quiet)
     assert not quiet.warnings
-    assert read(project, metadata=True).rows()[0]["objects"] == row["objects"]
+    assert project.source("d", metadata=True).rows()[0]["objects"] == row["objects"]
 
 
 def test_cells_are_typed_across_folders_and_splits_under_the_sources_options(project):
@@ -82,14 +78,14 @@ def test_files_and_rows_without_each_other_are_named(project):
 )
 def test_metadata_that_could_be_misread_is_refused(project, files, message):
     with pytest.raises(ShardlineError, match=message):
-        read(project.write(SOUNDS | files)).rows()
+        project.write(SOUNDS | files).source("d").rows()
 
 
 def test_an_edited_row_redoes_one_shard(project):
     rows = "".join(f"{n}.wav,t{n}\n" for n in range(12))
     project.write({f"d/{n}.wav": str(n) for n in range(12)})
     project.write({"d/metadata.csv": f"file_name,t\n{rows}"})
-    [before] = read(project, shard_rows=4).materialize().stages
+    [before] = project.source("d", shard_rows=4).materialize().stages
     project.edit("d/metadata.csv", "t7", "seven")
     assert reasons(project.plan(), "source") == ["1 file changed: d/metadata.csv"]
     [after] = project.materialize().stages
@@ -108,5 +104,5 @@ def test_objects_have_the_columns_too(project, s3, s3_prefix):
     files = {"d/k=1/a.wav": "a", "d/metadata.csv": "file_name,text\nk=1/a.wav,one"}
     for name, text in files.items():
         s3.fs.pipe_file(f"{s3_prefix}/{name}", text.encode())
-    read(project, f"{s3_prefix}/d/*/*.wav", file_column="f", columns=["k", "text", "f"])
+    project.source(f"{s3_prefix}/d/*/*.wav", file_column="f", columns=["k", "text", "f"])
     assert project.rows() == [{"k": 1, "text": "one", "f": f"{s3_prefix}/d/k=1/a.wav"}]

@@ -13,10 +13,6 @@ LABELS = ["cat", "a b+é/%20=?", "", None, "NULL", "007"]
 ROWS = [{"x": x, "year": 2020 + x % 2, "label": label} for x, label in enumerate(LABELS)]
 
 
-def read(project, train="d", **options):
-    return project.configure(source={"splits": {"train": train}, **options})
-
-
 def by_x(project):
     return sorted(project.rows(), key=lambda row: row["x"])
 
@@ -48,13 +44,13 @@ def write_with_duckdb(table, folder, more):
 )
 def test_folders_give_back_the_columns_that_were_written(project, write, how):
     write(pa.Table.from_pylist(ROWS), project.root / "d", how)
-    assert by_x(read(project, partitions=True)) == ROWS
+    assert by_x(project.source("d", partitions=True)) == ROWS
 
 
 def test_folders_are_unescaped_as_spark_escapes_them(project):
     folder = "d/at=2024-01-02 03%3A04%3A05/a%3Db=é+50%"
     project.write({f"{folder}/part-00000-c000.json": '{"x": 1}', "d/_SUCCESS": ""})
-    rows = read(project, partitions=True, types={"at": "timestamp[s]"}).rows()
+    rows = project.source("d", partitions=True, types={"at": "timestamp[s]"}).rows()
     assert rows == [{"x": 1, "at": datetime.datetime(2024, 1, 2, 3, 4, 5), "a=b": "é+50%"}]
 
 
@@ -81,27 +77,27 @@ def test_a_folders_column_can_be_selected_alone(project, name):
     project.write({f"d/k=NULL/{name}": text for name, text in texts.items()})
     pq.write_table(pa.table({"x": [1, 2]}), project.root / "d/k=NULL/p.parquet")
     np.save(project.root / "d/k=NULL/p.npy", [1, 2])
-    read(project, f"d/*/{name}", partitions=True, columns=["k"], null_values=["NULL"])
+    project.source(f"d/*/{name}", partitions=True, columns=["k"], null_values=["NULL"])
     assert project.rows() == [{"k": None}] * 2
 
 
 def test_without_the_option_a_warning_names_it(project):
-    read(project.write({"d/k=a/p.csv": "x\n1"}))
+    project.write({"d/k=a/p.csv": "x\n1"}).source("d")
     [warning] = project.materialize().warnings
     assert "`source.partitions: true`" in warning
     assert project.rows() == [{"x": 1}]
-    quiet = read(project, partitions=False).plan()
+    quiet = project.source("d", partitions=False).plan()
     assert not ran(quiet)
     assert not quiet.warnings
-    assert not read(project, columns=["x"]).materialize().warnings
+    assert not project.source("d", columns=["x"]).materialize().warnings
     with pytest.raises(ShardlineError, match=r"source\.partitions: true"):
-        read(project, columns=["k"]).rows()
-    assert not read(project.write({"d/k=a/p.csv": "x,k\n1,a"})).materialize().warnings
+        project.source("d", columns=["k"]).rows()
+    assert not project.write({"d/k=a/p.csv": "x,k\n1,a"}).source("d").materialize().warnings
 
 
 def test_a_moved_file_takes_its_new_folders_value(project):
     project.write({"d/k=a/p.csv": "x\n1", "d/k=b/p.csv": "x\n1"})
-    assert [row["k"] for row in read(project, partitions=True).rows()] == ["a", "b"]
+    assert [row["k"] for row in project.source("d", partitions=True).rows()] == ["a", "b"]
     (project.root / "d/k=b").rename(project.root / "d/k=c")
     [source] = project.materialize().stages
     assert (source.shards_run, source.shards_reused) == (1, 1)
@@ -121,12 +117,12 @@ def test_a_moved_file_takes_its_new_folders_value(project):
 )
 def test_a_layout_that_contradicts_itself_is_refused(project, files, options, message):
     with pytest.raises(ShardlineError, match=message):
-        read(project.write(files), partitions=True, **options).rows()
+        project.write(files).source("d", partitions=True, **options).rows()
 
 
 def test_audio_has_its_folders_columns_by_default(project):
     project.write({"d/label=3/by=al/a.wav": "a", "d/label=4/b.wav": "b"})
-    assert read(project, columns=["label", "by"]).rows() == [
+    assert project.source("d", columns=["label", "by"]).rows() == [
         {"label": 3, "by": "al"},
         {"label": 4, "by": None},
     ]
@@ -134,17 +130,19 @@ def test_audio_has_its_folders_columns_by_default(project):
 
 def test_the_file_column_follows_a_renamed_file(project):
     project.write({"d/a.csv": "x\n1", "d/b.csv": "x\n1"})
-    read(project, file_column="file").materialize()
+    project.source("d", file_column="file").materialize()
     (project.root / "d/b.csv").rename(project.root / "d/c.csv")
     assert project.rows() == [{"x": 1, "file": "d/a.csv"}, {"x": 1, "file": "d/c.csv"}]
     with pytest.raises(ConfigError, match="Add 'file'"):
-        read(project, file_column="file", columns=["x"]).plan()
+        project.source("d", file_column="file", columns=["x"]).plan()
 
 
 @pytest.mark.slow
 def test_small_files_that_share_a_shard_keep_their_own_columns(project):
     project.write({f"d/k={x % 3}/{x}.jsonl": f'{{"x": {x}}}' for x in range(130)})
-    [source] = read(project, partitions=True, file_column="f", cuts="content").materialize().stages
+    [source] = (
+        project.source("d", partitions=True, file_column="f", cuts="content").materialize().stages
+    )
     assert source.shards_run == 1
     (project.root / "d/k=2").rename(project.root / "d/k=4")
     assert by_x(project) == [
@@ -155,7 +153,7 @@ def test_small_files_that_share_a_shard_keep_their_own_columns(project):
 def test_each_span_of_a_large_file_gets_the_columns(project, monkeypatch):
     monkeypatch.setattr("shardline.sources.pieces.SPAN_BYTES", 256)
     project.write({"d/k=a/p.csv": "x\n" + "".join(f"{x}\n" for x in range(200))})
-    [source] = read(project, partitions=True, cuts="content").materialize().stages
+    [source] = project.source("d", partitions=True, cuts="content").materialize().stages
     assert source.shards_run > 1
     (project.root / "d/k=a").rename(project.root / "d/k=b")
     assert project.rows() == [{"x": x, "k": "b"} for x in range(200)]

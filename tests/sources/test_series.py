@@ -171,7 +171,7 @@ def test_a_file_that_changes_before_it_is_read_is_named(project, monkeypatch):
 
 def test_content_cuts_are_suggested_for_many_small_files(project):
     assert not fill(project).plan().warnings
-    [warning] = project.configure(source={"splits": {"train": "in"}}).plan().warnings
+    [warning] = project.source("in").plan().warnings
     assert "24 small files" in warning
     assert "`source.cuts: content`" in warning
 

@@ -104,7 +104,7 @@ def test_a_cell_in_another_split_is_named_when_cached_and_renamed(project):
 
 
 def test_a_survey_without_tallies_is_used_as_it_is(project, monkeypatch):
-    project.write({"in/a.csv": column(NUMBERS)}).configure(source={"splits": {"train": "in"}})
+    project.write({"in/a.csv": column(NUMBERS)}).source("in")
     with monkeypatch.context() as patch:
         patch.setattr(
             sources, "survey_facts", lambda *given: {"survey": sources.survey(*given[:3])}
@@ -126,7 +126,7 @@ def test_empty_files_of_any_format_give_one_warning(project):
     project.write({"in/a.csv": "", "in/b.csv": "x\n", "in/c.json": "[]", "in/z.csv": "x\n1\n"})
     pq.write_table(pa.table({"x": pa.array([], pa.int64())}), project.root / "in/d.parquet")
     np.savez(project.root / "in/e.npz", x=np.zeros(0, np.int64))
-    project.configure(source={"splits": {"train": "in"}})
+    project.source("in")
     assert "in/a.csv is empty" in project.plan().warnings[0]
     [warning] = project.materialize().warnings
     assert "in/a.csv, in/b.csv, in/c.json and 2 more are empty" in warning
@@ -154,5 +154,5 @@ def test_what_is_passed_over_is_named_unless_a_tool_left_it(project, splits, exp
 
 def test_an_image_without_bytes_is_named(project):
     project.write({"in/cat/a.jpg": "a", "in/cat/b.jpg": ""})
-    [warning] = project.configure(source={"splits": {"train": "in"}}).materialize().warnings
+    [warning] = project.source("in").materialize().warnings
     assert ": in/cat/b.jpg is empty" in warning
