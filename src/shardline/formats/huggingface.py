@@ -52,7 +52,7 @@ def tensors_as_lists(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 @dataclass(frozen=True)
 class _NestedColumn:
-    """Stands for a column among the steps that `datasets` repeats when it unpickles a table."""
+    """A column that is computed again from its file whenever `datasets` unpickles the table."""
 
     path: Path
     name: str

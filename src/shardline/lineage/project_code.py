@@ -76,15 +76,15 @@ class ProjectCode:
 
     @property
     def found(self) -> list[Module]:
-        """The modules that this view has come upon so far."""
+        """The modules that this view has read so far."""
         return list(self._modules.by_file.values())
 
     def in_front(self) -> AbstractContextManager[None]:
-        """Inside, what looks a project module up by name, as pickle does, finds this view's."""
+        """In the block, a look-up by module name, such as pickle's, finds this view's modules."""
         return self._importer.in_front()
 
     def fingerprint(self, target: str, args: Mapping[str, Any] | None = None) -> Fingerprint:
-        """All that the target reaches. `args` are only searched for names of project files."""
+        """Covers all that the target reaches. `args` are only searched for names of files."""
         with IMPORT_LOCK:
             if target not in self._walked:
                 try:
@@ -104,10 +104,10 @@ class ProjectCode:
             return walked.fingerprint.with_files(self._files[names])
 
     def variables_left_out(self, target: str) -> set[str]:
-        """Those that this view's code has read so far, and the target's fingerprint does not hold.
+        """The environment variables that the code has read, but that its fingerprint lacks.
 
-        A read at import counts through the value made from it, unless it is part of a bare call or
-        a patch. If the target has not been fingerprinted, every read is left out.
+        A variable that is read at import counts through the value made from it, unless the read is
+        part of a bare call or a patch. If the target has no fingerprint, every read is left out.
         """
         walked = self._walked.get(target)
         names = {
@@ -156,7 +156,7 @@ class ProjectCode:
         return _Walked(fingerprint, variables, reach.effect_lines, file_names, outputs.names)
 
     def _reach(self, module_name: str, attributes: list[str]) -> tuple[Reach, Importer]:
-        """Walks over modules imported for this walk alone, which nothing else has altered."""
+        """Walk over freshly imported modules, so that nothing else can have altered them."""
         importer = self._new_importer()
         with importer.briefly():
             reach = Reach(self._modules, importer, module_name, tuple(attributes))
@@ -176,7 +176,7 @@ class ProjectCode:
             _attribute(importer.load(module_name), module_name, attributes)
 
     def _find(self, name: str) -> Module | None:
-        """The project module of this name, None for a library's, and an error for neither."""
+        """The project module of this name, or None for a library's. Raises if it is neither."""
         module, top = self._modules.find(name), top_package(name)
         if module or top == "__main__" or (not self._modules.find(top) and is_importable(top)):
             return module
