@@ -20,6 +20,7 @@ import polars as pl
 
 import shardline
 from benchmarks import corpus, embedding
+from benchmarks.commands import up
 from benchmarks.results import Figure, seconds
 from shardline.project import init_project
 
@@ -32,7 +33,7 @@ LIMIT_SECONDS = 3
 
 ONLY_LOAD = ["-c", "import sys, embedding; embedding.Model(*sys.argv[1:])"]
 INLINE = ["-c", "import shardline; shardline.materialize('job.yaml', {'cluster': 'inline'})"]
-COLD = ["-m", "shardline", "preprocess", "job.yaml"]
+ON_RAY = ["-m", "shardline", "preprocess", "job.yaml"]
 
 LAYOUTS: dict[str, tuple[int, str, Callable[[pl.DataFrame, Path], None]]] = {
     "one CSV file": (1, "csv", pl.DataFrame.write_csv),
@@ -119,6 +120,8 @@ def measure() -> Iterator[Figure]:
 
 
 def with_ray(job: Job, layout: str, model: embedding.Model) -> Iterator[Figure]:
-    job.python(COLD)  # makes Prefect's database
-    work = f"{layout}: the whole rerun by `shardline preprocess`, which starts Ray and Prefect"
-    yield Figure(work, job.rerun(ROWS // 3, COLD, model), "s")
+    """The server that is up also makes Prefect's database, which only a first run ever pays for."""
+    work = f"{layout}: the whole rerun by `shardline preprocess`"
+    with up(job):
+        yield Figure(f"{work}, with `shardline up`", job.rerun(ROWS // 3, ON_RAY, model), "s")
+    yield Figure(f"{work}, with nothing up", job.rerun(ROWS * 2 // 3, ON_RAY, model), "s")
