@@ -43,40 +43,59 @@ def text_spans(
     with open_stream(root, file) as stream:
         start, line = _offset_of(window, stream), window.line
         stream.seek(start)
-        held, ends = bytearray(), np.zeros(1, np.int64)
+        held = _Held()
         while file.size - start > pieces.SPAN_BYTES:
-            ends = _fill(held, ends, stream, row_ends)
-            if len(ends) == 1:
+            held.fill(stream, row_ends)
+            if len(ends := held.ends) == 1:
                 break
             fitting = int(np.searchsorted(ends, pieces.SPAN_BYTES, "right")) - 1
             most = steady(max(1, fitting))
             least = int(most * SHORTEST)
-            last = lowest_texts(held, ends[least:most], ends[least + 1 : most + 1], delimiter)[-1]
-            size = int(ends[count := least + int(last) + 1])
-            with memoryview(held)[:size] as rows:
-                yield Span(start, start + size, size, fast_digest(rows), line)
-                line += sum(map(count_line_ends, _in_blocks(rows, ends[: count + 1])))
-            del held[:size]
-            start, ends = start + size, ends[count:] - size
+            starts, stops = ends[least:most], ends[least + 1 : most + 1]
+            count = least + int(lowest_texts(held.data, starts, stops, delimiter)[-1]) + 1
+            size = int(ends[count])
+            yield Span(start, start + size, size, fast_digest(held.data[:size]), line)
+            line += sum(map(count_line_ends, _in_blocks(held.data[:size], ends[: count + 1])))
+            held.drop(count)
+            start += size
         if start < file.size:
-            (state := new_fast_hash()).update(held)
+            (state := new_fast_hash()).update(held.data)
             while data := stream.read(text.BLOCK_BYTES):
                 state.update(data)
             yield Span(start, file.size, file.size - start, finish(state), line)
 
 
-def _fill(held: bytearray, ends: Offsets, stream: io.BufferedReader, row_ends: RowEnds) -> Offsets:
-    """Read on until the whole rows in `held` would fill a span, and give where they end."""
-    found, end = [ends], int(ends[-1])
-    while end <= pieces.SPAN_BYTES and len(held) - end <= text.MAX_ROW_CHARACTERS:
-        if not (data := _read(stream, max(text.BLOCK_BYTES, len(held) - end))):
-            break
-        unparted = bytes(held[end:]) + data
-        held += data
-        if len(more := row_ends(unparted)):
-            found.append(more + end)
-            end += int(more[-1])
-    return np.concatenate(found)
+class _Held:
+    """The bytes that are read and in no span yet. `ends` has 0, and the offset after each row.
+
+    One buffer serves for all spans, since fresh memory costs more than finding the rows does.
+    """
+
+    def __init__(self) -> None:
+        self._buffer, self._size = bytearray(), 0
+        self.ends: Offsets = np.zeros(1, np.int64)
+
+    @property
+    def data(self) -> memoryview:
+        return memoryview(self._buffer)[: self._size]
+
+    def fill(self, stream: io.BufferedReader, row_ends: RowEnds) -> None:
+        """Read on until the whole rows would fill a span."""
+        found, end = [self.ends], int(self.ends[-1])
+        while end <= pieces.SPAN_BYTES and self._size - end <= text.MAX_ROW_CHARACTERS:
+            if not (data := _read(stream, max(text.BLOCK_BYTES, self._size - end))):
+                break
+            self._buffer[self._size : self._size + len(data)] = data
+            self._size += len(data)
+            if len(more := row_ends(bytes(self.data[end:]))):
+                found.append(more + end)
+                end += int(more[-1])
+        self.ends = np.concatenate(found)
+
+    def drop(self, rows: int) -> None:
+        size = int(self.ends[rows])
+        self.data[: self._size - size] = self.data[size:]
+        self._size, self.ends = self._size - size, self.ends[rows:] - size
 
 
 def _in_blocks(rows: memoryview, ends: Offsets) -> Iterator[memoryview]:

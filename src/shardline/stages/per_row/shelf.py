@@ -60,6 +60,7 @@ class Shelf:
 
     def fill(self, store: Store, hashes: Hashes, rows: RowNumbers, results: Results) -> None:
         """Give `results` all that the shelf has for these rows."""
+        rows = rows[np.argsort(hashes[rows, 0])]  # a search for sorted hashes is much quicker
         for _, earlier in self._records(store, self.keys):
             reuse(store, earlier, hashes, rows, results)
             if not len(rows := rows[~results.has(rows)]):
