@@ -20,7 +20,7 @@ from tests.s3 import s3, s3_prefix  # noqa: F401
 from tests.services import running_up
 
 IN_MEMORY = Path("/dev/shm")
-SWAPPED = ("tasks", "shardline.transforms")  # what a run imports anew
+SWAPPED = ("tasks", "tests", "shardline.transforms")  # what a run in this repository hides
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -1,6 +1,7 @@
 import json
 import re
 import socket
+from datetime import UTC, datetime
 
 import httpx
 import pytest
@@ -16,6 +17,7 @@ def imported(result):
 
 
 def test_run_builds_trains_and_then_skips(project, ray_address, prefect_url):
+    began = datetime.now(UTC).isoformat()  # other tests run the quick start on this server too
     project.init()
     env = {"PREFECT_API_URL": prefect_url, "PYTHONPROFILEIMPORTTIME": "1"}
     options = [CONFIG, "--set", f"cluster={ray_address}", "--json"]
@@ -42,8 +44,8 @@ def test_run_builds_trains_and_then_skips(project, ray_address, prefect_url):
     assert not imported(planned) & HEAVY
 
     def states():
-        name = {"task_runs": {"name": {"any_": ["quickstart: clean (train)"]}}}
-        tasks = httpx.post(f"{prefect_url}/task_runs/filter", json=name).json()
+        ours = {"name": {"any_": ["quickstart: clean (train)"]}, "start_time": {"after_": began}}
+        tasks = httpx.post(f"{prefect_url}/task_runs/filter", json={"task_runs": ours}).json()
         return sorted(task["state_name"] for task in tasks)
 
     wait_until(lambda: states() == ["Cached", "Cached", "Completed"], seconds=30, every=0.5)

@@ -79,7 +79,7 @@ MODEL = """
         return {**batch, "x": batch["x"] + rng.normal(0, 0.1, batch["x"].shape)}
 
     def slow(batch, rng):
-        time.sleep(0.05)
+        time.sleep(0.5)
         return batch
 
     def invert(batch, seed):
@@ -237,12 +237,19 @@ def test_gc_keeps_the_checkpoints_of_kept_models_only(project, elsewhere, usual)
 
 
 def test_profile_names_a_slow_hook(project, capfd):
-    arguments = ["--set", "feed.augment=models:slow", "--set", "feed.prefetch=0", "--json"]
+    arguments = [
+        "--set",
+        "feed.augment=models:slow",
+        "--set",
+        "feed.prefetch=0",
+        "--steps=3",
+        "--json",
+    ]
     with pytest.raises(SystemExit, match="0"):  # in this process, which has loaded TensorFlow
         app(["profile", str(project.config), *arguments])
     found = json.loads(capfd.readouterr().out)
     assert list(found["milliseconds"]) == ["read", "gather", "collate", "augment", "model"]
-    assert found["milliseconds"]["augment"] >= 50
+    assert found["milliseconds"]["augment"] >= 500
     assert found["bottleneck"] == "augment"
     assert not list(project.store.glob("checkpoints/*"))
 
