@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from shardline import ConfigError, StageError
-from shardline.cluster import backlog
+from shardline.cluster import backlog, fanout
 from shardline.cluster.backlog import Backlog, group
 from shardline.cluster.job import Unit
 from shardline.cluster.supply import Need
@@ -19,7 +19,8 @@ def project(project, ray_address):
     return project.configure(cluster=ray_address).data(*([{"v": i}] * 3 for i in range(6)))
 
 
-def test_ray_gives_the_same_shards_as_inline(project):
+def test_ray_gives_the_same_shards_as_inline_also_for_a_large_job(project, monkeypatch):
+    monkeypatch.setattr(fanout, "INLINE_BYTES", 0)
     project.map("def f(b, rng): return {'w': rng.random(len(b['v']))}").materialize()
     digest = project.open().digest
     project.configure(cluster="inline", store="other").materialize()

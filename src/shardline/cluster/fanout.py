@@ -2,6 +2,7 @@
 
 import math
 import os
+import pickle
 import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -29,6 +30,7 @@ from shardline.sources import DeclaredFile
 from shardline.store import Record
 
 VACANCY_SECONDS = 0.05
+INLINE_BYTES = 100_000  # Ray stores a larger argument anew for each task
 
 _inline = threading.Lock()
 
@@ -114,6 +116,7 @@ class Executor:
         waiting = Backlog(units, supply, need, is_prompt=lane.is_prompt)
         recovery = Recovery(self.nodes, resources)
         running: dict[Any, tuple[list[Unit], Flight]] = {}
+        packed = _packed(ray, job)
 
         def has_more() -> bool:
             return bool(waiting) and not lane.enough.is_set()
@@ -125,8 +128,8 @@ class Executor:
                 if not (send := workers.vacancy(waiting, posting.options, is_new=is_new)):
                     return False
                 flight = recovery.flight(some := waiting.take())
-                call = partial(_task, job, posting.site, some, commit, resources.cpus, flight)
-                running[send(posting.nodes, ray.cloudpickle.dumps(call))] = some, flight
+                call = partial(_task, posting.site, some, commit, resources.cpus, flight)
+                running[send(posting.nodes, ray.cloudpickle.dumps(call), packed)] = some, flight
             return True
 
         with self._workers(job, need, lane) as workers:
@@ -153,6 +156,12 @@ class Executor:
                 workers.cancel(list(running))
 
 
+def _packed(ray: Any, job: Job) -> Any:
+    """The job as an argument for all its tasks. It may name every shard, so it is pickled once."""
+    pickled = ray.cloudpickle.dumps(job)
+    return pickled if len(pickled) < INLINE_BYTES else ray.put(pickled)
+
+
 def _finished(ray: Any, references: list[Any], seconds: float) -> list[Any]:
     """A wait looks at every running task, so each takes all that are done by then."""
     if not references:
@@ -163,8 +172,9 @@ def _finished(ray: Any, references: list[Any], seconds: float) -> list[Any]:
 
 
 def _task(
-    job: Job, site: Site, units: list[Unit], commit: bool, cpus: float, flight: Flight
+    site: Site, units: list[Unit], commit: bool, cpus: float, flight: Flight, pickled_job: bytes
 ) -> list[Record]:
+    job = pickle.loads(pickled_job)
     site = site.enter()
     if site.driver_root:
         require_sources(site, [unit.input for unit in units])

@@ -14,18 +14,19 @@ def probe(root: str) -> tuple[tuple[int, int] | None, str]:
     return _identity(root), _library_digest()
 
 
-def if_admitted(nodes: Collection[str], call: bytes) -> Any:
+def if_admitted(nodes: Collection[str], call: bytes, *arguments: Any) -> Any:
     """The result of a pickled call. None on any other node, which may not be able to load it."""
     import ray
 
-    return pickle.loads(call)() if ray.get_runtime_context().get_node_id() in nodes else None
+    is_admitted = ray.get_runtime_context().get_node_id() in nodes
+    return pickle.loads(call)(*arguments) if is_admitted else None
 
 
 class Worker:
     """The same in an actor."""
 
-    def if_admitted(self, nodes: Collection[str], call: bytes) -> Any:
-        return if_admitted(nodes, call)
+    def if_admitted(self, nodes: Collection[str], call: bytes, *arguments: Any) -> Any:
+        return if_admitted(nodes, call, *arguments)
 
 
 def _identity(folder: str) -> tuple[int, int] | None:

@@ -23,7 +23,7 @@ IDLE_SECONDS = 60
 NODE_ID = "ray.io/node-id"
 
 Options = dict[str, Any]
-Send = Callable[[frozenset[str], bytes], Any]
+Send = Callable[[frozenset[str], bytes, Any], Any]
 """Takes the arguments of `if_admitted`, and gives the reference to its result."""
 
 
@@ -158,8 +158,8 @@ class Crew:
     def _idle(self) -> list[_Member]:
         return [member for member in self._members if member.start is None and not member.is_busy]
 
-    def _send(self, member: _Member, nodes: frozenset[str], call: bytes) -> Any:
-        self._calls[reference := member.actor.if_admitted.remote(nodes, call)] = member
+    def _send(self, member: _Member, *arguments: Any) -> Any:
+        self._calls[reference := member.actor.if_admitted.remote(*arguments)] = member
         return reference
 
     def _dismiss(self, members: Iterable[_Member]) -> None:
