@@ -31,6 +31,18 @@ def collect_garbage_rarely() -> None:
     atexit.register(gc.freeze)
 
 
+@contextmanager
+def collecting_no_garbage() -> Iterator[None]:
+    """For work that makes many objects and keeps them, which the collector would only walk."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def quiet_tensorflow() -> None:
     """If this process imports TensorFlow from now on, it logs no more than the user asks for."""
     if _QuietLoader not in sys.meta_path:

@@ -96,11 +96,9 @@ class Resolver:
         )
 
     def finish(self, stage: str) -> None:
-        """Once all of a stage's splits are built: commit its forced work, and publish a gate."""
-        store, steps = (
-            self._shared[stage].store,
-            [s for s in self.pipeline.steps if s.name == stage],
-        )
+        """Once all of a stage's splits are built: commit forced work, a gate and the index."""
+        store = self._shared[stage].store
+        steps = [step for step in self.pipeline.steps if step.name == stage]
         built = [o.manifest for o in map(self.outcomes.get, steps) if o and o.manifest]
         replacements.replace_all(store, self._shared[stage].replacements)
         for manifest in built if steps[0].stage.is_gate else ():

@@ -18,6 +18,7 @@ from shardline.engine.resolver import Outcome, Resolver
 from shardline.engine.versions.recording import record, start_history
 from shardline.errors import StoppedError
 from shardline.stages.base.stage import Step
+from shardline.startup import collecting_no_garbage
 from shardline.store import MODEL, Store, claiming, manifest_path, replacements
 
 STEPS_AT_ONCE = 16
@@ -26,7 +27,8 @@ STEPS_AT_ONCE = 16
 def plan_steps(pipeline: Pipeline, steps: Iterable[Step]) -> Report:
     """What building `steps` would do and why. It starts nothing and writes nothing to the store."""
     resolver = Resolver(pipeline)
-    return _report(pipeline.store, list(map(resolver.resolve, steps)))
+    with collecting_no_garbage():
+        return _report(pipeline.store, list(map(resolver.resolve, steps)))
 
 
 class Run:
@@ -43,12 +45,12 @@ class Run:
         executor: Executor,
         plan: Resolver | None = None,
     ) -> None:
-        """If the `plan` has found every step cached, its outcomes are the run's."""
+        """A `plan` is one that has found every step cached. Its outcomes are the run's."""
         self.pipeline = pipeline
         self.steps = steps
         self._executor = executor
-        self.is_cached = bool(plan and all(o.status == "cached" for o in plan.outcomes.values()))
-        self._resolver = plan if plan and self.is_cached else Resolver(pipeline, executor)
+        self.is_cached = plan is not None
+        self._resolver = plan or Resolver(pipeline, executor)
         self.overlap = Overlap(steps, self._resolver, executor)
         self._failures: dict[Step | None, Exception] = {}
 
@@ -130,7 +132,7 @@ def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
         )
         executor = Executor(cluster, site, tuple(pipeline.declared.values()), pipeline.captured)
         run = Run(pipeline, steps, executor, plan)
-        if plan and run.is_cached:
+        if plan:
             _publish(plan)
         try:
             yield run
@@ -142,15 +144,21 @@ def open_run(pipeline: Pipeline, steps: list[Step]) -> Iterator[Run]:
 
 @contextmanager
 def _planned(pipeline: Pipeline, steps: list[Step]) -> Iterator[tuple[str, Resolver | None]]:
-    """A lease, and the plan that claims all there is to reuse. A bad plan makes no store."""
+    """A lease, and the plan if it leaves nothing to do. A bad plan makes no store."""
     if is_new := not pipeline.store.exists():
         plan_steps(pipeline, steps)
         pipeline.store.create()
     with claiming(pipeline.store) as lease:
-        if plan := None if is_new else Resolver(pipeline):
-            planned = [outcome.manifest for outcome in map(plan.resolve, steps)]
-            pipeline.store.keep([manifest_path(each.id) for each in planned if each])
-        yield lease, plan
+        yield lease, None if is_new else _claiming_plan(pipeline, steps)
+
+
+def _claiming_plan(pipeline: Pipeline, steps: list[Step]) -> Resolver | None:
+    """Claims all there is to reuse. A plan with work in it is let go, as it holds every shard."""
+    plan = Resolver(pipeline)
+    with collecting_no_garbage():
+        outcomes = list(map(plan.resolve, steps))
+    pipeline.store.keep([manifest_path(each.manifest.id) for each in outcomes if each.manifest])
+    return plan if all(each.status == "cached" for each in outcomes) else None
 
 
 def _publish(plan: Resolver) -> None:

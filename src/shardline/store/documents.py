@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from shardline.digests import digest_bytes, digest_of
 from shardline.errors import StoreError
-from shardline.store.shards import Blob, Shard
+from shardline.store.shards import Blob, Selection, Shard
 
 FORMAT_VERSION = 2
 
@@ -164,7 +164,7 @@ def _sealed(rest: bytes) -> bytes:
 
 
 def _fields(value: Any) -> dict[str, Any]:
-    if isinstance(value, Shard):
+    if isinstance(value, Shard | Selection):
         return value.to_json()
     if not is_dataclass(value):
         raise TypeError(f"{type(value).__name__} is not JSON")

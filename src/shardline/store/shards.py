@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from sys import intern
 from typing import Any, NamedTuple, Self
 
 from shardline.digests import digest_of
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Blob:
     """A file in the store, named after the checksum of its bytes."""
 
@@ -15,20 +16,26 @@ class Blob:
     size: int
     checksum: str
 
+    def to_json(self) -> dict[str, Any]:
+        return {"path": self.path, "size": self.size, "checksum": self.checksum}
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, slots=True)
 class Selection:
     """A blob of one column: a boolean for each row, or the numbers of the rows to take."""
 
     blob: Blob
     inverted: bool = False
 
+    def to_json(self) -> dict[str, Any]:
+        return {"blob": self.blob.to_json(), "inverted": self.inverted}
+
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         return cls(Blob(**data["blob"]), data["inverted"])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Part:
     """A blob of columns. Each of `selections` picks from the rows that the one before left.
 
@@ -46,10 +53,13 @@ class Part:
     def under(self, selection: Selection | None) -> "Part":
         return replace(self, selections=(*self.selections, selection)) if selection else self
 
+    def to_json(self) -> dict[str, Any]:
+        return {"blob": self.blob.to_json(), "selections": self.selections, "heading": self.heading}
+
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         selections = tuple(map(Selection.from_json, data["selections"]))
-        return cls(Blob(**data["blob"]), selections, data.get("heading", ""))
+        return cls(Blob(**data["blob"]), selections, intern(data.get("heading", "")))
 
 
 class Column(NamedTuple):
@@ -62,7 +72,7 @@ class Column(NamedTuple):
     digest: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Shard:
     """Rows. `digest` is of their values, however those are laid out in bytes.
 
@@ -147,8 +157,8 @@ class Shard:
     def to_json(self) -> dict[str, Any]:
         facts = {name: getattr(self, name) for name in ("digest", "rows", "origin", "first_row")}
         if not self.columns:
-            return {"blob": vars(self.blob), **facts}
-        parts = [{**vars(part), "blob": vars(part.blob)} for part in self.parts]
+            return {"blob": self.blob.to_json(), **facts}
+        parts = [part.to_json() for part in self.parts]
         taken = {"taken": self.taken} if self.taken else {}
         return {"parts": parts, **facts, "columns": self.columns, **taken}
 
@@ -160,7 +170,7 @@ class Shard:
         return cls(
             tuple(map(Part.from_json, data["parts"])),
             *facts,
-            {name: Column(*column) for name, column in data["columns"].items()},
+            {intern(name): Column(*column) for name, column in data["columns"].items()},
             Selection.from_json(data["taken"]) if "taken" in data else None,
         )
 
