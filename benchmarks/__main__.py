@@ -14,7 +14,17 @@ from benchmarks.results import Result, in_new_process, results_of
 
 NAMES = (
     *("tfrecord", "preprocess", "columns", "changes", "one_row", "reruns", "commands"),
-    *("feed", "feed_tf", "ladder", "scale", "small_files", "curation", "serving", "overlap"),
+    *(
+        "feed",
+        "feed_tf",
+        "ladder",
+        "scale",
+        "bucket",
+        "small_files",
+        "curation",
+        "serving",
+        "overlap",
+    ),
 )
 
 

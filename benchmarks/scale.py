@@ -1,6 +1,6 @@
 """How time and memory grow: with the rows, with the shards, and with the number of files.
 
-The stage is so light that what shows is Shardline's own cost.
+The stages are so light, or their shards so small, that what shows is Shardline's own cost.
 """
 
 import json
@@ -13,6 +13,8 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
 
 import psutil
 import pyarrow as pa
@@ -24,6 +26,7 @@ from benchmarks import corpus
 from benchmarks.results import Figure, in_new_process, seconds
 from shardline.cluster import backlog
 from shardline.cluster.local_ray import start_local
+from shardline.tables import exchange
 
 ROWS = 2_000_000
 STEPS = """
@@ -33,14 +36,23 @@ def upper(batch):
     return {"text": pc.utf8_upper(batch["text"])}
 """
 UPPER = {"name": "upper", "map": "steps:upper", "batch_format": "arrow"}
+STAGES = {
+    "map": UPPER,
+    "exact dedup": {"name": "unique", "dedup": {"key": ["text"]}},
+    "near dedup": {"name": "distinct", "dedup": {"near": "text"}},
+}
+SMALL_SHARDS = {"splits": {"train": "rows.csv"}, "shard_rows": 10}
+RELEASED = 2.3, 5, 1.4  # for a map: ms and kB a shard, and the seconds of a plan
 MATERIALIZE = "import shardline, sys; shardline.materialize(sys.argv[1])"
 
 
 def measure() -> Iterator[Figure]:
     for rows in (ROWS, 10 * ROWS):
         yield from by_rows(rows)
-    for shards in (100, 1000, 10_000):
-        yield from in_new_process(by_shards, shards)
+    yield from by_shards("map", 1000, 10_000)
+    for kind in ("exact dedup", "near dedup"):
+        yield from by_shards(kind, 200, 3000)
+        yield from in_new_process(by_partitions, kind, 500)
     yield by_files(50_000)
 
 
@@ -58,11 +70,28 @@ def by_rows(rows: int) -> Iterator[Figure]:
             raise AssertionError(f"{work}: rows were lost")
 
 
-def by_shards(shards: int) -> list[Figure]:
-    """The driver's cost of a map stage. Each shard gets a task to itself, as a full one does."""
+def by_shards(kind: str, few: int, many: int) -> Iterator[Figure]:
+    """What a shard costs the driver. Its memory is the slope between two sizes."""
+    small, large = (in_new_process(drive, kind, shards) for shards in (few, many))
+    cpu, memory, planning = RELEASED if kind == "map" else (None, None, None)
+    work, slope = f"{kind}, {many:,} shards", (large.peak - small.peak) / (many - few)
+    yield Figure(f"{work}: driver's CPU time a shard", 1000 * large.cpu / many, "ms", cpu)
+    yield Figure(f"{work}: driver's memory a shard", slope / 1e3, "kB", memory)
+    yield Figure(f"{work}: driver's peak memory", large.peak / 1e6, "MB")
+    yield Figure(f"{work}: `plan`, less imports", large.planning, "s", planning)
+
+
+class Costs(NamedTuple):
+    cpu: float
+    peak: int
+    planning: float
+
+
+def drive(kind: str, shards: int) -> Costs:
+    """One stage on Ray. Each shard gets a task to itself, as a full one does."""
     backlog.TASK_UNITS = 1
     start_local()
-    with project({"splits": {"train": "rows.csv"}, "shard_rows": 10}, [UPPER]) as config:
+    with project(SMALL_SHARDS, [STAGES[kind]]) as config:
         write_queries(config.with_name("rows.csv"), 100)
         shardline.materialize(config, {"store": "warm-up"})
         write_queries(config.with_name("rows.csv"), 10 * shards)
@@ -75,11 +104,31 @@ def by_shards(shards: int) -> list[Figure]:
         planning = seconds(lambda: shardline.plan(config))
     # `getrusage` would give the peak of the process that started this one, if that is higher.
     peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-    return [
-        Figure(f"{shards:,} shards: driver's CPU time a shard", 1000 * spent / shards, "ms"),
-        Figure(f"{shards:,} shards: driver's peak memory", peak / 1e6, "MB"),
-        Figure(f"{shards:,} shards: `plan`, less imports", planning, "s"),
-    ]
+    return Costs(spent, peak, planning)
+
+
+def by_partitions(kind: str, shards: int) -> list[Figure]:
+    """The workers' cost of each partition's opening each shard's summary, with hardly any rows.
+
+    Smaller partitions have dedup decide again, from the summaries that it has.
+    """
+    figures = []
+    with project(SMALL_SHARDS, [STAGES[kind]], cluster="inline") as config:
+        write_queries(config.with_name("rows.csv"), 10 * shards)
+        kept = shardline.materialize(config).stages[-1].rows
+        began = time.process_time()
+        shardline.materialize(config)
+        idle = time.process_time() - began
+        for partitions in (16, 64):
+            with patch.object(exchange, "partitions_for", return_value=partitions):
+                began = time.process_time()
+                last = shardline.materialize(config).stages[-1]
+                spent = time.process_time() - began - idle
+            if (last.status, last.rows) != ("ran", kept):
+                raise AssertionError(f"{kind}: {partitions} partitions gave {last}")
+            work = f"{kind}, {partitions} partitions of {shards:,} shards: CPU time a pair"
+            figures.append(Figure(work, 1e6 * spent / partitions / shards, "µs"))
+    return figures
 
 
 def by_files(count: int) -> Figure:
