@@ -18,7 +18,7 @@ def test_items_are_made_ahead_in_another_thread_and_no_further_than_asked():
                 third_made.set()
             yield index
 
-    ahead = prefetched(items(), 2)
+    ahead = prefetched(int, items(), 2)
     assert next(ahead) == 0
     assert third_made.wait(30)
     ahead.close()
@@ -26,18 +26,32 @@ def test_items_are_made_ahead_in_another_thread_and_no_further_than_asked():
     assert threading.get_ident() not in makers
 
 
-def test_an_error_reaches_the_caller_after_the_items_before_it():
-    ahead = prefetched((6 // divisor for divisor in (1, 2, 0, 3)), 3)
+def test_two_threads_finish_items_at_once_and_the_results_keep_their_order():
+    second_done = threading.Event()
+
+    def finish(index):
+        assert index or second_done.wait(30)
+        second_done.set()
+        return index
+
+    assert list(prefetched(finish, (index for index in range(500)), 2, 2)) == [*range(500)]
+
+
+@pytest.mark.parametrize("fails", ["taking", "finishing"])
+def test_an_error_reaches_the_caller_after_the_items_before_it(fails):
+    divide, divisors = lambda divisor: 6 // divisor, iter((1, 2, 0, 3))
+    finish, items = (int, map(divide, divisors)) if fails == "taking" else (divide, divisors)
+    ahead = prefetched(finish, items, 3, 2)
     assert [next(ahead), next(ahead)] == [6, 3]
     with pytest.raises(ZeroDivisionError):
         next(ahead)
 
 
-@pytest.mark.parametrize(("prefetch", "threads"), [(None, 1), (0, 0)])
+@pytest.mark.parametrize(("prefetch", "threads"), [(None, {1, 2}), (0, {0})])
 def test_leaving_a_loop_early_leaves_no_thread(feed_of, prefetch, threads):
     before = set(threading.enumerate())
     for _ in feed_of({"id": np.arange(100_000)}, prefetch=prefetch).epoch():
-        assert len(set(threading.enumerate()) - before) == threads
+        assert len(set(threading.enumerate()) - before) in threads
         break
     assert set(threading.enumerate()) <= before
 

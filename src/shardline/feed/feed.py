@@ -45,7 +45,7 @@ class Feed:
     which is False on the rows that fill up the last batch of several ranks.
 
     Lists are padded with `pad_value` to the batch's longest row, rounded up to `pad_to_multiple`;
-    `masks` adds `<column>_mask`. A thread keeps at least `prefetch` batches ready: None leaves the
+    `masks` adds `<column>_mask`. Threads keep at least `prefetch` batches ready: None leaves the
     number to the feed, and 0 starts no thread.
 
     `collate(batch)` takes the place of padding. `augment(batch, rng)` follows it, and then, in

@@ -43,6 +43,11 @@ class Recipe:
     def has_numpy_hooks(self) -> bool:
         return self.collate is not None or self.augment is not None
 
+    @property
+    def keeps_all_mapped(self) -> bool:
+        """Whether a shard, once mapped, is sure to stay so."""
+        return not (self.order.window or self.order.shards_at_once) and self.locator.has_room
+
     def noise(self, step: int) -> np.random.SeedSequence:
         """The randomness of this rank's batch at `step`, counted from the start of epoch 0."""
         place = (*divmod(step, self.schedule.steps), self.schedule.rank)

@@ -57,7 +57,7 @@ class TorchBatches:
         self, blocks: Iterator[list[Batch]]
     ) -> Generator[TorchBatch, None, None]:
         depth = 0 if self._recipe.prefetch == 0 else 1
-        with closing(prefetched(map(self._start_copy, blocks), depth)) as copies:
+        with closing(prefetched(self._start_copy, blocks, depth)) as copies:
             for batches, copied in copies:
                 for batch in batches:
                     stream = torch.cuda.current_stream(self._device)

@@ -55,6 +55,11 @@ class Locator:
         self._guesses = self._search(np.arange(0, self._starts[-1], 1 << self._shift))
         self._mapped = _Mapped(shards, columns)
 
+    @property
+    def has_room(self) -> bool:
+        """For all shards at once, even if each column has a file of its own."""
+        return len(self._shards.rows) * len(self._columns) <= MAX_MAPPED
+
     def unmapped(self) -> "Locator":
         """A locator of the same columns, whose mappings last only as long as it does."""
         return Locator(self._shards, self._columns)

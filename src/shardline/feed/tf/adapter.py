@@ -95,7 +95,9 @@ def _packed_blocks(recipe: Recipe, begin: Begin, span: Span, spec: Spec) -> tf.d
                 require_match(batch, stored)
             if SEED in spec:
                 batch[SEED] = recipe.noise(step).generate_state(2).astype(np.int64)
-        return [part for name in spec for part in _pack(name, [batch[name] for batch in batches])]
+        columns = {name: [batch[name] for batch in batches] for name in spec}
+        join = _concatenated if recipe.has_numpy_hooks else _block_of
+        return [part for name, own in columns.items() for part in _pack(name, join(own), own)]
 
     @traced
     def one_pass(_: tf.Tensor) -> tf.data.Dataset:
@@ -108,9 +110,22 @@ def _packed_blocks(recipe: Recipe, begin: Begin, span: Span, spec: Spec) -> tf.d
     return tf.data.Dataset.range(1).flat_map(one_pass)
 
 
-def _pack(name: str, arrays: list[NDArray[Any]]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+def _block_of(arrays: list[NDArray[Any]]) -> NDArray[Any]:
+    """The array that gathered batches were cut from, if they had one. TensorFlow shares it."""
+    block = arrays[0].base
+    if not isinstance(block, np.ndarray) or block.nbytes != sum(each.nbytes for each in arrays):
+        return _concatenated(arrays)
+    return block.reshape(-1).view(arrays[0].dtype)
+
+
+def _concatenated(arrays: list[NDArray[Any]]) -> NDArray[Any]:
+    return np.concatenate(arrays, axis=None)
+
+
+def _pack(
+    name: str, flat: NDArray[Any], arrays: list[NDArray[Any]]
+) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """A column's values end to end, and for each batch a line of (start, size, *shape)."""
-    flat = np.concatenate(arrays, axis=None)
     if flat.dtype == object and not set(map(type, flat)) <= {str, bytes, np.str_, np.bytes_}:
         raise DataError(
             f"column {name!r} has nulls or Python objects, and a tensor cannot hold them. "
