@@ -10,12 +10,12 @@ from shardline.feed.gather.locator import Located
 from shardline.feed.gather.padding import gather, split
 from shardline.feed.hooks import THREADS, Hooks
 from shardline.feed.passes.prefetch import prefetched
-from shardline.feed.passes.reader import Reader
+from shardline.feed.passes.reader import Reader, steps_within
 from shardline.feed.passes.timing import Clock
 from shardline.feed.recipe import Recipe
 
 # Enough to spread the cost of the calls into NumPy, and little enough to stay in the CPU's cache.
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 12 << 20
 BLOCK_ROWS = 8192
 BLOCKS_AHEAD = 2
 GATHERERS = 2  # one copies rows, without the interpreter's lock, while the other runs Python
@@ -55,7 +55,7 @@ class Blocks:
         stretch = self._reader.stretch_at(self._steps.start)
         with self.clock.doing("read"):
             row_bytes = stretch.locator.row_bytes(stretch.rows[:batch_size])
-        size = max(1, int(min(BLOCK_ROWS, BLOCK_BYTES / max(row_bytes, 1)) / batch_size))
+        size = steps_within(min(BLOCK_ROWS, BLOCK_BYTES / max(row_bytes, 1)), batch_size)
         if recipe.has_numpy_hooks:
             size = min(max(size, HOOKED_BATCHES[0]), HOOKED_BATCHES[-1])
         if recipe.prefetch is None:

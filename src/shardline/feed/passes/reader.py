@@ -21,7 +21,12 @@ from shardline.feed.passes.timing import Clock
 from shardline.feed.recipe import Recipe
 
 BUCKET_BATCHES = 100  # sorted together
-STRETCH_ROWS = 32_768
+STRETCH_ROWS = 8192
+
+
+def steps_within(rows: float, batch_size: int) -> int:
+    """The most steps that fit, or one. A power of two, so that blocks divide a stretch."""
+    return 2 ** (max(1, int(rows / batch_size)).bit_length() - 1)
 
 
 @dataclass(frozen=True)
@@ -99,7 +104,7 @@ class Reader:
         if recipe.order.window:
             return steps
         if recipe.bucket_column is None:
-            return range(step, steps.stop)[: max(1, STRETCH_ROWS // schedule.rank_batch_size)]
+            return range(step, steps.stop)[: steps_within(STRETCH_ROWS, schedule.rank_batch_size)]
         return steps[(step - steps.start) // BUCKET_BATCHES * BUCKET_BATCHES :][:BUCKET_BATCHES]
 
     def _bucketed(self, order: EpochOrder, pool: range, column: Column) -> Indices:
