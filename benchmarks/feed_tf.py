@@ -22,7 +22,7 @@ from benchmarks.feed_rows import (
     check_epoch,
     parts,
     real_rows,
-    write_shards,
+    store_rows,
 )
 from benchmarks.results import Comparison, Figure, Result, best_seconds
 from shardline import write_tfrecord
@@ -43,7 +43,7 @@ def measure() -> Iterator[Result]:
     for kind in KINDS:
         with tempfile.TemporaryDirectory() as folder:
             table = real_rows(kind)
-            feed = Feed(write_shards(table, Path(folder)), batch_size=BATCH)
+            feed = store_rows(table, Path(folder, "store")).feed(BATCH)
             yield from compare(kind, table, feed, write_tfrecords(table, Path(folder)))
             waits += waiting(kind, feed)
     yield from waits
