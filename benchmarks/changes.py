@@ -152,5 +152,5 @@ def measure() -> Iterator[Figure]:
                 make(job)
                 count = counts[tool, way][change] = job.run(side)
             yield Figure(f"{change}: {tool}, {way}", count, "rows")
-    title = f"Rows that reach your function again, of {ROWS:,} in {FILES} CSV files"
+    title = f"Rows that your function must process after a change, of {ROWS:,} in {FILES} CSV files"
     draw({side: counts[side] for side in PICTURED}, title, OUTPUT / "change-cost.png")

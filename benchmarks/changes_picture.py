@@ -5,18 +5,19 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from matplotlib.figure import Figure as Canvas
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from PIL import Image
 
 from benchmarks.report import AHEAD
 
-PEER, TRACK = "#8a8f98", "#f0f1f3"
-COLORS = 32
+PEER, TRACK = "#6f7580", "#eceef1"
+COLORS = 64
 
 
 def draw(counts: Mapping[tuple[str, str], Mapping[str, int]], title: str, path: Path) -> None:
     """`counts` has the rows that each change costs, by a tool and the way in which it is used."""
     most = max(max(own.values()) for own in counts.values())
-    canvas = Canvas(figsize=(10, 4.1), layout="constrained")
+    canvas = Canvas(figsize=(10.5, 4.4), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.07))
     canvas.suptitle(title, size=13, weight="bold")
     columns = canvas.subplots(ncols=len(counts), sharex=True, sharey=True)
     for axes, ((tool, way), own) in zip(columns, counts.items(), strict=True):
@@ -33,6 +34,4 @@ def draw(counts: Mapping[tuple[str, str], Mapping[str, int]], title: str, path: 
         axes.set(xlim=(0, most), ylim=(len(own) - 0.5, -0.7), xticks=[], frame_on=False)
         axes.tick_params(left=False, labelsize=11)
     canvas.savefig(drawn := io.BytesIO(), dpi=150)
-    Image.open(drawn).convert("RGB").quantize(COLORS, Image.Quantize.FASTOCTREE).save(
-        path, optimize=True
-    )
+    Image.open(drawn).convert("RGB").quantize(COLORS).save(path, optimize=True)
