@@ -14,7 +14,7 @@ from shardline.feed.passes.reader import Reader, steps_within
 from shardline.feed.passes.timing import Clock
 from shardline.feed.recipe import Recipe
 
-# Enough to spread the cost of the calls into NumPy, and little enough to stay in the CPU's cache.
+# Enough to spread the cost of the calls into NumPy, and little for a kept batch to hold on to.
 BLOCK_BYTES = 12 << 20
 BLOCK_ROWS = 8192
 BLOCKS_AHEAD = 2
