@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -107,7 +108,10 @@ class TFRecordFeed:
             paths, files.rows, self._schedule, self._shuffle, self._seed, self._window
         )
         parsing = Parsing(files.schema, self._columns, rows, self._pad_to_multiple, self._masks)
-        blocks = reading.passes(epoch, start_step, self._block_steps(paths))
+
+        def batches(finish: Callable[[Tensors], Any]) -> tf.data.Dataset:
+            parse = partial(parsing.batches, finish=finish)
+            return reading.passes(epoch, start_step, self._block_steps(paths), parse)
 
         def element(batch: Tensors) -> Any:
             known = [name for name in batch if name != SEED]
@@ -115,12 +119,10 @@ class TFRecordFeed:
             return tf.nest.map_structure(batch.get, names)
 
         if (augment := self._augment) is None:
-            dataset = parsing.batches(blocks, element)
+            dataset = batches(element)
         else:
             finish = traced(lambda batch: element(augmented(augment, batch, has_valid=False)))
-            dataset = parsing.batches(blocks, dict).map(
-                finish, tf.data.AUTOTUNE, deterministic=True
-            )
+            dataset = batches(dict).map(finish, tf.data.AUTOTUNE, deterministic=True)
         if start_step == 0:  # or the first pass is shorter than the others
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(self.steps))
         return onto(device, dataset.prefetch(tf.data.AUTOTUNE))

@@ -4,9 +4,9 @@ Dealing out whole files would starve some ranks. Instead an epoch lays the files
 ring, and each rank takes an equal arc of it: whole files, and a part of one at either end.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -14,8 +14,11 @@ import tensorflow as tf
 from shardline.feed.order.schedule import Schedule
 from shardline.feed.tf.elements import traced
 
+Dataset: TypeAlias = tf.data.Dataset
+
 OPEN_FILES = 16  # not AUTOTUNE, under which the order would depend on the number of cores
 READ_BYTES = 256 << 10
+BLOCKS_AHEAD = 8
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,14 @@ class Reading:
     seed: int
     window: int
 
-    def passes(self, epoch: int, start_step: int, block_steps: int) -> tf.data.Dataset:
-        """The records of up to `block_steps` steps at a time, and a stateless seed for each step.
+    def passes(
+        self, epoch: int, start_step: int, block_steps: int, parse: Callable[[Dataset], Dataset]
+    ) -> Dataset:
+        """What `parse` makes of blocks: the records of up to `block_steps` steps, and their seeds.
 
-        Each pass is the next epoch.
+        Each pass is the next epoch. TensorFlow optimises a dataset's functions anew for each pass.
+        So the order is drawn outside them, and the reading starts before `parse` is optimised.
         """
-        on_demand = tf.data.Options()
-        on_demand.autotune.enabled = False
-        on_demand.experimental_optimization.apply_default_optimizations = False
         size = self.schedule.rank_batch_size
 
         @traced
@@ -45,25 +48,25 @@ class Reading:
             first = start_step * tf.cast(current == epoch, tf.int64)
             return arc, of_buffer, seeds[first:], first
 
-        # TensorFlow optimises a dataset's functions anew for each pass, so the drawing stays out.
-        # Not a variable, which a distribution strategy would mirror across its workers.
         with tf.device("CPU"):
-            plans = iter(tf.data.Dataset.counter(epoch).map(plan).with_options(on_demand))
+            # Not a variable, which a distribution strategy would mirror across its workers.
+            plans = _untuned(Dataset.counter(epoch).map(plan))
 
         @traced
-        def one_pass(_: tf.Tensor) -> tf.data.Dataset:
+        def one_pass(_: tf.Tensor) -> Dataset:
             # tf.data's optimiser crashes where an argument is one of an op's several outputs.
             arc, of_buffer, seeds, first = tf.nest.map_structure(tf.identity, plans.get_next())
-            files = tf.data.Dataset.from_tensor_slices(arc)
+            files = Dataset.from_tensor_slices(arc)
             records = files.interleave(_read, cycle_length=OPEN_FILES if self.shuffle else 1)
             if self.shuffle:
                 records = _shuffled(records, min(self.window, max(self._share, 1)), of_buffer)
             if start_step:
                 records = records.skip(first * size)
-            by_block = tf.data.Dataset.from_tensor_slices(seeds).batch(block_steps)
-            return tf.data.Dataset.zip(records.batch(block_steps * size), by_block)
+            blocks = _untuned(records.batch(block_steps * size).prefetch(BLOCKS_AHEAD))
+            by_block = Dataset.from_tensor_slices(seeds).batch(block_steps)
+            return parse(by_block.map(traced(lambda some: (blocks.get_next(), some))))
 
-        return tf.data.Dataset.range(1).flat_map(one_pass)
+        return Dataset.range(1).flat_map(one_pass)
 
     def _draw(self, epoch: tf.Tensor) -> tuple[Any, ...]:
         """An epoch's arc, the seed of its buffer, and those of its steps."""
@@ -101,8 +104,20 @@ class Reading:
         return paths[take > 0], skip[take > 0], take[take > 0]
 
 
+def _untuned(dataset: Dataset) -> tf.data.Iterator:
+    """An iterator that starts at once, and without the autotuner, which would time each record.
+
+    Options hold for a whole pipeline. These stay with this iterator, and never reach the user's.
+    """
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    options.experimental_warm_start = True
+    return iter(dataset.with_options(options))
+
+
 @traced
-def _read(path: tf.Tensor, skip: tf.Tensor, take: tf.Tensor) -> tf.data.Dataset:
+def _read(path: tf.Tensor, skip: tf.Tensor, take: tf.Tensor) -> Dataset:
     """A part of a file. `tf.data.TFRecordDataset` would build a further function for each file."""
     file = tf.raw_ops.TFRecordDataset(filenames=path, compression_type="", buffer_size=READ_BYTES)
     records = tf.data.experimental.from_variant(file, tf.TensorSpec([], tf.string))
@@ -110,7 +125,7 @@ def _read(path: tf.Tensor, skip: tf.Tensor, take: tf.Tensor) -> tf.data.Dataset:
     return records.skip(skip).take(take).apply(tf.data.experimental.assert_cardinality(take))
 
 
-def _shuffled(records: tf.data.Dataset, window: int, seed: Sequence[tf.Tensor]) -> tf.data.Dataset:
+def _shuffled(records: Dataset, window: int, seed: Sequence[tf.Tensor]) -> Dataset:
     """`Dataset.shuffle`, without the process's global random seed that it would mix in."""
     shuffled = tf.raw_ops.ShuffleDataset(
         input_dataset=tf.data.experimental.to_variant(records),
