@@ -60,7 +60,7 @@ def measure() -> Iterator[Comparison]:
 
         warm_ray_data(job)
         times = race(job, {"ours": our_tfrecords, "Ray Data": ray_data}, expected, rounds=1)
-        yield Comparison("tokenise to TFRecord", "Ray Data", *times.values(), target=6)
+        yield Comparison("tokenise to TFRecord", "Ray Data", *times.values(), target=7)
 
 
 def race(
