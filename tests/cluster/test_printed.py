@@ -80,3 +80,11 @@ def test_lines_come_back_from_a_ray_worker(project, ray_address):
     with pytest.raises(StageError, match="no further") as caught:
         project.materialize()
     assert printed_before(caught.value) == "so far, so good"
+
+
+def test_a_library_that_closes_the_stream_that_it_kept_leaves_the_real_one_open(capsys):
+    with keeping_printed():
+        stream = sys.stderr
+    stream.close()
+    print("still here", file=sys.stderr)
+    assert capsys.readouterr().err == "still here\n"

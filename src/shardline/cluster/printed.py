@@ -55,6 +55,9 @@ class _Tee:
         for line in lines:
             self.write(line)
 
+    def close(self) -> None:
+        """Leaves the real stream open. absl closes the stream that it found on import."""
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
 
