@@ -150,7 +150,9 @@ def test_a_chain_stores_again_the_rows_that_gc_removed(read):
     assert columns(old)["n"] == [0, 1]
 
 
-def test_a_config_outlives_its_chain_for_as_long_as_the_store_has_its_rows(read):
+def test_a_config_outlives_its_chain_for_as_long_as_the_store_has_its_rows(read, request):
+    python_gc.freeze()  # or each collection walks all that earlier tests imported
+    request.addfinalizer(python_gc.unfreeze)
     config = read(numbers(5)).config
     python_gc.collect()
     with pytest.raises(ShardlineError, match="given in memory"):
