@@ -96,6 +96,7 @@ def test_a_prefect_server_that_does_not_answer_is_named(project):
 
 
 def test_init_keeps_the_files_that_are_there(project):
-    project.write({"tasks/models.py": "mine"}).cli("init", ".")
+    result = project.write({"tasks/models.py": "mine"}).cli("init", ".")
+    assert result.stdout.endswith("Next:\n  shardline run configs/quickstart.yaml\n")
     assert (project.root / "tasks/models.py").read_text() == "mine"
     assert (project.root / "flows/pipeline.py").is_file()

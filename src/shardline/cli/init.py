@@ -9,4 +9,5 @@ def init(directory: Path, /) -> None:
     """Start a project: flows, tasks, configs and sample data. Existing files are kept."""
     written = init_project(directory)
     say(f"Wrote {counted(len(written), 'file')}. Next:")
-    say(f"  cd {shlex.quote(str(directory))} && shardline run configs/quickstart.yaml")
+    enter = "" if directory.samefile(".") else f"cd {shlex.quote(str(directory))} && "
+    say(f"  {enter}shardline run configs/quickstart.yaml")

@@ -63,6 +63,12 @@ class Report:
     train: TrainReport | None = None
     warnings: list[str] = field(default_factory=list)
 
+    def __repr__(self) -> str:
+        """The table that a command prints, for a prompt or a notebook."""
+        from shardline.engine.summary import summary_text
+
+        return summary_text(self)
+
     @property
     def is_cached(self) -> bool:
         statuses = {stage.status for stage in self.stages}

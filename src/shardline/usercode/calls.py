@@ -69,7 +69,9 @@ def _check_arguments(
         signature.bind_partial(*[None] * positional, **keywords)  # a misspelt name is the likelier
         signature.bind(*[None] * positional, **keywords)
     except TypeError as error:
+        unwanted = [name for name in call.uses if f"keyword argument {name!r}" in str(error)]
+        advice = "".join(f" Rename the fit {name} to one of those parameters." for name in unwanted)
         raise ConfigError(
             f"{error}. The code takes ({', '.join(signature.parameters)}), and gets each of "
-            "`args`, `files` and `uses` by name."
+            f"`args`, `files` and `uses` by name.{advice}"
         ) from None

@@ -51,6 +51,16 @@ def test_a_chain_is_the_config_that_a_file_would_hold_and_shares_its_cache(proje
     assert ran(project.plan()) == ran(chain.plan()) == ran(shardline.plan(chain)) == {}
 
 
+def test_a_report_prints_as_the_table_of_a_command(read):
+    chain = read(pa.table({"n": [1, 2]})).where("n > 1", name="big")
+
+    planned, done = repr(chain.plan()).splitlines(), str(chain.run()).splitlines()
+
+    assert planned[0].split() == ["stage", "split", "status", "shards", "rows", "time", "why"]
+    assert planned[-1].split() == ["big", "train", "stale", "1/1", "never", "built"]
+    assert done[-1] == "Dropped by big (train): 1 row"
+
+
 def test_nothing_changes_a_chain(read):
     columns = ["n"]
     chain = read("a.csv").map(double, reads=columns)
@@ -85,6 +95,7 @@ def test_stages_are_named_after_their_code_or_else_their_kind(read):
         (lambda c: c.fit(double), "double must be a class with partial"),
         (lambda c: c.map(3), "takes a function"),
         (lambda c: c.map(double, uses=["total"]), "not an earlier fit"),
+        (lambda c: c.fit(Total).map(double, uses=["total"]), "Rename the fit total to one of"),
         (lambda c: c.where("n >"), "stages.where"),
         (lambda c: c.dedup(), "either `key`"),
         (lambda c: c.dedup("n", splits=["test"]), "needs a split named 'test'"),
