@@ -111,7 +111,7 @@ def test_requests_do_not_grow_with_the_shards_and_a_plan_writes_nothing(
         assert ran(plan)["source"] == 2
         return [each.total() for each in (planning, running, changed)]
 
-    assert costs(3) == costs(7)
+    assert costs(2) == costs(5)
 
 
 def test_a_small_stage_lists_no_large_store(drawn, sent, monkeypatch):
