@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 
 from shardline.cluster.job import Unit
@@ -16,15 +17,24 @@ PROMPT_TASKS_PER_SLOT = 32
 RECOUNT_SECONDS = 1
 
 
+@dataclass(frozen=True)
+class Pace:
+    """A task gives its results all at once, so those of a job that `is_prompt` take fewer units.
+
+    One that `gives_way` queues few tasks, as those of other jobs would have to wait behind them.
+    """
+
+    is_prompt: bool = False
+    gives_way: bool = False
+
+
 class Backlog:
     """Hands out groups that suit the `slots` there are now. One that is put back stays as it is."""
 
     def __init__(
-        self, units: Sequence[Unit], supply: Supply, need: Need, *, is_prompt: bool = False
+        self, units: Sequence[Unit], supply: Supply, need: Need, pace: Pace | None = None
     ) -> None:
-        """A task gives its results all at once. With `is_prompt`, it takes fewer units."""
-        self._supply, self._need = supply, need
-        self._per_slot = PROMPT_TASKS_PER_SLOT if is_prompt else TASKS_PER_SLOT
+        self._supply, self._need, self._pace = supply, need, pace or Pace()
         self._growing = supply.can_grow()
         self._fresh = deque([list(units)])
         self._returned: deque[list[Unit]] = deque()
@@ -38,7 +48,8 @@ class Backlog:
     @property
     def most_tasks(self) -> int:
         """More tasks than slots keep the workers busy, and tell an autoscaler to grow."""
-        return 2 * self.slots + 2
+        is_modest = self._pace.gives_way and not self._growing
+        return self.slots + (self.slots // 4 + 1 if is_modest else self.slots + 2)
 
     @property
     def most_workers(self) -> int:
@@ -62,7 +73,8 @@ class Backlog:
         self._counted_at = time.monotonic()
         if max(1, slots) != self.slots:
             self.slots = max(1, slots)
-            units, shares = list(chain(*self._fresh)), self.slots * self._per_slot
+            per_slot = PROMPT_TASKS_PER_SLOT if self._pace.is_prompt else TASKS_PER_SLOT
+            units, shares = list(chain(*self._fresh)), self.slots * per_slot
             self._fresh = deque(group(units, shares, growing=self._growing))
 
 

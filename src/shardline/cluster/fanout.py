@@ -15,7 +15,7 @@ from typing import Any
 import pyarrow as pa
 
 from shardline.cluster.alarm import Alarm
-from shardline.cluster.backlog import Backlog
+from shardline.cluster.backlog import Backlog, Pace
 from shardline.cluster.connection import INLINE, POLL_SECONDS, Cluster
 from shardline.cluster.flight_recorder import Flight
 from shardline.cluster.job import Job, Site, Unit, perform
@@ -23,7 +23,7 @@ from shardline.cluster.nodes import Nodes, require_sources
 from shardline.cluster.recovery import LOSSES, Recovery
 from shardline.cluster.supply import Need, Say, Supply
 from shardline.cluster.watch import watching
-from shardline.cluster.workers import Crew, Tasks
+from shardline.cluster.workers import Crew, Tasks, task_function
 from shardline.config import Resources
 from shardline.errors import StoppedError
 from shardline.sources import DeclaredFile
@@ -39,11 +39,11 @@ _inline = threading.Lock()
 class Lane:
     """How units go out when other work runs beside them.
 
-    `is_prompt` says that their results are awaited one by one. A `crew` outlasts the job. Once
-    `enough` is set, the units under way are finished, and the others are left undone.
+    A `crew` outlasts the job. Once `enough` is set, the units under way are finished, and the
+    others are left undone.
     """
 
-    is_prompt: bool = False
+    pace: Pace = field(default_factory=Pace)
     crew: Crew | None = None
     enough: threading.Event = field(default_factory=threading.Event)
 
@@ -61,6 +61,10 @@ class Executor:
     @cached_property
     def nodes(self) -> Nodes:
         return Nodes(self.cluster, self.site, self.declared, self.captured, self.check_running)
+
+    @cached_property
+    def _function(self) -> Any:
+        return task_function(self.cluster)
 
     def run(
         self,
@@ -98,7 +102,7 @@ class Executor:
     def _workers(self, job: Job, need: Need, lane: Lane) -> AbstractContextManager[Tasks | Crew]:
         if need.gpus:
             return (lane.crew or Crew(self.cluster, need)).kept()
-        return nullcontext(Tasks(self.cluster, need, type(job).__name__))
+        return nullcontext(Tasks(self.cluster, self._function, need, type(job).__name__))
 
     def _on_ray(
         self,
@@ -113,7 +117,7 @@ class Executor:
         supply = Supply(self.cluster, self.check_running, say)
         supply.require(need)
         posting = self.nodes.admit()
-        waiting = Backlog(units, supply, need, is_prompt=lane.is_prompt)
+        waiting = Backlog(units, supply, need, lane.pace)
         recovery = Recovery(self.nodes, resources)
         running: dict[Any, tuple[list[Unit], Flight]] = {}
         packed = _packed(ray, job)

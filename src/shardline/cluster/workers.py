@@ -27,20 +27,29 @@ Send = Callable[[frozenset[str], bytes, Any], Any]
 """Takes the arguments of `if_admitted`, and gives the reference to its result."""
 
 
+def task_function(cluster: Cluster) -> Any:
+    """What all of a run's `Tasks` call.
+
+    Ray runs the tasks of one function in turn. But it can leave a second function's tasks waiting
+    for as long as the first has any. Its own retries would count a whole task's deaths, whatever it
+    got done.
+    """
+    return cluster.ray().remote(max_retries=0)(probe.if_admitted)
+
+
 class Tasks:
     """A task for each call. Ray queues those that it has no room for."""
 
-    def __init__(self, cluster: Cluster, need: Need, name: str) -> None:
-        self._ray = cluster.ray()
-        # Ray's own retries would count a whole task's deaths, whatever it got done.
-        self._task = self._ray.remote(name=name, max_retries=0, **need.options)(probe.if_admitted)
+    def __init__(self, cluster: Cluster, function: Any, need: Need, name: str) -> None:
+        self._ray, self._function = cluster.ray(), function
+        self._options = need.options | {"name": name}
 
     def vacancy(self, waiting: Backlog, options: Options, *, is_new: bool) -> Send | None:
         """Where to send the next of the `waiting` calls. With `is_new`, to an unused process."""
         if is_new:  # no worker has this environment yet
             unique = {"env_vars": {"SHARDLINE_TRY": uuid.uuid4().hex}}
             options = options | {"runtime_env": options.get("runtime_env", {}) | unique}
-        return self._task.options(**options).remote
+        return self._function.options(**self._options, **options).remote
 
     def result(self, reference: Any) -> Any:
         return result_of(self._ray, reference)

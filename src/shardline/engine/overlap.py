@@ -8,23 +8,30 @@ alone publishes, warns and fails. A shard that is widened later has another key,
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from queue import Empty, SimpleQueue
+from typing import TypeVar
 
-from shardline.cluster.connection import INLINE, POLL_SECONDS
+from shardline.cluster.backlog import Pace
+from shardline.cluster.connection import INLINE
 from shardline.cluster.fanout import Executor, Lane
 from shardline.cluster.supply import Need
 from shardline.cluster.workers import Crew
 from shardline.engine.resolver import Resolver
 from shardline.errors import StoppedError
 from shardline.stages.base.progress import Progress, announce
-from shardline.stages.base.relay import Records, Relay
+from shardline.stages.base.relay import Relay
 from shardline.stages.base.shardwise import Pass, ShardwiseStage
 from shardline.stages.base.stage import Step
-from shardline.stages.base.work import Draft
-from shardline.store import Manifest, Output, Record, Shard
+from shardline.stages.base.work import Draft, Rows
+from shardline.store import Manifest, Output
+
+NEWS_SECONDS = 0.1
+
+T = TypeVar("T")
 
 
 def early_steps(steps: Sequence[Step]) -> list[Step]:
@@ -62,7 +69,7 @@ class Overlap:
         self._crews = {step.name: self._crew_for(step) for step in early}
         self._followers: dict[Step, _Follower] = {}
         for step in early:  # the last comes first
-            relay = replace(self._relay(step), is_early=True)
+            relay = self._relay(step, is_early=True)
             self._followers[step] = _Follower(step, relay, resolver, partial(self._may_go, step))
 
     @contextmanager
@@ -79,10 +86,10 @@ class Overlap:
         for follower in self._followers.values():
             follower.end()
 
-    def _relay(self, step: Step) -> Relay:
+    def _relay(self, step: Step, *, is_early: bool = False) -> Relay:
         offers = [each.offer for later, each in self._followers.items() if step in later.inputs]
-        is_prompt = bool(offers) or step.name in self._crews
-        return Relay(Lane(is_prompt, self._crews.get(step.name)), followers=offers)
+        pace = Pace(is_prompt=is_early or bool(offers), gives_way=bool(offers) and not is_early)
+        return Relay(Lane(pace, self._crews.get(step.name)), followers=offers, is_early=is_early)
 
     def _crew_for(self, step: Step) -> Crew | None:
         """An actor may wait for long, so the one CPU that feeds its GPU stays free for others."""
@@ -111,88 +118,97 @@ class _Unfinished:
 
 
 class _Follower:
-    """One step's early work. A thread of its own takes all that was offered, again and again."""
+    """One step's early work.
+
+    One thread makes rows of the parts that the parent offers, which may take tasks of its own. So
+    another thread works on those rows meanwhile. Each takes all that has come, again and again.
+    """
 
     def __init__(
         self, step: Step, relay: Relay, resolver: Resolver, may_go: Callable[[], bool]
     ) -> None:
         self.relay = relay
         self._step, self._resolver, self._may_go = step, resolver, may_go
-        self._enough = relay.lane.enough
-        self._offered: defaultdict[Pass, dict[str, Record]] = defaultdict(dict)
-        self._news = threading.Condition()
-        self._thread: threading.Thread | None = None
+        [self._parent], self._enough = step.inputs, relay.lane.enough
+        self._parts, self._rows = SimpleQueue[Pass](), SimpleQueue[Draft]()
+        self._threads: list[threading.Thread] = []
+        self._starting = threading.Lock()
 
-    def offer(self, done: Pass, records: Records) -> None:
-        with self._news:
-            if records and not self._enough.is_set():
-                self._offered[done].update(records)
-                self._news.notify()
-                if self._thread is None:
-                    self._thread = threading.Thread(target=self._follow, name="early", daemon=True)
-                    self._thread.start()
+    def offer(self, part: Pass) -> None:
+        with self._starting:
+            if not self._enough.is_set():
+                self._parts.put(part)
+                self._threads = self._threads or [*map(self._start, (self._gather, self._work))]
 
     def end(self) -> None:
         """Returns once the units that are under way have ended."""
-        with self._news:
+        with self._starting:
             self._enough.set()
-            self._news.notify()
-        if self._thread:
-            self._thread.join()
+        for thread in self._threads:
+            thread.join()
 
-    def _follow(self) -> None:
-        crew = self.relay.lane.crew
-        try:
-            with crew.kept() if crew else nullcontext():
-                while not self._enough.is_set():
-                    for given in self._inputs(self._take()):
-                        self._work_on(given)
-                    if crew:
-                        crew.review()
-        except StoppedError:
-            pass
-        except Exception:  # the whole input may have other types, or a larger `max_bad_rows`
-            done, [parent] = self.relay.head_start.done, self._step.inputs
-            note = f"{self._step}: A shard failed, and is tried again when {parent} is done"
-            announce(Progress(self._step, done, done + 1, note))
-        finally:
+    def _start(self, loop: Callable[[], None]) -> threading.Thread:
+        def run() -> None:
+            try:
+                loop()
+            except StoppedError:
+                pass
+            except Exception:  # the whole input may have other types, or a larger `max_bad_rows`
+                done, step = self.relay.head_start.done, self._step
+                note = f"{step}: A shard failed, and is tried again when {self._parent} is done"
+                announce(Progress(step, done, done + 1, note))
             self._enough.set()
 
-    def _take(self) -> list[Pass]:
-        """The parts of the input's passes that are new. If there are none, it waits a little."""
-        with self._news:
-            if not self._news.wait_for(
-                lambda: self._offered or self._enough.is_set(), POLL_SECONDS
-            ):
-                return []
-        if self._enough.is_set() or not self._may_go():
-            self._enough.wait(POLL_SECONDS)
-            return []
-        with self._news:
-            offered, self._offered = self._offered, defaultdict(dict)
-        return [done.part(records) for done, records in offered.items()]
+        thread = threading.Thread(target=run, name="early", daemon=True)
+        thread.start()
+        return thread
 
-    def _inputs(self, parts: list[Pass]) -> Iterator[Draft]:
-        """Their rows, as a draft for each schema."""
-        stage, shards = self._step.inputs[0].stage, defaultdict[str | None, list[Shard]](list)
+    def _gather(self) -> None:
+        stage, aside = self._parent.stage, Relay(Lane(enough=self._enough), is_early=True)
         assert isinstance(stage, ShardwiseStage)
-        aside = Relay(Lane(enough=self._enough), is_early=True)
-        for part in parts:
-            draft = stage.gather(replace(part, work=replace(part.work, relay=aside)))
-            shards[draft.output.schema] += draft.output.shards
-        for schema, some in shards.items():
-            if some:
-                unknown = max(1, draft.unknown + len(draft.output.shards) - len(some))
-                yield replace(
-                    draft, output=Output(schema=schema, shards=tuple(some)), unknown=unknown
-                )
+        while not self._enough.is_set():
+            for parts in _alike(_take(self._parts), lambda part: part.rows.output):
+                done = Pass.of_parts(parts)
+                self._rows.put(stage.gather(replace(done, work=replace(done.work, relay=aside))))
 
-    def _work_on(self, given: Draft) -> None:
+    def _work(self) -> None:
+        crew, waiting = self.relay.lane.crew, list[Draft]()
+        with crew.kept() if crew else nullcontext():
+            while not self._enough.is_set():
+                waiting += _take(self._rows)
+                if waiting and self._may_go():
+                    for drafts in _alike(waiting, lambda draft: draft.output):
+                        self._work_on(drafts)
+                    waiting.clear()
+                if crew:
+                    crew.review()
+
+    def _work_on(self, drafts: list[Draft]) -> None:
         step, head_start, began = self._step, self.relay.head_start, time.perf_counter()
         assert isinstance(step.stage, ShardwiseStage)
-        work = self._resolver.work_for(step, self.relay, {step.inputs[0]: _Unfinished(given)})
+        first = Rows(drafts[0].output, drafts[0].unknown)
+        rows = first.knowing([shard for draft in drafts for shard in draft.output.shards])
+        given = replace(drafts[0], output=rows.output, unknown=max(1, rows.unknown))
+        work = self._resolver.work_for(step, self.relay, {self._parent: _Unfinished(given)})
         try:
             step.stage.run_pass(work)
         finally:
             head_start.begun |= work.missed
             head_start.seconds += time.perf_counter() - began
+
+
+def _take(queue: SimpleQueue[T]) -> list[T]:
+    """All that it holds, after a short wait if that is nothing."""
+    try:
+        return [queue.get(timeout=NEWS_SECONDS), *(queue.get() for _ in range(queue.qsize()))]
+    except Empty:
+        return []
+
+
+def _alike(items: list[T], output: Callable[[T], Output]) -> Iterable[list[T]]:
+    """Those that have any shards, grouped by their schema."""
+    groups = defaultdict(list)
+    for item in items:
+        if output(item).shards:
+            groups[output(item).schema].append(item)
+    return groups.values()

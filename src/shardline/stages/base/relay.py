@@ -28,10 +28,10 @@ class Relay:
     """A step's part in an overlap, which by default is none.
 
     Work that `is_early` comes before the step's turn, on some of its input. Each of the `followers`
-    is offered the records of the step's pass as they come.
+    is offered each part of the step's pass as soon as it is done.
     """
 
     lane: Lane = field(default_factory=Lane)
     head_start: HeadStart = field(default_factory=HeadStart)
-    followers: Sequence[Callable[["Pass", Records], None]] = ()
+    followers: Sequence[Callable[["Pass"], None]] = ()
     is_early: bool = False

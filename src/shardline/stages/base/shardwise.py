@@ -23,7 +23,7 @@ REUSED = "rows reused"
 """The name under a record's `facts` of how many rows its job took from earlier results."""
 
 
-@dataclass(eq=False)
+@dataclass
 class Pass:
     """A unit for each known shard of `rows`. With `reads`, a unit holds those columns alone."""
 
@@ -56,14 +56,24 @@ class Pass:
 
     def run(self, job: Job) -> "Pass":
         def hand_on(records: Records) -> None:
-            for offer in self.work.relay.followers:
-                offer(self, records)
+            for offer in self.work.relay.followers if records else ():
+                offer(self._part(records))
 
         self.records = self.work.do(job, self.units, hand_on)
         return self
 
-    def part(self, records: Records) -> "Pass":
-        """Of a pass that is under way: the same over just the shards that these records are for."""
+    @classmethod
+    def of_parts(cls, parts: Sequence["Pass"]) -> "Pass":
+        """Parts of one step's passes, whose rows have the same schema, as one."""
+        return replace(
+            parts[0],
+            rows=parts[0].rows.knowing([shard for part in parts for shard in part.rows.shards]),
+            units=[unit for part in parts for unit in part.units],
+            records=[record for part in parts for record in part.records],
+        )
+
+    def _part(self, records: Records) -> "Pass":
+        """The same pass over just the shards that these records are for."""
         found = {place: records[key] for key in records for place in self._places[key]}
         places = sorted(found)
         return replace(
