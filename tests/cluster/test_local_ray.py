@@ -30,4 +30,4 @@ def test_ray_starts_however_long_its_agents_take_to_import(tmp_path, write):
     command = [sys.executable, "-c", DRIVER]
     env = os.environ | {"PYTHONPATH": path}
     assert b"served" in subprocess.check_output(command, cwd=tmp_path, env=env, timeout=300)
-    assert len(list(tmp_path.glob("stalled/*"))) == 2
+    assert len(list(tmp_path.glob("stalled/*"))) == 1

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from shardline.cluster.local_ray import import_ray, start_local
+from shardline.cluster.local_ray import import_ray, start_local, stop_local
 from shardline.cluster.package import write_package
 from shardline.cluster.services import find_services
 from shardline.errors import ClusterError, ShardlineError, StageError
@@ -61,7 +61,8 @@ class Cluster:
 
     def close(self) -> None:
         if self._started and not self._started.exception() and self._started.result():
-            self._thread.submit(sys.modules["ray"].shutdown).result()
+            is_own = self.address == LOCAL and not self.services
+            self._thread.submit(stop_local if is_own else sys.modules["ray"].shutdown).result()
         self._thread.shutdown()
 
     def working_nodes(self) -> frozenset[str]:

@@ -10,14 +10,16 @@ import socket
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+_AGENTS_END_WITH_NODE = {"RAY_enable_pipe_based_agent_to_parent_health_check": "1"}
 _UNASSIGNED_PORTS = range(20_000, 32_000)  # above Ray's workers, below those that the system picks
 _AGENT_SECONDS = 300
+_COMMAND_OF = "_build_python_executable_command_memory_profileable"
 _AGENT_PORTS = (
     "dashboard_agent_listen_port",
     "metrics_agent_port",
@@ -114,6 +116,15 @@ def session_folder() -> Path:
     return Path(global_worker.node.get_session_dir_path())  # type: ignore[union-attr]
 
 
+def workers_have_printed() -> bool:
+    """On this node. Ray's own lines in their logs start with a colon."""
+    for log in session_folder().glob("logs/worker-*"):
+        with log.open("rb") as lines:
+            if not all(line.startswith(b":") for line in lines):
+                return True
+    return False
+
+
 @cache
 def hush_dead_workers() -> None:
     """Ray prints a paragraph of ids for each dead worker, and has no option to leave that out."""
@@ -151,33 +162,46 @@ def starting_head(
 ) -> Iterator[None]:
     """Inside, `ray.init` starts the dashboard's process in the given context, or not at all.
 
+    With no dashboard, it starts no autoscaler and collects no metrics, as nothing would read them.
+
     It also names the ports of the node's agents. A node that has to learn them gives its agents 15
     seconds to import their code, and dies if the machine is too busy for that.
     """
-    from ray._private.node import Node
-    from ray._raylet import (  # type: ignore[attr-defined]
-        DASHBOARD_AGENT_LISTEN_PORT_NAME,
-        persist_port,
-    )
+    from unittest.mock import patch
 
+    from ray import _raylet
+    from ray._private import services
+    from ray._private.node import Node
+
+    native: Any = _raylet
     start, ports = Node.start_api_server, dict(zip(_AGENT_PORTS, _free_ports(), strict=False))
 
     def start_dashboard(node: Any, **keywords: Any) -> None:
+        tell = partial(native.persist_port, node.get_session_dir_path(), node.node_id)
         if around_dashboard:
             with around_dashboard():
                 start(node, **keywords)
-        node._ray_params.update(**ports)
-        # The node reads this one from a file, even if it is given.
-        port = node.dashboard_agent_listen_port
-        persist_port(
-            node.get_session_dir_path(), node.node_id, DASHBOARD_AGENT_LISTEN_PORT_NAME, port
-        )
+            node._ray_params.update(**ports)
+            # The node reads this one from a file, even if it is given.
+            tell(native.DASHBOARD_AGENT_LISTEN_PORT_NAME, node.dashboard_agent_listen_port)
+        else:
+            node._ray_params.update(runtime_env_agent_port=ports["runtime_env_agent_port"])
+            for service in ("DASHBOARD_AGENT_LISTEN", "METRICS_AGENT", "METRICS_EXPORT"):
+                tell(getattr(native, f"{service}_PORT_NAME"), -1)  # as Ray's minimal install does
 
-    Node.start_api_server = start_dashboard  # type: ignore[method-assign, assignment]
-    try:
+    def command_of(process: str, *others: Any) -> list[str]:
+        """A node ends with its metrics agent. The stand-in ends when the node closes its input."""
+        is_spared = process == "dashboard_agent"
+        return ["sh", "-c", "exec cat", "-"] if is_spared else python_command(process, *others)
+
+    python_command = getattr(services, _COMMAND_OF)
+    with ExitStack() as changes:
+        changes.enter_context(patch.object(Node, "start_api_server", start_dashboard))
+        if not around_dashboard:
+            os.environ.update(_AGENTS_END_WITH_NODE)
+            changes.enter_context(patch.object(Node, "start_monitor", lambda _: None))
+            changes.enter_context(patch.object(services, _COMMAND_OF, command_of))
         yield
-    finally:
-        Node.start_api_server = start  # type: ignore[method-assign]
     if around_dashboard:  # it takes no job before this agent listens
         _await_listener(ports["dashboard_agent_listen_port"])
 

@@ -55,7 +55,8 @@ def reports(folder, cluster, hash_seed, *cells):
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(dedent(c)) for c in cells])
     environment = os.environ | {"PYTHONHASHSEED": str(hash_seed)}
     NotebookClient(notebook, timeout=300).execute(cwd=folder, env=environment)
-    outputs = (out for cell in notebook.cells if cell.source == REPORT for out in cell.outputs)
+    outputs = [out for cell in notebook.cells if cell.source == REPORT for out in cell.outputs]
+    assert not [out.text for out in outputs if out.get("name") == "stderr"]
     return [json.loads(out.text) for out in outputs if out.get("name") == "stdout"]
 
 
