@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import takewhile
+from typing import NamedTuple
 
 from benchmarks.results import Comparison, Figure, Result, best_seconds, seconds
 from benchmarks.text_job import ROWS, TextJob, text_job
@@ -16,6 +18,7 @@ from shardline.cluster.services import find_services
 from shardline.orchestration.server import QUIET_PREFECT
 
 SETTLE_SECONDS = 5
+BY_HAND = "Prefect's own server, then Ray"
 
 EMPTY_FLOW = """
 from prefect import flow, task
@@ -48,6 +51,13 @@ with tempfile.TemporaryDirectory() as cache:
 ONE_RECORD = "import pyarrow, shardline; shardline.write_tfrecord(pyarrow.table({'a': [1]}), 'a')"
 
 
+class Times(NamedTuple):
+    """The seconds until a command's answer is on the screen, and until it has ended."""
+
+    answer: float
+    exit: float
+
+
 def measure() -> Iterator[Result]:
     os.environ.pop("PREFECT_API_URL", None)
     os.environ.update(QUIET_PREFECT, PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS="180")
@@ -61,17 +71,23 @@ def measure() -> Iterator[Result]:
 def cold_start(job: TextJob) -> Iterator[Result]:
     """So few rows that the time is all start-up."""
     work = partial(shardline, job, "run", "--force", "tokenize", expect="ran")
-    yield Figure("cold `run`, the first ever, which makes Prefect's database", seconds(work), "s")
+    first = work()
+    yield Figure("cold `run`, the first ever, to its answer", first.answer, "s")
+    yield Figure("the same to its exit, with Prefect's database made", first.exit, "s")
     sides = {
-        "ours": work,
-        "Prefect's own server, then Ray": partial(python, job, EMPTY_FLOW + ONE_RAY_TASK),
+        "cold `run`": work,
+        "cold `run`, all cached": partial(shardline, job, "run", expect="cached"),
+        "`plan`": partial(shardline, job, "plan", expect="cached"),
+        BY_HAND: partial(python, job, EMPTY_FLOW + ONE_RAY_TASK),
         "a datasets.map script": partial(python, job, WITH_DATASETS, job.tokenizer),
-        "cached": partial(shardline, job, "run", expect="cached"),
     }
-    times = best_seconds(sides, rounds=2)
-    for peer in list(sides)[1:-1]:
-        yield Comparison("cold start-up", peer, times["ours"], times[peer])
-    yield Figure("cold `run`, all cached", times["cached"], "s")
+    rounds = [{name: side() for name, side in sides.items()} for _ in range(2)]
+    answer = {name: min(times[name].answer for times in rounds) for name in sides}
+    end = {name: min(times[name].exit for times in rounds) for name in sides}
+    for ours, peer in [("cold `run`", BY_HAND), ("cold `run`, all cached", "`plan`")]:
+        for theirs in (peer, "a datasets.map script"):
+            yield Comparison(f"{ours}, to its answer", theirs, answer[ours], answer[theirs])
+            yield Comparison(f"{ours}, to its exit", theirs, end[ours], end[theirs])
 
     write = partial(python, job, ONE_RECORD, NUMBA_CACHE_DIR=job.new_folder())
     compiling, cached = seconds(write), seconds(write)
@@ -109,13 +125,21 @@ def up(job: TextJob) -> Iterator[str]:
             process.send_signal(signal.SIGTERM)
 
 
-def shardline(job: TextJob, command: str, *options: str, expect: str) -> None:
+def shardline(job: TextJob, command: str, *options: str, expect: str) -> Times:
     arguments = [sys.executable, "-m", "shardline", command, job.config, "--json", *options]
-    status = json.loads(subprocess.check_output(arguments))["stages"][-1]["status"]
-    if status != expect:
+    began = time.perf_counter()
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE) as process:
+        text = b"".join(takewhile(lambda line: line != b"}\n", process.stdout)) + b"}"
+        answered = time.perf_counter()
+    times = Times(answered - began, time.perf_counter() - began)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, arguments)
+    if (status := json.loads(text)["stages"][-1]["status"]) != expect:
         raise AssertionError(f"`shardline {command}` says {status}, and not {expect}")
+    return times
 
 
-def python(job: TextJob, code: str, *arguments: str, **environment: str) -> None:
-    command = [sys.executable, "-c", code, *arguments]
-    subprocess.run(command, cwd=job.root, env=os.environ | environment, check=True)
+def python(job: TextJob, code: str, *arguments: str, **environment: str) -> Times:
+    command, env = [sys.executable, "-c", code, *arguments], os.environ | environment
+    took = seconds(partial(subprocess.run, command, cwd=job.root, env=env, check=True))
+    return Times(took, took)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import httpx
 import pytest
 
+from shardline.orchestration.shipped import is_as_shipped
 from tests.waiting import wait_until
 
 CONFIG = "configs/quickstart.yaml"
@@ -100,3 +101,11 @@ def test_init_keeps_the_files_that_are_there(project):
     assert result.stdout.endswith("Next:\n  shardline run configs/quickstart.yaml\n")
     assert (project.root / "tasks/models.py").read_text() == "mine"
     assert (project.root / "flows/pipeline.py").is_file()
+
+
+@pytest.mark.parametrize("flow", ["pipeline", "preprocess", "train"])
+def test_only_a_flow_that_nobody_has_edited_is_run_ahead_of(project, flow):
+    """After a change to the shipped flows or tasks, add their digests to `shipped.py`."""
+    assert is_as_shipped(project.init().root, flow)
+    project.edit("tasks/stages.py", "NO_CACHE, ", "NO_CACHE, retries=1, ")
+    assert not is_as_shipped(project.root, flow)

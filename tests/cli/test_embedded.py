@@ -1,7 +1,12 @@
 """With nothing set up, a run brings its own Prefect and Ray, and takes them away again."""
 
+import json
 import os
 import signal
+import sqlite3
+from contextlib import closing
+from itertools import takewhile
+from pathlib import Path
 
 import psutil
 import pytest
@@ -40,3 +45,39 @@ def test_it_keeps_to_loopback_and_leaves_no_process(project, tmp_path, ending):
         assert run.returncode == 1
         assert errors.endswith("Stopped. Finished shards are kept.\n")
         assert "Traceback" not in errors
+
+
+@pytest.mark.xdist_group("own-servers")
+def test_a_first_run_is_quiet_and_each_run_is_recorded_after_its_answer(project, tmp_path):
+    """With oneDNN on, TensorFlow prints what it does on an Intel processor."""
+    (home := tmp_path / "home").mkdir()
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    prefect = Path.home() / ".prefect"  # which takes long to make anew
+    env = {"HOME": str(home), "PREFECT_HOME": str(prefect), "TF_ENABLE_ONEDNN_OPTS": "1"}
+    arguments = "run", "configs/quickstart.yaml", "--set", "name=cold", "--json"
+
+    def recorded(table, column="state_name"):
+        own = "select id from flow_run where name = 'cold'"
+        key = "id" if table == "flow_run" else "flow_run_id"
+        with closing(sqlite3.connect(prefect / "prefect.db")) as database:
+            rows = database.execute(f"select {column} from {table} where {key} in ({own})")
+            return [value for (value,) in rows]
+
+    project.init().edit(
+        "tasks/models.py", "    return model", "    print('mine')\n    return model"
+    )
+    first = project.cli(*arguments, env=env)
+    assert json.loads(first.stdout)["train"]["status"] == "ran"
+    rest = [line for line in first.stderr.splitlines() if not line.startswith(("Train", "Epoch"))]
+    assert [line[-4:] for line in rest] == ["mine"], first.stderr
+    assert set(tasks := recorded("task_run")) == {"Completed"}
+    assert sum("accuracy" in line for line in recorded("log", "message")) == 3
+
+    with project.start(*arguments, env=env) as again:
+        answer = "".join(takewhile(lambda line: line != "}\n", again.stdout))
+        assert recorded("flow_run") == ["Completed"]
+        assert again.communicate(timeout=120) == ("", "")
+    assert again.returncode == 0
+    assert json.loads(answer + "}")["train"]["status"] == "cached"
+    assert recorded("flow_run") == ["Completed"] * 2
+    assert recorded("task_run").count("Cached") == len(tasks)

@@ -5,7 +5,7 @@ from cyclopts import Parameter
 from shardline.api import diff as logic
 from shardline.cli.options import ConfigFile, Json, Set, Split, Stage
 from shardline.cli.terminal import results_only
-from shardline.cli.text import counted, literal, print_json, say, say_rows, say_table
+from shardline.cli.text import counted, literal, print_json, say, say_heading, say_rows, say_table
 from shardline.config import parse_overrides
 from shardline.engine.versions.version import SHORT_ID
 from shardline.inspection.diff import Difference
@@ -72,10 +72,10 @@ def _print_samples(found: Difference) -> None:
         ("removed", rows.removed, samples.removed),
     ):
         if own:
-            _heading(_title(verb, count, len(own)))
+            say_heading(_title(verb, count, len(own)))
             say_rows(own)
     if samples.changed:
-        _heading(_title("changed", rows.changed, len(samples.changed)))
+        say_heading(_title("changed", rows.changed, len(samples.changed)))
     for change in samples.changed:
         say("  " + ", ".join(f"{name} {literal(value)}" for name, value in change.key.items()))
         lines = [
@@ -91,10 +91,5 @@ def _title(verb: str, count: int, shown: int) -> str:
 
 def _section(title: str, lines: list[tuple[str, str]]) -> None:
     if lines:
-        _heading(title)
+        say_heading(title)
         say_table(lines, "<<", indent=2)
-
-
-def _heading(title: str) -> None:
-    say()
-    say(title, "bold")

@@ -6,14 +6,14 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from shardline.cli.flows import run_flow
+from shardline.cli.launch import run_flow
 from shardline.cli.options import Force, Json, Set
 from shardline.cli.summary import print_report
 from shardline.cli.terminal import results
 from shardline.cli.text import print_json
 from shardline.cluster.services import Services, find_services
 from shardline.config import find_root, parse_overrides, root_around
-from shardline.engine import Goal
+from shardline.engine import Goal, Report
 from shardline.engine.config import load_config
 from shardline.errors import ConfigError
 from shardline.orchestration.jobs import Jobs, JobState, dashboard_url
@@ -61,10 +61,13 @@ def main(
     store = Store.at(load_config(config, parse_overrides(overrides)).store, find_root(config))
     ticket = Ticket(store, id_)
     ticket.require()
-    report = run_flow(flow, config, overrides, force)
-    ticket.write(report.to_json())
-    if detach:
-        print_report(report, as_json=False)
+
+    def answer(report: Report) -> None:
+        ticket.write(report.to_json())
+        if detach:
+            print_report(report, as_json=False)
+
+    run_flow(flow, config, overrides, force, answer)
 
 
 def find_dashboard(address: str | None, services: Services | None) -> str:

@@ -6,7 +6,7 @@ from rich.filesize import decimal
 
 from shardline.cli.options import Json, Set, Split, Stage
 from shardline.cli.terminal import results_only
-from shardline.cli.text import counted, literal, print_json, say, say_rows, say_table
+from shardline.cli.text import counted, literal, print_json, say, say_heading, say_rows, say_table
 from shardline.config import parse_overrides
 from shardline.inspection import show as logic
 from shardline.inspection.card import Ancestor, Card
@@ -41,9 +41,9 @@ def show(
     _print_content(card)
     _print_histograms(card)
     if card.funnel:
-        _heading("Funnel")
+        say_heading("Funnel")
         say_table([HEAD, *funnel_lines(card.funnel, card.split)], "<<>>>><", indent=2)
-    _heading("Lineage")
+    say_heading("Lineage")
     for ancestor in card.lineage:
         _print_ancestor(ancestor)
 
@@ -56,28 +56,28 @@ def _sizes(card: Card) -> str:
 
 def _print_content(card: Card) -> None:
     if card.schema:
-        _heading("Schema")
+        say_heading("Schema")
         width = max(map(len, card.schema))
         for name, kind in card.schema.items():
             say(f"  {name:{width}}  {kind}")
     if card.samples:
-        _heading("First rows")
+        say_heading("First rows")
         say_rows(card.samples)
     if card.rows_set_aside:
-        _heading(f"{counted(card.rows_set_aside, 'row')} set aside")
+        say_heading(f"{counted(card.rows_set_aside, 'row')} set aside")
         say_rows(card.samples_set_aside)
     if card.rows_dropped:
-        _heading(f"{counted(card.rows_dropped, 'row')} dropped")
+        say_heading(f"{counted(card.rows_dropped, 'row')} dropped")
         say_rows(card.samples_dropped)
     for title, value in (("Value", card.value), ("Metrics", card.metrics or None)):
         if value is not None:
-            _heading(title)
+            say_heading(title)
             say(f"  {literal(value)}")
 
 
 def _print_histograms(card: Card) -> None:
     if card.histograms.columns:
-        _heading(f"Histograms{card.coverage}")
+        say_heading(f"Histograms{card.coverage}")
     for name, histogram in card.histograms.columns.items():
         say(f"  {name}, by length" if histogram.by == "length" else f"  {name}")
         lines = [(label, f"{rows:,}", bar) for label, rows, bar in histogram.lines(literal)]
@@ -100,8 +100,3 @@ def _print_ancestor(ancestor: Ancestor) -> None:
         say(f"{'':12}{name}")
     if (more := len(ancestor.files) - FILES_NAMED) > 0:
         say(f"{'':12}and {more:,} more, which --json lists")
-
-
-def _heading(title: str) -> None:
-    say()
-    say(title, "bold")

@@ -16,6 +16,11 @@ def say(line: str = "", style: str | None = None) -> None:
     results.print(visible(line), style=style, soft_wrap=True)
 
 
+def say_heading(title: str) -> None:
+    say()
+    say(title, "bold")
+
+
 def say_rows(rows: Sequence[dict[str, Any]]) -> None:
     for number, row in enumerate(rows, 1):
         width = max(map(len, row), default=0)
@@ -33,7 +38,7 @@ def say_table(lines: Sequence[Sequence[str]], alignments: str, indent: int) -> N
 
 def print_json(result: Any) -> None:
     """Print JSON values, among which a dataclass is an object."""
-    print(json.dumps(result, indent=2, default=asdict))
+    print(json.dumps(result, indent=2, default=asdict), flush=True)
 
 
 def literal(value: Any) -> str:

@@ -18,6 +18,7 @@ from shardline.inspection.card import brief_card_of, card_of
 from shardline.orchestration import artifacts
 from shardline.orchestration.artifacts import Artifact, artifact_key
 from shardline.orchestration.card import dataset_card, is_card_of
+from shardline.orchestration.following import Follower
 from shardline.orchestration.poster import Make, Poster, posting
 from shardline.store import Manifest
 
@@ -129,7 +130,7 @@ def displaying(run: Run) -> Iterator[Display]:
     with posting() as poster:
         display = Display(run, poster)
         try:
-            with watching(display.progressed):
+            with (run.watching if isinstance(run, Follower) else watching)(display.progressed):
                 yield display
         finally:
             display.show_steps()

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import tomllib
 from contextlib import suppress
 from pathlib import Path
 
@@ -50,8 +51,10 @@ def _has_settings() -> bool:
     home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser()
     if {"PREFECT_PROFILE", "PREFECT_PROFILES_PATH"} & os.environ.keys():
         return True
-    for shared in (Path(".env"), Path("pyproject.toml")):
-        with suppress(OSError):
-            if shared.is_file() and b"prefect" in shared.read_bytes().lower():
-                return True
+    with suppress(OSError):
+        if Path(".env").is_file() and b"prefect" in Path(".env").read_bytes().lower():
+            return True
+    with suppress(OSError, ValueError):
+        if "prefect" in tomllib.loads(Path("pyproject.toml").read_text()).get("tool", ()):
+            return True
     return (home / "profiles.toml").exists() or Path("prefect.toml").exists()

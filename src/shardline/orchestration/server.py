@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import httpx
-
 from shardline.cluster.services import Services, find_services
 from shardline.errors import ClusterError, ConfigError
 from shardline.orchestration.login import configured_url, read_password
@@ -87,6 +85,8 @@ def own_server(listener: socket.socket, password: str | None, *, full: bool) -> 
             )
 
         def wait() -> None:
+            import httpx
+
             try:
                 httpx.get(f"{url}/health", timeout=START_SECONDS).raise_for_status()
             except httpx.HTTPError:
@@ -104,6 +104,7 @@ def own_server(listener: socket.socket, password: str | None, *, full: bool) -> 
 
 def require_server() -> None:
     """Asks for something that needs a login. Prefect's health check answers anyone."""
+    import httpx
     from prefect import get_client
 
     try:
@@ -119,6 +120,8 @@ def require_server() -> None:
 
 
 def _trouble(error: Exception) -> str:
+    import httpx
+
     status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
     if status in (401, 403):
         return (

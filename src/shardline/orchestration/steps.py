@@ -3,8 +3,8 @@
 Shardline's errors become states and are not raised into Prefect, which would log its own frames.
 """
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec
@@ -18,8 +18,10 @@ from shardline.config import TRAIN, parse_overrides
 from shardline.engine import Goal, Pipeline, Report, Run, Step, open_run
 from shardline.engine.config import load_config
 from shardline.errors import ConfigError, ShardlineError, StoppedError
+from shardline.orchestration.following import Follower
 from shardline.orchestration.futures import tracking
 from shardline.orchestration.log import current_log
+from shardline.orchestration.shipped import opened_run
 
 P = ParamSpec("P")
 
@@ -68,9 +70,20 @@ def flow_run(
     goal: Goal, config: str, overrides: Sequence[str], force: Sequence[str]
 ) -> AbstractContextManager[Run]:
     """The run that a flow's parameters ask for."""
-    pipeline = Pipeline(config, parse_overrides(overrides), force)
+    opened = opened_run.get()
+    pipeline = opened.pipeline if opened else Pipeline(config, parse_overrides(overrides), force)
     current_log().keep_out_secrets_of(pipeline.steps)
-    return open_run(pipeline, pipeline.steps_for(goal))
+    return _taken(opened) if opened else open_run(pipeline, pipeline.steps_for(goal))
+
+
+@contextmanager
+def _taken(run: Run) -> Iterator[Run]:
+    """Leaving stops the work, as Prefect waits for the tasks. A follower's end stops nothing."""
+    try:
+        yield run
+    finally:
+        if not isinstance(run, Follower):
+            run.stop()
 
 
 def submit_steps(run: Run, stage: Task[..., Any], train: Task[..., Any] | None = None) -> Report:
