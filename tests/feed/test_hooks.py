@@ -128,3 +128,4 @@ def test_timing_books_the_latest_pass_to_each_kind_of_work(feed_of):
     assert min(timing.read, timing.gather) > 0
     assert timing.read + timing.gather + timing.collate + timing.augment <= timing.waiting
     assert timing.waiting <= timing.seconds - 0.02
+    assert 0.006 <= timing.starting < timing.waiting

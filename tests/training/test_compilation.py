@@ -1,6 +1,7 @@
 """What a builder asks of TensorFlow: deterministic ops, and XLA."""
 
 import os
+import re
 
 import pytest
 import tensorflow as tf
@@ -65,6 +66,8 @@ def test_xla_compiles_the_steps_of_a_model_that_asks_for_it(project):
         metrics = train(project, {"train.args.jit_compile": True}).metrics
     assert (metrics["in_xla"], metrics["validation_in_xla"]) == (1, 1)
     assert any("each length of ids" in note for note in notes)
+    shares = re.search(r"([\d.]+)% of the time waiting for input \(([\d.]+)% at", "".join(notes))
+    assert float(shares[1]) >= float(shares[2]) > 0
 
 
 def test_auto_means_no_xla_even_where_keras_sees_an_accelerator(project, monkeypatch):

@@ -51,15 +51,16 @@ class Loop:
         session, replica, steps = self._session, self._replica, self._steps_in(epoch)
         if start == 0:
             replica.model.reset_metrics()
-        began, waited = time.perf_counter(), 0.0
+        began, waited, starting = time.perf_counter(), 0.0, 0.0
         for step, seconds in enumerate(replica.train(epoch, start, steps), start + 1):
             waited += seconds
+            starting = starting or waited
             session.progress(epoch, step)
             if self._is_due(epoch, step):
                 replica.agree()
                 session.checkpoint(self._write, epoch, step)
         rows = (steps - start) * session.batch_size // session.world_size
-        timing = Timing(rows, time.perf_counter() - began, waited)
+        timing = Timing(rows, time.perf_counter() - began, waited, starting=starting)
 
         metrics = replica.metrics()
         if not math.isfinite(metrics.get("loss", 0)):

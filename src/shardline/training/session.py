@@ -165,7 +165,8 @@ class Session:
         rate, wait = timing.rows / timing.seconds, timing.waiting / timing.seconds
         self._say(
             f"Epoch {epoch}, worker {self.rank}: {rate:,.0f} rows/s, "
-            f"{wait:.1%} of the time waiting for input"
+            f"{wait:.1%} of the time waiting for input "
+            f"({timing.starting / timing.seconds:.1%} at the epoch's start)"
         )
         speed = {"rows_per_second": rate, "input_wait": wait}
         self.speeds.append({"epoch": epoch, **speed})

@@ -12,8 +12,9 @@ class Timing:
     """A pass so far, on one rank. All but `rows` are seconds.
 
     `seconds` runs from the first request to the latest batch, and the NumPy or torch consumer spent
-    `waiting` of them blocked. The four kinds of work are summed over threads, and include batches
-    made ahead. Pages of a mapped shard come in when touched, which counts under `gather`.
+    `waiting` of them blocked, of which `starting` were for the first batch. The four kinds of work
+    are summed over threads, and include batches made ahead. Pages of a mapped shard come in when
+    touched, which counts under `gather`.
     """
 
     rows: int = 0
@@ -23,6 +24,7 @@ class Timing:
     gather: float = 0.0
     collate: float = 0.0
     augment: float = 0.0
+    starting: float = 0.0
 
 
 class Clock:
@@ -31,7 +33,7 @@ class Clock:
     def __init__(self) -> None:
         self._started = self._latest = time.perf_counter()
         self._rows = 0
-        self._waiting = 0.0
+        self._waiting = self._starting = 0.0
         self._work = dict.fromkeys(("read", "gather", "collate", "augment"), 0.0)
         self._lock = threading.Lock()
 
@@ -50,7 +52,9 @@ class Clock:
         self._rows += rows
         if asked_at is not None:
             self._waiting += self._latest - asked_at
+            self._starting = self._starting or self._waiting
 
     @property
     def timing(self) -> Timing:
-        return Timing(self._rows, self._latest - self._started, self._waiting, **self._work)
+        seconds = self._latest - self._started
+        return Timing(self._rows, seconds, self._waiting, **self._work, starting=self._starting)
