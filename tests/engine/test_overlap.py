@@ -131,6 +131,7 @@ def test_a_stopped_run_keeps_the_shards_that_were_made_early(on_ray):
 @pytest.mark.parametrize("cpus", [1, 2])
 def test_a_gpu_stage_starves_no_stage_that_needs_all_the_cpus(on_ray, cpus):
     project = on_ray.configure(stages=[decode("model" * (cpus == 1), cpus=2), model(cpus=cpus)])
+    project.edit("steps.py", "pixels / 3", "pixels / 3 if pixels > 99 else 0")  # tasks widen these
     project.materialize()
     assert (calls(project, "model"), loads(project)) == (EACH_ONCE, 1)
 

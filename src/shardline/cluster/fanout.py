@@ -121,6 +121,9 @@ class Executor:
         recovery = Recovery(self.nodes, resources)
         running: dict[Any, tuple[list[Unit], Flight]] = {}
         packed = _packed(ray, job)
+        # A GPU stage's idle actors may hold all the CPUs that its light work needs.
+        crew = None if need.gpus else lane.crew
+        in_the_way = crew if crew and not crew.leaves_room_for(need) else None
 
         def has_more() -> bool:
             return bool(waiting) and not lane.enough.is_set()
@@ -141,6 +144,8 @@ class Executor:
                 while running or has_more():
                     self.check_running()
                     waiting.follow_cluster()
+                    if in_the_way:
+                        in_the_way.review(patience=0)
                     patience = POLL_SECONDS if send_more() else VACANCY_SECONDS
                     for reference in _finished(ray, list(running), patience):
                         some, flight = running.pop(reference)

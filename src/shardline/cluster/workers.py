@@ -113,14 +113,14 @@ class Crew:
                 self._members.append(_Member(actor, options, actor.if_admitted.remote((), b"")))
             return None
 
-    def review(self) -> None:
-        """Note which actors have started, and give back the GPUs that have long been idle."""
+    def review(self, patience: float = IDLE_SECONDS) -> None:
+        """Note which actors have started, and dismiss those idle for over `patience` seconds."""
         with self._lock:
             now = time.monotonic()
             for member in self._members:
                 if member.start is not None and self._ray.wait([member.start], timeout=0)[0]:
                     member.start, member.idle_since = None, now
-            self._dismiss(m for m in self._idle() if now - m.idle_since > IDLE_SECONDS)
+            self._dismiss(m for m in self._idle() if now - m.idle_since > patience)
 
     def leaves_room_for(self, other: Need) -> bool:
         """Whether some node could run such a task beside as many actors as it holds."""
