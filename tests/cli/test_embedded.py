@@ -40,7 +40,7 @@ def test_it_keeps_to_loopback_and_leaves_no_process(project, tmp_path, ending):
     assert "raylet" in commands
     assert "dashboard.py" not in commands  # the process that would ask for cloud metadata
     assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
-    wait_until(lambda: not any(map(is_running, family)))
+    wait_until(lambda: not any(map(is_running, family)), seconds=50)  # Ray's own limit is 60
     if ending == signal.SIGINT:
         assert run.returncode == 1
         assert errors.endswith("Stopped. Finished shards are kept.\n")
@@ -81,3 +81,18 @@ def test_a_first_run_is_quiet_and_each_run_is_recorded_after_its_answer(project,
     assert json.loads(answer + "}")["train"]["status"] == "cached"
     assert recorded("flow_run") == ["Completed"] * 2
     assert recorded("task_run").count("Cached") == len(tasks)
+
+
+@pytest.mark.xdist_group("own-servers")
+def test_retries_in_prefects_settings_count_for_the_shipped_flows(project, tmp_path):
+    code = f"""
+        import os
+        def f(batch):
+            if not os.path.exists({str(tmp_path / "tried")!r}):
+                os.mkdir({str(tmp_path / "tried")!r})
+                raise ConnectionError("down")
+            return batch
+    """
+    project.init().data([{"v": 1}]).map(code).configure(cluster="local")
+    project.write({"prefect.toml": "tasks.default_retries = 1"}).cli("preprocess", project.config)
+    assert project.rows() == [{"v": 1}]

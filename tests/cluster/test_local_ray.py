@@ -7,7 +7,7 @@ import pytest
 # The node's agents stand still until the test lets them go, which is longer than any deadline.
 STALLED_AGENTS = """
     import os, sys, time
-    if any(word.endswith(("dashboard/agent.py", "agent/main.py")) for word in sys.orig_argv[:4]):
+    if any(word.endswith(("dashboard/agent.py", "agent/main.py")) for word in sys.orig_argv[:6]):
         os.makedirs(f"stalled/{os.getpid()}")
         while not os.path.exists("started"):
             time.sleep(0.1)

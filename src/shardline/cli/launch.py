@@ -18,7 +18,7 @@ from shardline.engine import Goal, Pipeline, Report, open_run, plan_steps
 from shardline.errors import ConfigError
 from shardline.lineage import ProjectCode
 from shardline.orchestration.following import Follower
-from shardline.orchestration.login import new_password
+from shardline.orchestration.login import new_password, sets_retries
 from shardline.orchestration.server import Wait, existing_server, prefect_server
 from shardline.orchestration.shipped import is_as_shipped, opened_run
 
@@ -71,11 +71,12 @@ def _run(call: _Call, afterwards: ExitStack) -> Report:
         )
     if find_services(root):  # nothing has to start, so the flow's own plan is enough
         return _through_flow(call, starts_ray=False)
-    if not is_as_shipped(root, call.name):
+    server = existing_server(None)
+    if not is_as_shipped(root, call.name) or sets_retries():
         return _through_flow(call, starts_ray=not plan_steps(pipeline, steps).is_cached)
     with open_run(pipeline, steps) as run:
         # Inline, the project's code would share this process with Prefect's imports.
-        if existing_server(None) or (pipeline.config.cluster == INLINE and not run.is_cached):
+        if server or (pipeline.config.cluster == INLINE and not run.is_cached):
             opened_run.set(run)
             afterwards.callback(opened_run.set, None)
             return _through_flow(call, starts_ray=not run.is_cached)
@@ -121,15 +122,16 @@ class _Recording:
 
     def finish(self, failure: type[BaseException] | None, *_: object) -> None:
         """After a Ctrl-C, it waits only for a flow that has begun, which would stay Running."""
-        with errors.status("Recording the run in Prefect. Ctrl-C skips that."), self._server:
+        status = errors.status("Recording the run in Prefect. Ctrl-C skips that.")
+        with suppress(KeyboardInterrupt), status, self._server:
             if failure is not KeyboardInterrupt:
                 with suppress(KeyboardInterrupt):
                     self.start().join()
             self._turn.acquire()
-        if self._error and not failure:
-            errors.print(
-                f"Warning: the run is done, but Prefect has no record of it. {self._error}"
-            )
+            if self._error and not failure:  # read now: stopping the server fails a waiting thread
+                errors.print(
+                    f"Warning: the run is done, but Prefect has no record of it. {self._error}"
+                )
 
     def _record(self, wait: Wait) -> None:
         follower: Any = self.follower

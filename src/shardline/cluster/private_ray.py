@@ -17,6 +17,14 @@ from pathlib import Path
 from typing import Any
 
 _AGENTS_END_WITH_NODE = {"RAY_enable_pipe_based_agent_to_parent_health_check": "1"}
+# Runs the script after it, and ends two seconds after its input has closed.
+_UNTIL_INPUT_CLOSES = (
+    "import os, runpy, sys, threading, time; "
+    "end = lambda: (os.read(0, 1), time.sleep(2), os._exit(0)); "
+    "threading.Thread(target=end, daemon=True).start(); "
+    "del sys.argv[0]; sys.path.insert(0, os.path.dirname(sys.argv[0])); "
+    "runpy.run_path(sys.argv[0], run_name='__main__')"
+)
 _UNASSIGNED_PORTS = range(20_000, 32_000)  # above Ray's workers, below those that the system picks
 _AGENT_SECONDS = 300
 _COMMAND_OF = "_build_python_executable_command_memory_profileable"
@@ -190,9 +198,14 @@ def starting_head(
                 tell(getattr(native, f"{service}_PORT_NAME"), -1)  # as Ray's minimal install does
 
     def command_of(process: str, *others: Any) -> list[str]:
-        """A node ends with its metrics agent. The stand-in ends when the node closes its input."""
-        is_spared = process == "dashboard_agent"
-        return ["sh", "-c", "exec cat", "-"] if is_spared else python_command(process, *others)
+        """A node ends with its metrics agent. The stand-in ends when the node closes its input.
+
+        The other agent would try for a minute to report a killed node to a head that died with it.
+        """
+        if process == "dashboard_agent":
+            return ["sh", "-c", "exec cat", "-"]
+        limit = ["-P", "-c", _UNTIL_INPUT_CLOSES] if process == "runtime_env_agent" else []
+        return [*python_command(process, *others), *limit]
 
     python_command = getattr(services, _COMMAND_OF)
     with ExitStack() as changes:

@@ -20,6 +20,16 @@ def configured_url() -> str | None:
     return get_current_settings().api.url
 
 
+def sets_retries() -> bool:
+    """Whether those same files give retries to every task or flow."""
+    if not _has_settings():
+        return False
+    from prefect.settings import get_current_settings
+
+    settings = get_current_settings()
+    return bool(settings.tasks.default_retries or settings.flows.default_retries)
+
+
 def password_file() -> Path:
     """The user's password file, which is made on first use, outside every project."""
     file = platformdirs.user_state_path("shardline", ensure_exists=True) / "prefect-password"
