@@ -68,7 +68,8 @@ def test_a_first_run_is_quiet_and_each_run_is_recorded_after_its_answer(project,
     )
     first = project.cli(*arguments, env=env)
     assert json.loads(first.stdout)["train"]["status"] == "ran"
-    rest = [line for line in first.stderr.splitlines() if not line.startswith(("Train", "Epoch"))]
+    notes = "Train", "Epoch", "Waiting for 1"  # on a busy machine, training waits for its CPU
+    rest = [line for line in first.stderr.splitlines() if not line.startswith(notes)]
     assert [line[-4:] for line in rest] == ["mine"], first.stderr
     assert set(tasks := recorded("task_run")) == {"Completed"}
     assert sum("accuracy" in line for line in recorded("log", "message")) == 3
