@@ -21,7 +21,7 @@ lint: $(INSTALLED)
 
 # ONLY="tfrecord feed" picks some. docs/benchmarks.md says where the data comes from.
 bench: .bench/installed
-	$(BIN)/python -m benchmarks $(ONLY)
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/python -m benchmarks $(ONLY)
 
 install: $(INSTALLED)
 

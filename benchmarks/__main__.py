@@ -13,18 +13,8 @@ from benchmarks.report import OUTPUT, draw, markdown
 from benchmarks.results import Result, in_new_process, results_of
 
 NAMES = (
-    *("tfrecord", "preprocess", "columns", "changes", "one_row", "reruns", "commands"),
-    *(
-        "feed",
-        "feed_tf",
-        "ladder",
-        "scale",
-        "bucket",
-        "small_files",
-        "curation",
-        "serving",
-        "overlap",
-    ),
+    *("changes", "one_row", "reruns", "commands", "preprocess", "overlap", "columns", "tfrecord"),
+    *("feed", "feed_tf", "ladder", "curation", "serving", "small_files", "bucket", "scale"),
 )
 
 

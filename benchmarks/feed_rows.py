@@ -52,7 +52,8 @@ def store_rows(table: pa.Table, folder: Path, layout: str = WHOLE) -> "Dataset":
     size, options = len(table) // SHARDS, {"store": folder, "cluster": "inline"}
     if layout == IN_BLOBS:
         unlabelled = shardline.read(table.rename_columns(["x", "id"]), shard_rows=size, **options)
-        return unlabelled.map(labelled, reads=["id"]).dataset()
+        # A named function would have this package imported anew, and LitData pickles parts of it.
+        return unlabelled.map(lambda batch: {"label": batch["id"]}, reads=["id"]).dataset()
     if layout == FILTERED:  # which drops a random half of each shard
         rng = np.random.default_rng(0)
         kept = rng.permuted(np.tile([True, False], (SHARDS, size)), axis=1).ravel()
@@ -60,10 +61,6 @@ def store_rows(table: pa.Table, folder: Path, layout: str = WHOLE) -> "Dataset":
         twice = table.take(rows).append_column("kept", [kept])
         return shardline.read(twice, shard_rows=2 * size, **options).where("kept").dataset()
     return shardline.read(table, shard_rows=size, **options).dataset()
-
-
-def labelled(batch: dict[str, Any]) -> dict[str, Any]:
-    return {"label": batch["id"]}
 
 
 def flat_values(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
