@@ -42,11 +42,11 @@ ray.get(ray.remote(lambda: None).remote())
 """
 WITH_DATASETS = """
 import sys, tempfile, datasets
-from shardline.transforms.text import Tokenize
+from tokenizing import Plain
 
 with tempfile.TemporaryDirectory() as cache:
     rows = datasets.Dataset.from_parquet("in/*.parquet", cache_dir=cache)
-    rows.map(Tokenize(sys.argv[1]), batched=True)
+    rows.map(Plain(sys.argv[1]), batched=True)
 """
 ONE_RECORD = "import pyarrow, shardline; shardline.write_tfrecord(pyarrow.table({'a': [1]}), 'a')"
 

@@ -16,6 +16,7 @@ import ray
 
 from benchmarks.results import Comparison, best_seconds
 from benchmarks.text_job import BATCH_ROWS, CORES, ROWS, TextJob, check_same, text_job
+from benchmarks.tokenizing import Plain
 from shardline import open_dataset
 from shardline.cluster.local_ray import start_local
 from shardline.formats.arrow import read_arrow, write_arrow
@@ -59,8 +60,13 @@ def measure() -> Iterator[Comparison]:
         yield Comparison("tokenise, cached", "our first run", times["cached"], first)
 
         warm_ray_data(job)
-        times = race(job, {"ours": our_tfrecords, "Ray Data": ray_data}, expected, rounds=1)
-        yield Comparison("tokenise to TFRecord", "Ray Data", *times.values(), target=7)
+        for note, function in [("", Plain), (", both with the shipped `Tokenize`", Tokenize)]:
+            sides = {
+                "ours": partial(our_tfrecords, function=function),
+                "Ray Data": partial(ray_data, function=function),
+            }
+            times = race(job, sides, expected, rounds=1)
+            yield Comparison(f"tokenise to TFRecord{note}", "Ray Data", *times.values(), target=7)
 
 
 def race(
@@ -90,8 +96,9 @@ def ours(job: TextJob, store: str, overrides: Mapping[str, object] | None = None
     return partial(job.rows, store, **overrides or {})
 
 
-def our_tfrecords(job: TextJob, store: str) -> ReadBack:
-    settings = {"export": ["tfrecord"]}
+def our_tfrecords(job: TextJob, store: str, function: type[Tokenize] = Plain) -> ReadBack:
+    target = f"{function.__module__.removeprefix('benchmarks.')}:{function.__name__}"
+    settings = {"export": ["tfrecord"], "stages.tokenize.map": target}
     job.materialize(store, **settings)
     data = partial(open_dataset, job.config, overrides={"store": store, **settings})
     return lambda: parsed(data().files("tfrecord"))
@@ -110,12 +117,12 @@ def plain_ray(job: TextJob, folder: str) -> ReadBack:
     return lambda: pa.concat_tables(map(read_arrow, targets))
 
 
-def ray_data(job: TextJob, folder: str) -> ReadBack:
+def ray_data(job: TextJob, folder: str, function: type[Tokenize] = Plain) -> ReadBack:
     """A function and not an actor pool, so that Ray Data fuses reading, mapping and writing."""
     ray.data.DataContext.get_current().enable_progress_bars = False
     ray.data.read_parquet(job.files).map_batches(
         tokenize_table,
-        fn_args=[job.tokenizer],
+        fn_args=[job.tokenizer, function],
         batch_size=BATCH_ROWS,
         batch_format="pyarrow",
     ).write_tfrecords(folder)
@@ -127,14 +134,17 @@ def tokenize_file(tokenizer: str, source: str, target: Path) -> None:
     write_arrow(pa.concat_tables(tokenize_table(batch, tokenizer) for batch in batches), target)
 
 
-def tokenize_table(batch: pa.Table | pa.RecordBatch, tokenizer: str) -> pa.Table:
-    return pa.table({"id": batch["id"], **loaded(tokenizer)({"text": batch["text"].to_pylist()})})
+def tokenize_table(
+    batch: pa.Table | pa.RecordBatch, tokenizer: str, function: type[Tokenize] = Plain
+) -> pa.Table:
+    ids = loaded(function, tokenizer)({"text": batch["text"].to_pylist()})
+    return pa.table({"id": batch["id"], **ids})
 
 
 @functools.cache
-def loaded(tokenizer: str) -> Tokenize:
+def loaded(function: type[Tokenize], tokenizer: str) -> Tokenize:
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
-    return Tokenize(tokenizer)
+    return function(tokenizer)
 
 
 def parsed(files: list[str]) -> pa.Table:

@@ -5,7 +5,6 @@ Each side keeps the store or cache of its first run.
 
 import multiprocessing
 import os
-import shutil
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -16,7 +15,7 @@ import datasets
 import numpy as np
 import pyarrow.parquet as pq
 
-from benchmarks import corpus, tally
+from benchmarks import corpus, tokenizing
 from benchmarks.results import Comparison, in_new_process, seconds
 from benchmarks.text_job import BATCH_ROWS, CORES, ROWS, TextJob, check_same, text_job
 from shardline.cluster.local_ray import start_local
@@ -33,7 +32,6 @@ def measure() -> Iterator[Comparison]:
         with text_job(ROWS, FILES) as job:
             yield Comparison("one file added to 100", PEER, *after_new_files(job), target=20)
         with text_job(ROWS, FILES) as job:
-            shutil.copy(tally.__file__, job.root)
             address, work = cluster.address_info["gcs_address"], "rerun after a kill at 80%"
             times = np.min([after_a_kill(job, address, warm) for _ in range(2)], axis=0)
             yield Comparison(work, PEER, *times, target=4)
@@ -56,7 +54,7 @@ def after_new_files(job: TextJob) -> np.ndarray:
 
 def after_a_kill(job: TextJob, address: str, timed: Callable[[Run], float]) -> list[float]:
     store, cache, marks = job.new_folder(), job.new_folder(), Path(job.new_folder(), "marks")
-    stage = {"stages.tokenize.map": "tally:Tallied", "stages.tokenize.args.marks": str(marks)}
+    stage = {"stages.tokenize.map": "tokenizing:Tallied", "stages.tokenize.args.marks": str(marks)}
     ours = partial(job.materialize, store, cluster=address, **stage)
     theirs = partial(with_datasets, job, cache, marks)
     times = []
@@ -80,7 +78,7 @@ def cold(run: Run) -> float:
 
 
 def with_datasets(job: TextJob, cache: str, marks: Path) -> datasets.Dataset:
-    return job.with_datasets(cache, CORES, tally.Tallied(job.tokenizer, marks))
+    return job.with_datasets(cache, CORES, tokenizing.Tallied(job.tokenizer, marks))
 
 
 def kill_at_80_percent(run: Run, marks: Path) -> None:

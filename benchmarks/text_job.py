@@ -1,10 +1,11 @@
 """The job that the preprocessing benchmarks share: queries in Parquet files, to BERT's ids.
 
-Every side runs the same `Tokenize` on batches of 1,000 rows, and keeps `id` and `input_ids`.
+Every side runs the same function on batches of 1,000 rows, and keeps `id` and `input_ids`.
 """
 
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,10 +18,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import shardline
-from benchmarks import corpus
+from benchmarks import corpus, tokenizing
 from shardline.pipeline import Report
 from shardline.project import init_project
-from shardline.transforms.text import Tokenize
 
 ROWS = 400_000
 BATCH_ROWS = 1000
@@ -61,7 +61,7 @@ class TextJob:
         datasets.disable_progress_bars()
         os.environ["TOKENIZERS_PARALLELISM"] = str(processes is None).lower()
         return datasets.Dataset.from_parquet(self.files, cache_dir=cache).map(
-            function or Tokenize(self.tokenizer),
+            function or tokenizing.Plain(self.tokenizer),
             batched=True,
             batch_size=BATCH_ROWS,
             remove_columns=REMOVED,
@@ -74,13 +74,14 @@ def text_job(rows: int, files: int) -> Iterator[TextJob]:
     with tempfile.TemporaryDirectory() as folder:
         job = TextJob(Path(folder), corpus.tokenizer_file())
         init_project(job.root)
+        shutil.copy(tokenizing.__file__, job.root)
         (job.root / "in").mkdir()
         table, size = corpus.queries(rows), rows // files
         for number in range(files):
             pq.write_table(table.slice(number * size, size), job.root / f"in/{number:05}.parquet")
         stage = {
             "name": "tokenize",
-            "map": "shardline.transforms.text:Tokenize",
+            "map": "tokenizing:Plain",
             "files": {"tokenizer": job.tokenizer},
             "batch_size": BATCH_ROWS,
             "remove_columns": REMOVED,

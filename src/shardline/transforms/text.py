@@ -7,6 +7,8 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
+from shardline.transforms.word_pieces import WordByWord
+
 Batch = Mapping[str, list[Any]]
 Labels = Mapping[str, Any]
 
@@ -90,11 +92,17 @@ class Tokenize:
         self.tokenizer.no_truncation()
         if max_length:
             self.tokenizer.enable_truncation(max_length)
+        self.by_word = WordByWord.of(self.tokenizer, special_tokens, max_length)
 
     def __call__(self, batch: Batch) -> Batch:
-        rows = texts(batch, self.column)
+        ids = self.encode(texts(batch, self.column))
+        return {"input_ids": ids, **encode_labels(batch, self.labels)}
+
+    def encode(self, rows: list[str]) -> list[list[int]]:
+        if self.by_word and all(isinstance(row, str) for row in rows):  # and not pairs of texts
+            return self.by_word(rows)
         encoded = self.tokenizer.encode_batch_fast(rows, add_special_tokens=self.special_tokens)
-        return {"input_ids": [row.ids for row in encoded], **encode_labels(batch, self.labels)}
+        return [row.ids for row in encoded]
 
 
 def encode_labels(batch: Batch, labels: Labels | None) -> Batch:
