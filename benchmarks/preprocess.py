@@ -25,6 +25,7 @@ from shardline.transforms.text import Tokenize
 ReadBack = Callable[[], pa.Table]
 Side = Callable[[TextJob, str], ReadBack]
 
+PLAIN, SHIPPED = "tokenizing:Plain", "shardline.transforms.text:Tokenize"
 BY_ROW = {"stages.tokenize.map": "by_row:TokenizeRow", "stages.tokenize.batched": False}
 BY_ROW_CODE = """
 from tokenizers import Tokenizer
@@ -60,7 +61,7 @@ def measure() -> Iterator[Comparison]:
         yield Comparison("tokenise, cached", "our first run", times["cached"], first)
 
         warm_ray_data(job)
-        for note, function in [("", Plain), (", both with the shipped `Tokenize`", Tokenize)]:
+        for note, function in [("", PLAIN), (", both with the shipped `Tokenize`", SHIPPED)]:
             sides = {
                 "ours": partial(our_tfrecords, function=function),
                 "Ray Data": partial(ray_data, function=function),
@@ -96,9 +97,8 @@ def ours(job: TextJob, store: str, overrides: Mapping[str, object] | None = None
     return partial(job.rows, store, **overrides or {})
 
 
-def our_tfrecords(job: TextJob, store: str, function: type[Tokenize] = Plain) -> ReadBack:
-    target = f"{function.__module__.removeprefix('benchmarks.')}:{function.__name__}"
-    settings = {"export": ["tfrecord"], "stages.tokenize.map": target}
+def our_tfrecords(job: TextJob, store: str, function: str = PLAIN) -> ReadBack:
+    settings = {"export": ["tfrecord"], "stages.tokenize.map": function}
     job.materialize(store, **settings)
     data = partial(open_dataset, job.config, overrides={"store": store, **settings})
     return lambda: parsed(data().files("tfrecord"))
@@ -117,7 +117,7 @@ def plain_ray(job: TextJob, folder: str) -> ReadBack:
     return lambda: pa.concat_tables(map(read_arrow, targets))
 
 
-def ray_data(job: TextJob, folder: str, function: type[Tokenize] = Plain) -> ReadBack:
+def ray_data(job: TextJob, folder: str, function: str = PLAIN) -> ReadBack:
     """A function and not an actor pool, so that Ray Data fuses reading, mapping and writing."""
     ray.data.DataContext.get_current().enable_progress_bars = False
     ray.data.read_parquet(job.files).map_batches(
@@ -135,16 +135,16 @@ def tokenize_file(tokenizer: str, source: str, target: Path) -> None:
 
 
 def tokenize_table(
-    batch: pa.Table | pa.RecordBatch, tokenizer: str, function: type[Tokenize] = Plain
+    batch: pa.Table | pa.RecordBatch, tokenizer: str, function: str = PLAIN
 ) -> pa.Table:
     ids = loaded(function, tokenizer)({"text": batch["text"].to_pylist()})
     return pa.table({"id": batch["id"], **ids})
 
 
 @functools.cache
-def loaded(function: type[Tokenize], tokenizer: str) -> Tokenize:
+def loaded(function: str, tokenizer: str) -> Tokenize:
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
-    return function(tokenizer)
+    return {PLAIN: Plain, SHIPPED: Tokenize}[function](tokenizer)
 
 
 def parsed(files: list[str]) -> pa.Table:
