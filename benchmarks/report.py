@@ -31,22 +31,21 @@ def markdown(results: Results) -> str:
 
 
 def draw(results: Results, path: Path) -> None:
-    """A bar for each comparison, from 1× to its ratio, with a tick at its target."""
-    rows = [each for own in results.values() for each in own if isinstance(each, Comparison)]
+    """A bar for each comparison that has a target, from 1× to its ratio, with a tick there."""
+    everything = (each for own in results.values() for each in own)
+    rows = [each for each in everything if isinstance(each, Comparison) and each.target]
     if not rows:
         return
     canvas = Canvas(figsize=(11, 1 + 0.24 * len(rows)), layout="constrained")
     axes = canvas.subplots()
     for place, row in enumerate(rows):
-        color = BEHIND if row.missed or (row.ratio < 1 and not row.target) else AHEAD
-        axes.barh(place, row.ratio - 1, left=1, color=color)
-        end = max(row.ratio, row.target or 1, 1)
+        axes.barh(place, row.ratio - 1, left=1, color=BEHIND if row.missed else AHEAD)
+        end = max(row.ratio, row.target, 1)
         axes.text(end * 1.08, place, f"{_number(row.ratio)}×", va="center", size=8)
-        if row.target:
-            axes.vlines(row.target, place - 0.45, place + 0.45, color="black")
+        axes.vlines(row.target, place - 0.45, place + 0.45, color="black")
     axes.set_yticks(range(len(rows)), [f"{row.work} / {row.peer}" for row in rows], size=8)
     axes.set(xscale="log", ylim=(len(rows), -1))
-    axes.set_xlabel("times as fast as the peer (tick: target; orange: missed, or slower)")
+    axes.set_xlabel("times as fast as the peer (tick: target; orange: missed)")
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.axvline(1, color="grey", linewidth=0.8)
     axes.spines[["top", "right"]].set_visible(False)
