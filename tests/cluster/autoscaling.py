@@ -18,9 +18,12 @@ import psutil
 
 # The `ray` command, with no dashboard and no deadline for its agents.
 RAY = """
+from contextlib import nullcontext
+from ray._private.node import Node
 from ray.scripts.scripts import main
 from shardline.cluster.private_ray import starting_head
-with starting_head(None):
+Node.start_api_server = lambda *_, **__: None
+with starting_head(nullcontext):  # given None, it would leave out the autoscaler too
     main()
 """
 SMALL = {"object_store_memory": 80 << 20}

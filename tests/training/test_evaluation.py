@@ -51,7 +51,7 @@ def test_a_new_or_changed_split_is_scored_once_and_retrains_nothing(trained, ray
     ("rows", "cause"),
     [
         ([{"x": [1.5, 2.5], "id": 0, "label": label}], cause)
-        for label, cause in [(None, "label"), (-1, "outside the valid range")]
+        for label, cause in [(None, "label"), (-1, "is for labels from 0 to 1")]
     ],
 )
 def test_a_split_that_cannot_be_scored_gives_a_warning(trained, rows, cause):

@@ -120,7 +120,7 @@ def test_a_model_or_a_copy_of_it_leads_to_the_data_that_trained_it(trainable):
     assert shardline.training_data(config)["train"]["w"] == [14, 16]
     traced = json.loads(trainable.cli("trace", config, "--model", copy, "--json").stdout)
     assert shardline.Dataset.open(traced["splits"]["train"]["manifest"])["w"] == [2, 4]
-    with pytest.raises(StoreError, match="no model with the bytes"):
+    with pytest.raises(StoreError, match="no model identical to"):
         shardline.training_data(config, config)
 
 

@@ -47,14 +47,14 @@ class Source:
 
 def function_source(function: FunctionType) -> Source:
     code = function.__code__
-    if not (texts := texts_around(function)):
-        raise UncapturableError(
-            "has no source. Define it in a file or a notebook cell, and not by exec or at a prompt"
-        )
-    for text in texts:
+    for text in (texts := texts_around(function)):
         for node, owner in _definitions(text):
             if is_source_of(node, code, owner):
                 return Source.at(node, text)
+    if not texts or code.co_filename == "<string>":  # `exec` and `python -c` share that name
+        raise UncapturableError(
+            "has no source. Define it in a file or a notebook cell, and not by exec or at a prompt"
+        )
     raise UncapturableError(
         f"does not match any code that {code.co_filename} holds now. If you edited that file, run "
         "it again"
