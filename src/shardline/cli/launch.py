@@ -47,10 +47,13 @@ class _Call:
     name: Goal
     arguments: tuple[str, list[str], list[str]]
 
-    def load(self, wait: Wait) -> Callable[[], Report]:
+    def load(self) -> Any:
+        """The flow. Loading it imports Prefect."""
+        return ProjectCode(self.pipeline.root).load(f"flows.{self.name}:{self.name}")
+
+    def ready(self, flow: Any, wait: Wait) -> Callable[[], Report]:
         """The flow with its arguments, once the server answers."""
         root = self.pipeline.root
-        flow = ProjectCode(root).load(f"flows.{self.name}:{self.name}")
         wait()
         if (up := find_services(root)) and up.serves(os.environ["PREFECT_API_URL"]):
             from shardline.orchestration.commands import run_as_deployed
@@ -82,10 +85,12 @@ def _run(call: _Call, afterwards: ExitStack) -> Report:
             return _through_flow(call, starts_ray=not run.is_cached)
         recording = _Recording(call, Follower(run))
         afterwards.push(recording.finish)
-        if not run.is_cached:
-            recording.start()
-        with progress_bars():
-            return recording.follower.lead()
+        with open_cluster(pipeline.config.cluster, root) as cluster:
+            if not run.is_cached:
+                cluster.start()
+                recording.start()
+            with progress_bars():
+                return recording.follower.lead()
 
 
 def _through_flow(call: _Call, *, starts_ray: bool) -> Report:
@@ -97,7 +102,7 @@ def _through_flow(call: _Call, *, starts_ray: bool) -> Report:
         if starts_ray and cluster.address != INLINE:
             cluster.start()
         with errors.status("Starting Prefect"):
-            flow = call.load(wait)
+            flow = call.ready(call.load(), wait)
         with progress_bars():
             return flow()
 
@@ -113,10 +118,16 @@ class _Recording:
         self._error: Exception | None = None
 
     def start(self) -> threading.Thread:
+        """Prefect is imported in this thread, and so before any work.
+
+        Ray's first task imports some of the same packages, and two threads that import one
+        package at once can both fail.
+        """
         if not self._thread:
             server = prefect_server(self._call.pipeline.root, new_password())
             wait = self._server.enter_context(server)
-            self._thread = threading.Thread(target=self._record, args=(wait,), daemon=True)
+            arguments = self._call.load(), wait
+            self._thread = threading.Thread(target=self._record, args=arguments, daemon=True)
             self._thread.start()
         return self._thread
 
@@ -133,11 +144,11 @@ class _Recording:
                     f"Warning: the run is done, but Prefect has no record of it. {self._error}"
                 )
 
-    def _record(self, wait: Wait) -> None:
+    def _record(self, loaded: Any, wait: Wait) -> None:
         follower: Any = self.follower
         opened_run.set(follower)
         try:
-            flow = self._call.load(wait)
+            flow = self._call.ready(loaded, wait)
             with self._turn:
                 flow()
         except Exception as error:
