@@ -5,9 +5,10 @@ from cyclopts import Parameter
 from shardline.api import diff as logic
 from shardline.cli.options import ConfigFile, Json, Set, Split, Stage
 from shardline.cli.terminal import results_only
-from shardline.cli.text import counted, literal, print_json, say, say_heading, say_rows, say_table
+from shardline.cli.text import literal, print_json, say, say_heading, say_rows, say_table
 from shardline.config import parse_overrides
 from shardline.engine.versions.version import SHORT_ID
+from shardline.formats.display.samples import counted
 from shardline.inspection.diff import Difference
 
 Old = Annotated[str, Parameter(help="The earlier version: a tag, an id or a date.")]

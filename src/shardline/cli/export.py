@@ -4,8 +4,9 @@ from cyclopts import Parameter
 
 from shardline.cli.options import ConfigFile, Json, Set, Stage
 from shardline.cli.terminal import results_only
-from shardline.cli.text import counted, print_json, say, say_table
+from shardline.cli.text import print_json, say, say_table
 from shardline.config import parse_overrides
+from shardline.formats.display.samples import counted
 
 Folder = Annotated[str, Parameter(help="Where to write. An earlier export there is replaced.")]
 Format = Annotated[Literal["parquet"], Parameter(help="The format of the files.")]

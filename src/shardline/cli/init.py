@@ -1,7 +1,8 @@
 import shlex
 from pathlib import Path
 
-from shardline.cli.text import counted, say
+from shardline.cli.text import say
+from shardline.formats.display.samples import counted
 from shardline.project import init_project
 
 

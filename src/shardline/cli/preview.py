@@ -6,9 +6,10 @@ from cyclopts import Parameter
 
 from shardline.cli.options import ConfigFile, Flag, Json, Set, Split, Stage
 from shardline.cli.terminal import errors, results_only
-from shardline.cli.text import counted, literal, print_json, say, say_rows
+from shardline.cli.text import literal, print_json, say, say_rows
 from shardline.config import find_root, parse_overrides
 from shardline.errors import ShardlineError
+from shardline.formats.display.samples import counted
 from shardline.inspection import preview as logic
 
 Rows = Annotated[int, Parameter(help="How many of the source's rows to take.")]

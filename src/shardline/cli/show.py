@@ -6,8 +6,9 @@ from rich.filesize import decimal
 
 from shardline.cli.options import Json, Set, Split, Stage
 from shardline.cli.terminal import results_only
-from shardline.cli.text import counted, literal, print_json, say, say_heading, say_rows, say_table
+from shardline.cli.text import literal, print_json, say, say_heading, say_rows, say_table
 from shardline.config import parse_overrides
+from shardline.formats.display.samples import counted
 from shardline.inspection import show as logic
 from shardline.inspection.card import Ancestor, Card
 from shardline.inspection.funnel import HEAD, funnel_lines

@@ -8,7 +8,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from shardline.cli.terminal import results
-from shardline.formats.display.samples import visible
+from shardline.formats.display.samples import counted, visible
 
 
 def say(line: str = "", style: str | None = None) -> None:
@@ -43,10 +43,6 @@ def print_json(result: Any) -> None:
 
 def literal(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def amount(files: int, size: int) -> str:

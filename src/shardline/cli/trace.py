@@ -8,9 +8,10 @@ from shardline.api.versions.models import training_data
 from shardline.cli.options import ConfigFile, Json, Set, Split, Stage
 from shardline.cli.tag import Version
 from shardline.cli.terminal import results_only
-from shardline.cli.text import counted, print_json, say
+from shardline.cli.text import print_json, say
 from shardline.config import parse_overrides
 from shardline.errors import ConfigError
+from shardline.formats.display.samples import counted
 
 if TYPE_CHECKING:
     from shardline.dataset import Dataset

@@ -7,8 +7,9 @@ from shardline.cli.bars import progress_bars
 from shardline.cli.options import ConfigFile, Flag, Json, Set
 from shardline.cli.summary import print_report
 from shardline.cli.terminal import results_only
-from shardline.cli.text import amount, counted, print_json, say
+from shardline.cli.text import amount, print_json, say
 from shardline.config import parse_overrides
+from shardline.formats.display.samples import counted
 from shardline.store.layout import TAGS
 from shardline.store.upkeep.faults import Fault, Use
 

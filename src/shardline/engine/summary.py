@@ -8,7 +8,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from shardline.engine.report import EvaluationReport, Report, StageReport, TrainReport
-from shardline.formats.display.samples import visible
+from shardline.formats.display.samples import counted, visible
 
 _STYLES = {"ran": "green", "cached": "dim", "stale": "yellow"}
 PIPED_WIDTH = 200
@@ -57,18 +57,14 @@ def _time_and_why(part: Part) -> tuple[str, Text]:
     return f"{part.seconds:.1f} s" if part.status == "ran" else "", Text("\n".join(part.reasons))
 
 
-def _rows(number: int) -> str:
-    return f"{number:,} row{'s' * (number != 1)}"
-
-
 def _closing_lines(report: Report) -> list[str]:
     lines = [
-        f"Set aside by {stage.name} ({stage.split}): {_rows(stage.rows_set_aside)}"
+        f"Set aside by {stage.name} ({stage.split}): {counted(stage.rows_set_aside, 'row')}"
         for stage in report.stages
         if stage.rows_set_aside
     ]
     lines += [
-        f"Dropped by {stage.name} ({stage.split}): {_rows(stage.rows_dropped)}"
+        f"Dropped by {stage.name} ({stage.split}): {counted(stage.rows_dropped, 'row')}"
         for stage in report.stages
         if stage.rows_dropped
     ]

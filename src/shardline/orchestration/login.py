@@ -21,7 +21,9 @@ def configured_url() -> str | None:
 
 
 def sets_retries() -> bool:
-    """Whether those same files give retries to every task or flow."""
+    """Whether variables, or those same files, may give retries to every task or flow."""
+    if any(name.startswith(("PREFECT_TASK", "PREFECT_FLOW")) for name in os.environ):
+        return True
     if not _has_settings():
         return False
     from prefect.settings import get_current_settings

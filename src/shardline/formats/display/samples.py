@@ -86,3 +86,7 @@ def _type_name(kind: pa.DataType) -> str:
 
 def _tensor(kind: object, shape: Sequence[int]) -> str:
     return f"<{kind} tensor {'×'.join(map(str, shape))}>"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
