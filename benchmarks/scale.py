@@ -24,8 +24,8 @@ from pyarrow import csv
 import shardline
 from benchmarks import corpus
 from benchmarks.results import Figure, in_new_process, seconds
-from shardline.cluster import backlog
 from shardline.cluster.local_ray import start_local
+from shardline.cluster.scheduling import backlog
 from shardline.tables import exchange
 
 ROWS = 2_000_000

@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 from shardline import ConfigError, StageError
-from shardline.cluster import backlog, fanout
-from shardline.cluster.backlog import Backlog, group
+from shardline.cluster import fanout
 from shardline.cluster.job import Unit
-from shardline.cluster.supply import Need
+from shardline.cluster.scheduling import backlog
+from shardline.cluster.scheduling.backlog import Backlog, group
+from shardline.cluster.scheduling.supply import Need
 from shardline.errors import ClusterError
 from tests.projects import ran
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from shardline.cluster.printed import WIDTH, keeping_printed, printed_before
+from shardline.cluster.failures.printed import WIDTH, keeping_printed, printed_before
 from shardline.errors import StageError
 
 CODE = """

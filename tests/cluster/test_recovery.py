@@ -3,8 +3,9 @@
 import pytest
 
 from shardline import StageError
-from shardline.cluster import backlog, recovery
 from shardline.cluster.connection import Cluster
+from shardline.cluster.failures import recovery
+from shardline.cluster.scheduling import backlog
 from tests.projects import ran
 
 pytestmark = pytest.mark.slow

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from shardline import StageError
-from shardline.cluster import recovery
+from shardline.cluster.failures import recovery
 from shardline.engine import Pipeline, open_run
 from shardline.engine.overlap import early_steps
 from shardline.errors import StoppedError

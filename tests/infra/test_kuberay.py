@@ -7,7 +7,7 @@ import pytest
 from kubernetes_validate import ValidationError, validate
 from ruamel.yaml import YAML
 
-from shardline.cluster.supply import GPU_ONLY
+from shardline.cluster.scheduling.supply import GPU_ONLY
 from shardline.secrets import is_secret_name
 
 FOLDER = Path(__file__).parents[2] / "infra/kuberay"

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from shardline.cluster.origin import Origin
+from shardline.cluster.shipping.origin import Origin
 from shardline.engine.resolver import Resolver
 from shardline.errors import ConfigError, StageError
 from shardline.lineage.surroundings.variables import variable_digests

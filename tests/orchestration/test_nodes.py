@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import shardline
-from shardline.cluster.package import LIBRARY
+from shardline.cluster.shipping.package import LIBRARY
 from tests.nodes import ray_cluster
 from tests.projects import Project
 from tests.waiting import wait_until

@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from shardline import ConfigError
-from shardline.cluster import package
+from shardline.cluster.shipping import package
 from shardline.orchestration import submission
 from shardline.pipeline import Pipeline, plan_steps
 from tests.projects import write_files

@@ -15,8 +15,8 @@ from shardline.cli.options import ConfigFile, Flag, Force, Json, RetrySetAside, 
 from shardline.cli.summary import print_report
 from shardline.cli.terminal import errors, results_only
 from shardline.cli.text import print_json, say
-from shardline.cluster.package import PROJECT_FOLDER
 from shardline.cluster.services import Services, find_services
+from shardline.cluster.shipping.package import PROJECT_FOLDER
 from shardline.config import parse_overrides
 from shardline.engine import Goal, Pipeline, Report, plan_steps
 from shardline.engine.pipeline import forcing

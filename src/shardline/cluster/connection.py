@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from shardline.cluster.local_ray import import_ray, start_local, stop_local
-from shardline.cluster.package import write_package
 from shardline.cluster.services import find_services
+from shardline.cluster.shipping.package import write_package
 from shardline.errors import ClusterError, ShardlineError, StageError
 
 LOCAL, INLINE = "local", "inline"

@@ -14,16 +14,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from shardline.cluster.alarm import Alarm
-from shardline.cluster.backlog import Backlog, Pace
 from shardline.cluster.connection import INLINE, POLL_SECONDS, Cluster
-from shardline.cluster.flight_recorder import Flight
+from shardline.cluster.failures.alarm import Alarm
+from shardline.cluster.failures.flight_recorder import Flight
+from shardline.cluster.failures.recovery import LOSSES, Recovery
+from shardline.cluster.failures.watch import watching
 from shardline.cluster.job import Job, Site, Unit, perform
-from shardline.cluster.nodes import Nodes, require_sources
-from shardline.cluster.recovery import LOSSES, Recovery
-from shardline.cluster.supply import Need, Say, Supply
-from shardline.cluster.watch import watching
-from shardline.cluster.workers import Crew, Tasks, task_function
+from shardline.cluster.scheduling.backlog import Backlog, Pace
+from shardline.cluster.scheduling.supply import Need, Say, Supply
+from shardline.cluster.scheduling.workers import Crew, Tasks, task_function
+from shardline.cluster.shipping.nodes import Nodes, require_sources
 from shardline.config import Resources
 from shardline.errors import StoppedError
 from shardline.sources import DeclaredFile

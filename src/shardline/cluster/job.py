@@ -9,10 +9,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Protocol
 
-from shardline.cluster.declared import fetch, find_here
-from shardline.cluster.package import COPIED_ROOT
-from shardline.cluster.printed import keeping_printed
+from shardline.cluster.failures.printed import keeping_printed
 from shardline.cluster.private_ray import hide_unreserved_gpus
+from shardline.cluster.shipping.declared import fetch, find_here
+from shardline.cluster.shipping.package import COPIED_ROOT
 from shardline.sources import DeclaredFile
 from shardline.store import COUNTS, WARNINGS, Record, SeriesOrigin, Shard, Store
 from shardline.store.claims import store_of_run

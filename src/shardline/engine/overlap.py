@@ -15,11 +15,11 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-from shardline.cluster.backlog import Pace
 from shardline.cluster.connection import INLINE
 from shardline.cluster.fanout import Executor, Lane
-from shardline.cluster.supply import Need
-from shardline.cluster.workers import Crew
+from shardline.cluster.scheduling.backlog import Pace
+from shardline.cluster.scheduling.supply import Need
+from shardline.cluster.scheduling.workers import Crew
 from shardline.engine.resolver import Resolver
 from shardline.errors import StoppedError
 from shardline.stages.base.progress import Progress, announce

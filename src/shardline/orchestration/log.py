@@ -14,7 +14,7 @@ import prefect
 from prefect import get_run_logger
 from prefect.runtime import flow_run, task_run
 
-from shardline.cluster.printed import printed_before
+from shardline.cluster.failures.printed import printed_before
 from shardline.engine import Step
 from shardline.secrets import masked, secret_values
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from shardline.cluster.declared import stow
-from shardline.cluster.nodes import store_not_shared
-from shardline.cluster.origin import ORIGIN_FILE, Origin
-from shardline.cluster.package import project_files, write_package
 from shardline.cluster.services import Services
+from shardline.cluster.shipping.declared import stow
+from shardline.cluster.shipping.nodes import store_not_shared
+from shardline.cluster.shipping.origin import ORIGIN_FILE, Origin
+from shardline.cluster.shipping.package import project_files, write_package
 from shardline.digests import digest_of
 from shardline.engine import Pipeline
 from shardline.errors import ConfigError, StoreError

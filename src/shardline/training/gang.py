@@ -8,7 +8,7 @@ from typing import Any
 from shardline.cluster.connection import INLINE, POLL_SECONDS, result_of
 from shardline.cluster.fanout import Executor
 from shardline.cluster.job import Site
-from shardline.cluster.supply import Need, Say, Supply
+from shardline.cluster.scheduling.supply import Need, Say, Supply
 from shardline.config import Train
 from shardline.errors import ClusterError, StageError
 from shardline.store import MODEL, WARNINGS, Record

@@ -6,8 +6,8 @@ import socket
 from collections import deque
 from dataclasses import replace
 
+from shardline.cluster.failures.printed import keeping_printed
 from shardline.cluster.job import Site
-from shardline.cluster.printed import keeping_printed
 from shardline.startup import collect_garbage_rarely, quiet_tensorflow
 from shardline.training.job import Place, Tell, Trained, TrainJob
 from shardline.warning import collecting

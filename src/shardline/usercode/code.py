@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from shardline.cluster.failures.watch import watched
 from shardline.cluster.job import Site
-from shardline.cluster.watch import watched
 from shardline.errors import ShardlineError, StageError
 from shardline.lineage import Fingerprint, ProjectCode, watch_reads, working_in
 from shardline.lineage.surroundings.variables import EVERYTHING, differing

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from shardline.cluster.origin import Origin
+from shardline.cluster.shipping.origin import Origin
 from shardline.config import Call
 from shardline.lineage import Fingerprint, ProjectCode, Unfollowed
 from shardline.lineage.importing.captured import steady, unsaved_files

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
-from shardline.cluster.package import LIBRARY, write_archive
+from shardline.cluster.shipping.package import LIBRARY, write_archive
 from shardline.digests import digest_bytes
 from shardline.lineage.importing.libraries import versions
 from shardline.lineage.syntax.references import Dotted

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
 
-from shardline.cluster.backlog import TASK_BYTES
 from shardline.cluster.job import Job, Site, Unit
+from shardline.cluster.scheduling.backlog import TASK_BYTES
 from shardline.digests import digest_of
 from shardline.stages.base.shardwise import Pass
 from shardline.store import Record

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from shardline.cluster.watch import FatalCallError
+from shardline.cluster.failures.watch import FatalCallError
 from shardline.errors import DataError, StageError
 from shardline.tables.reading import RowNumbers
 from shardline.usercode.code import retrying

@@ -7,8 +7,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from shardline.cluster.backlog import TASK_BYTES
 from shardline.cluster.job import Unit
+from shardline.cluster.scheduling.backlog import TASK_BYTES
 from shardline.config.base import Section, SomeNames
 from shardline.digests import digest_of
 from shardline.lineage import Fingerprint

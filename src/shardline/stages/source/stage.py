@@ -5,8 +5,8 @@ from dataclasses import replace
 from importlib.metadata import version
 from itertools import chain
 
-from shardline.cluster.backlog import TASK_BYTES
 from shardline.cluster.job import Job, Unit
+from shardline.cluster.scheduling.backlog import TASK_BYTES
 from shardline.config import SOURCE, Source
 from shardline.config.source import Generator, HubDataset
 from shardline.digests import digest_of

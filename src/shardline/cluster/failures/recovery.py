@@ -10,11 +10,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from shardline.cluster.connection import NodeLostError, OutOfMemoryError, WorkerDiedError
-from shardline.cluster.flight_recorder import Flight, LastWords, recover
+from shardline.cluster.failures.flight_recorder import Flight, LastWords, recover
+from shardline.cluster.failures.watch import Fatal, overdue
 from shardline.cluster.job import Unit, name_rows
-from shardline.cluster.nodes import Nodes
 from shardline.cluster.private_ray import hush_dead_workers
-from shardline.cluster.watch import Fatal, overdue
+from shardline.cluster.shipping.nodes import Nodes
 from shardline.config import Resources
 from shardline.errors import StageError
 from shardline.sources import Piece

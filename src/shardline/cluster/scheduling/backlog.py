@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from shardline.cluster.job import Unit
-from shardline.cluster.supply import Need, Supply
+from shardline.cluster.scheduling.supply import Need, Supply
 
 TASK_BYTES = 8 << 20
 TASK_UNITS = 32

@@ -15,7 +15,7 @@ from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from shardline.cluster.connection import POLL_SECONDS
-from shardline.cluster.watch import Call, overdue, warm_up
+from shardline.cluster.failures.watch import Call, overdue, warm_up
 from shardline.errors import StageError, StoppedError
 
 GRACE_SECONDS = 2

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Self
 
-from shardline.cluster import probe
-from shardline.cluster.backlog import Backlog
 from shardline.cluster.connection import DIED, Cluster, WorkerDiedError, result_of
-from shardline.cluster.supply import Need
+from shardline.cluster.scheduling.backlog import Backlog
+from shardline.cluster.scheduling.supply import Need
+from shardline.cluster.shipping import probe
 
 GRACE_SECONDS = 1
 IDLE_SECONDS = 60

@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from shardline.cluster import private_ray, probe
+from shardline.cluster import private_ray
 from shardline.cluster.connection import POLL_SECONDS, Cluster, NodeLostError, result_of
-from shardline.cluster.declared import find_here, stow
 from shardline.cluster.job import Site, this_node
-from shardline.cluster.package import project_files, write_package
+from shardline.cluster.shipping import probe
+from shardline.cluster.shipping.declared import find_here, stow
+from shardline.cluster.shipping.package import project_files, write_package
 from shardline.errors import ClusterError, StoreError
 from shardline.sources import DeclaredFile, Piece
 

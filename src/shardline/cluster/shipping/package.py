@@ -16,7 +16,7 @@ from pathspec import GitIgnoreSpec
 from shardline.errors import ConfigError
 from shardline.store.layout import MARKER
 
-LIBRARY = Path(__file__).resolve().parents[1]
+LIBRARY = Path(__file__).resolve().parents[2]
 PROJECT_FOLDER = "project-files"
 COPIED_ROOT = LIBRARY.parent / PROJECT_FOLDER
 """This node's copy of the project, in a process that imported the library from a package."""

@@ -16,9 +16,9 @@ from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
+from shardline.cluster.failures.watch import Call, Fatal, warm_up, watching
 from shardline.cluster.job import Unit
 from shardline.cluster.private_ray import session_folder
-from shardline.cluster.watch import Call, Fatal, warm_up, watching
 from shardline.store import Record
 
 NOTE_BYTES = 1 << 16

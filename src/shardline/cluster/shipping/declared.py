@@ -13,7 +13,7 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from shardline.cluster.package import write_archive
+from shardline.cluster.shipping.package import write_archive
 from shardline.digests import digest_of
 from shardline.errors import ConfigError, StageError
 from shardline.sources import DeclaredFile, resolve_declared

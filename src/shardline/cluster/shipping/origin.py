@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from shardline.cluster.declared import fetch, find_here
-from shardline.cluster.package import COPIED_ROOT
+from shardline.cluster.shipping.declared import fetch, find_here
+from shardline.cluster.shipping.package import COPIED_ROOT
 from shardline.errors import ConfigError
 from shardline.sources import DeclaredFile
 from shardline.store import Store

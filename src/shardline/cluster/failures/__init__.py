@@ -1,0 +1,1 @@
+"""Calls that hang, crash or raise: how each is noticed and named, and what follows."""

@@ -1,0 +1,1 @@
+"""Which units go to which workers, on a cluster whose size may change."""

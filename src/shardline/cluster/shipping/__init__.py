@@ -1,0 +1,1 @@
+"""What a node needs before it works: the library, the project, the store and declared files."""
