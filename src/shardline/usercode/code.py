@@ -8,7 +8,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -169,10 +169,14 @@ def blame(doing: str | Callable[[], str], rows: range | None = None) -> Iterator
     try:
         with watched(said(), rows):
             yield
-    except ShardlineError as error:
-        raise type(error)(f"{said()}: {error}") from error.__cause__
     except (Exception, SystemExit) as error:
-        raise StageError(f"{said()}:\n{_user_traceback(error)}") from error
+        raise_blamed(said(), error)
+
+
+def raise_blamed(doing: str, error: BaseException) -> NoReturn:
+    if isinstance(error, ShardlineError):
+        raise type(error)(f"{doing}: {error}") from error.__cause__
+    raise StageError(f"{doing}:\n{_user_traceback(error)}") from error
 
 
 def retrying(attempt: Callable[[], T], retries: int) -> T:

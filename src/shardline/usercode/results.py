@@ -29,13 +29,15 @@ def map_batch(
 ) -> Mapped:
     """Returned columns are added or overwrite; the others stay, less those to `remove`."""
     batch = as_batch(table, batch_format)
+    inputs = columns_of(batch)
     result = function(batch)
-    kept = {name: values for name, values in columns_of(batch).items() if name not in remove}
+    left = batch.as_they_are() if isinstance(batch, Batch) else inputs
+    kept = {name: values for name, values in left.items() if name not in remove}
     returned = kept if result is batch or result is None else columns_of(result)
     columns = {**kept, **returned}
     if isinstance(batch, Batch):
         columns = {name: batch.unread(values) for name, values in columns.items()}
-    columns = typed_columns(columns, table, batch_format)
+    columns = _typed(columns, inputs, batch_format)
     lengths = {name: len(columns[name]) for name in returned}
     if len(set(lengths.values())) > 1:
         listed = ", ".join(f"{name!r} has {length}" for name, length in lengths.items())
@@ -120,7 +122,12 @@ def columns_of(batch: Any) -> Mapping[str, Any]:
 def typed_columns(
     columns: Mapping[str, Any], before: pa.Table, batch_format: BatchFormat
 ) -> dict[str, Any]:
-    inputs = dict(zip(before.schema.names, before.columns, strict=True))
+    return _typed(columns, columns_of(before), batch_format)
+
+
+def _typed(
+    columns: Mapping[str, Any], inputs: Mapping[str, pa.ChunkedArray], batch_format: BatchFormat
+) -> dict[str, Any]:
     read, typed = reader(batch_format), {}
     for name, values in columns.items():
         if not isinstance(name, str):

@@ -42,18 +42,24 @@ def snapshot(value: Any) -> Any:
 
 
 def owned(column: Any, inputs: Iterable[pa.ChunkedArray] = ()) -> Any:
-    """An Arrow column that nothing can write to: a copy, unless it lies within one of `inputs`.
+    """An Arrow column that nothing can write to: a copy, unless it is part of one of `inputs`.
 
     Arrow wraps a NumPy array without copying it, and does not tell when it has done so.
     """
-    spans = _spans(column)
-    for given in inputs:
-        around = _spans(given)
-        if all(any(low <= start and end <= high for low, high in around) for start, end in spans):
-            return column
+    if any(column is given or _is_part_of(column, given) for given in inputs):
+        return column
     if isinstance(column, pa.ChunkedArray):
         return pa.chunked_array([pa.concat_arrays([chunk]) for chunk in column.chunks], column.type)
     return pa.concat_arrays([column])
+
+
+def _is_part_of(column: pa.Array | pa.ChunkedArray, given: pa.ChunkedArray) -> bool:
+    if column.type != given.type:
+        return False
+    around = _spans(given)
+    return all(
+        any(low <= start and end <= high for low, high in around) for start, end in _spans(column)
+    )
 
 
 def _spans(column: pa.Array | pa.ChunkedArray) -> list[tuple[int, int]]:

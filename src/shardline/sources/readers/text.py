@@ -46,8 +46,8 @@ class Window:
         self.line = from_line or 1
         self.stride = 1
         self.ended = False
-        self.extend()
         if not from_line:
+            self.extend()
             self.text = self.text.lstrip("\ufeff")
             if "\0" in self.text[:4]:
                 raise self._encoding_error(self.line)

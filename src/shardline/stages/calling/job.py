@@ -14,7 +14,7 @@ from shardline.stages.calling.failures import ERROR_COLUMN, isolating, over_budg
 from shardline.store import Record, Shard
 from shardline.tables import Given, ShardWriter, inherit, read_shard
 from shardline.tables.reading import RowNumbers, row_numbers
-from shardline.usercode.code import UserCode, blame
+from shardline.usercode.code import UserCode, blame, raise_blamed
 from shardline.usercode.results import Mapped
 
 if TYPE_CHECKING:
@@ -92,9 +92,11 @@ class _Calls:
                 if isinstance(result, Exception):
                     self._set_aside(row, result)
                     continue
-                with blame(f"on {name_rows(self._shard, start, stop)}"):
-                    origins = result.origins
+                origins = result.origins
+                try:  # unwatched: `timeout` is for the function, and not for a slow store
                     self._write(result.table, None if origins is None else origins + row)
+                except Exception as error:
+                    raise_blamed(f"on {name_rows(self._shard, start, stop)}", error)
 
     def keep(self, before: Mapped, start: int, stop: int) -> None:
         if start < stop:
