@@ -1,4 +1,4 @@
-"""The `shardline` command. Exit status: 0 on success, 2 for a bad config or call, 1 otherwise."""
+"""The `shardline` command."""
 
 import signal
 import sys
@@ -25,9 +25,7 @@ from shardline.cli import (
     up,
     verify,
 )
-from shardline.cli.interrupts import STOPPED
-from shardline.cli.terminal import errors
-from shardline.errors import ConfigError, ShardlineError
+from shardline.cli.exits import exiting_plainly
 
 app = App(
     name="shardline",
@@ -59,12 +57,7 @@ def main() -> None:
         if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup
             signal.signal(ending, signal.default_int_handler)
     try:
-        app(exit_on_error=False)
+        with exiting_plainly():
+            app(exit_on_error=False)
     except CycloptsError:
         sys.exit(2)
-    except ShardlineError as error:
-        errors.print(f"Error: {error}")
-        sys.exit(2 if isinstance(error, ConfigError) else 1)
-    except KeyboardInterrupt:
-        errors.print(STOPPED)
-        sys.exit(1)

@@ -1,13 +1,11 @@
 """Ctrl-C during a run, which may have to wait for a call that cannot be interrupted."""
 
-import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from shardline.cli.exits import STOPPED, exit_at_once
 from shardline.cli.terminal import errors
-
-STOPPED = "Stopped. Finished shards are kept."
 
 
 @contextmanager
@@ -20,9 +18,8 @@ def answering_ctrl_c() -> Iterator[None]:
         raise KeyboardInterrupt
 
     def leave(*_: object) -> None:
-        errors.show_cursor()
         errors.print(STOPPED)
-        os._exit(1)
+        exit_at_once(1)
 
     before = signal.getsignal(signal.SIGINT)
     if before != signal.SIG_IGN:  # as in a shell's background job

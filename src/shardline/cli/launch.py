@@ -1,15 +1,16 @@
 """How a command calls one of the project's flows, and what it starts for that."""
 
 import os
-import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from shardline.cli.bars import progress_bars
+from shardline.cli.exits import exiting_plainly
+from shardline.cli.recording import Recording
 from shardline.cli.terminal import errors, results_only
 from shardline.cluster.connection import INLINE, open_cluster
 from shardline.cluster.services import find_services
@@ -30,10 +31,13 @@ def run_flow(
     force: tuple[str, ...],
     answer: Callable[[Report], None],
 ) -> None:
-    """`answer` gets the report as soon as the work is done. Prefect may record it afterwards."""
+    """`answer` gets the report, or the error is printed, as soon as the work ends.
+
+    Prefect may record the run afterwards.
+    """
     # Prefect's log goes to its server. Here it would repeat each error, with pages of frames.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    with ExitStack() as afterwards:
+    with ExitStack() as afterwards, exiting_plainly():
         with results_only():
             pipeline = Pipeline(config, parse_overrides(overrides), force)
             call = _Call(pipeline, name, (str(config.resolve()), list(overrides), list(force)))
@@ -83,14 +87,15 @@ def _run(call: _Call, afterwards: ExitStack) -> Report:
             opened_run.set(run)
             afterwards.callback(opened_run.set, None)
             return _through_flow(call, starts_ray=not run.is_cached)
-        recording = _Recording(call, Follower(run))
+        follower = Follower(run)
+        recording = Recording(follower, lambda: partial(call.load(), *call.arguments))
         afterwards.push(recording.finish)
         with open_cluster(pipeline.config.cluster, root) as cluster:
             if not run.is_cached:
                 cluster.start()
                 recording.start()
             with progress_bars():
-                return recording.follower.lead()
+                return follower.lead()
 
 
 def _through_flow(call: _Call, *, starts_ray: bool) -> Report:
@@ -105,51 +110,3 @@ def _through_flow(call: _Call, *, starts_ray: bool) -> Report:
             flow = call.ready(call.load(), wait)
         with progress_bars():
             return flow()
-
-
-class _Recording:
-    """A temporary server, and a thread in which the flow follows the run once that answers."""
-
-    def __init__(self, call: _Call, follower: Follower) -> None:
-        self.follower, self._call = follower, call
-        self._server = ExitStack()
-        self._thread: threading.Thread | None = None
-        self._turn = threading.Lock()  # the flow's while it runs, or ours so that it never does
-        self._error: Exception | None = None
-
-    def start(self) -> threading.Thread:
-        """Prefect is imported in this thread, and so before any work.
-
-        Ray's first task imports some of the same packages, and two threads that import one
-        package at once can both fail.
-        """
-        if not self._thread:
-            server = prefect_server(self._call.pipeline.root, new_password())
-            wait = self._server.enter_context(server)
-            arguments = self._call.load(), wait
-            self._thread = threading.Thread(target=self._record, args=arguments, daemon=True)
-            self._thread.start()
-        return self._thread
-
-    def finish(self, failure: type[BaseException] | None, *_: object) -> None:
-        """After a Ctrl-C, it waits only for a flow that has begun, which would stay Running."""
-        status = errors.status("Recording the run in Prefect. Ctrl-C skips that.")
-        with suppress(KeyboardInterrupt), status, self._server:
-            if failure is not KeyboardInterrupt:
-                with suppress(KeyboardInterrupt):
-                    self.start().join()
-            self._turn.acquire()
-            if self._error and not failure:  # read now: stopping the server fails a waiting thread
-                errors.print(
-                    f"Warning: the run is done, but Prefect has no record of it. {self._error}"
-                )
-
-    def _record(self, loaded: Any, wait: Wait) -> None:
-        follower: Any = self.follower
-        opened_run.set(follower)
-        try:
-            flow = self._call.ready(loaded, wait)
-            with self._turn:
-                flow()
-        except Exception as error:
-            self._error = error

@@ -26,7 +26,7 @@ from shardline.store import Manifest
 class Display:
     def __init__(self, run: Run, poster: Poster) -> None:
         self._run, self._poster = run, poster
-        self._flow_run_id = flow_run.id
+        self._flow_run_id, self._flow_log = flow_run.id, get_run_logger()
         self._final = dict(run.pipeline.ends)
         for step in run.steps:
             if step.name == EXPORT and self._final.get(step.split) in step.inputs:
@@ -35,8 +35,10 @@ class Display:
         self._unfinished: dict[Step, str] = {}
 
     def progressed(self, progress: Progress) -> None:
-        """Called in a task's thread, also by the other runs of this process."""
+        """Called also by the other runs of this process. Early work belongs to no task."""
         context = TaskRunContext.get()
+        if not context and progress.note and any(s is progress.step for s in self._run.steps):
+            self._flow_log.info("%s", progress.note)
         if not context or str(context.task_run.flow_run_id) != self._flow_run_id:
             return
         if progress.note:

@@ -58,7 +58,11 @@ class Follower:
     def watching(self, watcher: Watcher) -> Iterator[None]:
         """`watcher` gets a step's progress from the thread of the step's task, however late."""
         self._watcher = watcher
-        yield
+        try:
+            yield
+        finally:
+            for step in list(self._notes):  # one that started early may never get a task
+                self._repeat_notes(step)
 
     def _hear(self, progress: Progress) -> None:
         if progress.note:
@@ -66,8 +70,11 @@ class Follower:
         else:
             self._latest[progress.step] = progress
 
-    def _repeat_news(self, step: Step) -> None:
+    def _repeat_notes(self, step: Step) -> None:
         while self._notes[step]:
             self._watcher(self._notes[step].popleft())
+
+    def _repeat_news(self, step: Step) -> None:
+        self._repeat_notes(step)
         if latest := self._latest.pop(step, None):
             self._watcher(latest)

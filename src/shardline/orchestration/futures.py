@@ -12,6 +12,7 @@ from shardline.engine import Run, Step
 from shardline.errors import StageError
 from shardline.orchestration.cancelling import cancellable
 from shardline.orchestration.display import Display, displaying
+from shardline.orchestration.following import Follower
 
 Future = PrefectFuture[Any]
 
@@ -20,10 +21,13 @@ class Futures:
     """Hands a flow each step when it can start, and keeps what the flow submits for it.
 
     A step after a failed one is never handed out: Prefect would leave its task run pending.
+    A flow that only follows the run neither holds its steps back nor stops it by failing.
     """
 
     def __init__(self, run: Run, display: Display) -> None:
         self._run, self._display = run, display
+        self._leads = not isinstance(run, Follower)
+        self._held = run.overlap.held if self._leads else set()
         self._of: dict[Step, list[Future]] = {}
         self._running: dict[Future, Step] = {}
 
@@ -33,10 +37,10 @@ class Futures:
         graph.prepare()
         while (steps := graph.get_ready()) or self._running:
             for step in steps:
-                self._run.overlap.held.add(step)  # until the flow has shown that it adds no task
+                self._held.add(step)  # until the flow has shown that it adds no task
                 yield step
                 if len(self._of.get(step, ())) == 1:
-                    self._run.overlap.held.remove(step)
+                    self._held.remove(step)
             if not self._running:
                 continue
             future = next(as_completed(list(self._running)))
@@ -45,14 +49,15 @@ class Futures:
             if is_own:
                 self._display.ended(step, future.state)
             if not future.state.is_completed():  # after any retries that the task has
-                self._run.stop(None if is_own else _failure(step, future))
+                if self._leads:
+                    self._run.stop(None if is_own else _failure(step, future))
             elif step not in self._running.values():
                 graph.done(step)
 
     def add(self, step: Step, future: Future) -> Future:
         """First the step's own task, then any of yours. Later stages wait for them all."""
         if step in self._of:
-            self._run.overlap.held.add(step)
+            self._held.add(step)
         else:
             self._display.began(step)
         self._of.setdefault(step, []).append(future)

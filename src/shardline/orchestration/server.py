@@ -91,10 +91,9 @@ def own_server(listener: socket.socket, password: str | None, *, full: bool) -> 
                 httpx.get(f"{url}/health", timeout=START_SECONDS).raise_for_status()
             except httpx.HTTPError:
                 log.seek(0)
-                last_words = log.read().decode(errors="replace")[-2000:]
-                raise ClusterError(
-                    f"The Prefect server does not answer. It said:\n{last_words}"
-                ) from None
+                last_words = log.read().decode(errors="replace")[-2000:].strip()
+                said = last_words and f" It said:\n{last_words}"
+                raise ClusterError(f"The Prefect server does not answer.{said}") from None
 
         try:
             yield wait
