@@ -23,3 +23,9 @@ def is_running(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def is_named(process, start):
+    with suppress(psutil.NoSuchProcess):
+        return process.name().startswith(start)
+    return False

@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import socket
@@ -9,10 +10,13 @@ import httpx
 import psutil
 import pytest
 
-from tests.processes import addresses_of, family_of, is_running
+from tests.overlapping import SHARDS, calls, decode, model, overlapping
+from tests.processes import addresses_of, family_of, is_named, is_running
 from tests.projects import Project
 from tests.services import Scheduled, running_up
 from tests.waiting import wait_until
+
+BEGUN = {"start_time": {"is_null_": False}}
 
 
 def test_a_later_tick_maps_only_the_new_file(up, pipeline):
@@ -121,6 +125,26 @@ def test_a_second_up_and_a_taken_port_are_refused(up, project):
     assert "--dashboard-port" in errors
 
 
+def check_pause_and_resume_of_overlapping_stages(up):
+    """It leaves the run going: the first stage's last shard never ends."""
+    project, rarely = overlapping(up.project), {"cron": "0 0 29 2 *", "flow": "preprocess"}
+    settings = {"cluster": "local", "stages": [decode("nothing"), model()], "schedule": rarely}
+    project.write({"configs/test.yaml": json.dumps(project.settings | settings)})
+    [deployment] = up.wait_until(lambda: up.list("deployments"))
+    run = "flow_runs/" + up.post(f"deployments/{deployment['id']}/create_flow_run")["id"]
+    up.wait_until(lambda: len(calls(project, "model")) == SHARDS - 1)
+    [on_gpu] = [p for p in family_of(up.process) if is_named(p, "ray::Worker")]
+    suspended = {"type": "PAUSED", "state_details": {"pause_reschedule": True}}
+    up.post(f"{run}/set_state", state=suspended)
+    up.wait_until(lambda: "Finished in state" in str(up.list("logs")) and not is_running(on_gpu))
+    assert up.runs("test", "PAUSED")
+    assert not [line["message"] for line in up.list("logs") if line["level"] >= 40]
+
+    up.post(f"{run}/resume")
+    up.wait_until(lambda: calls(project, "decode")[SHARDS - 1] == 2)
+    assert calls(project, "model") == dict.fromkeys(range(SHARDS - 1), 1)
+
+
 def check_the_password(up, family):
     """A job and a command get in, and only the user can read the password."""
     assert httpx.post(f"{up.api}/flows/filter").status_code == 401
@@ -141,9 +165,21 @@ def check_the_password(up, family):
 
 @pytest.mark.xdist_group("own-servers")
 @pytest.mark.skipif(not psutil.LINUX, reason="reads the sockets of other processes")
-def test_it_keeps_to_loopback_stops_what_it_started_and_frees_its_schedules(tmp_path):
+def test_it_keeps_to_loopback_stops_what_it_started_and_frees_its_schedules(tmp_path, monkeypatch):
+    """One `up` after another, as each is costly: they are killed, interrupted and terminated."""
     project = Project(tmp_path / "project").init()
+    with monkeypatch.context() as patch:
+        patch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 2, "GPU": 1}')
+        with running_up(project, ending=signal.SIGKILL) as up:
+            check_pause_and_resume_of_overlapping_stages(up)
+            orphans = family_of(up.process)
+    (project.root / "configs/test.yaml").unlink()
+
     with running_up(project, "--password") as up:
+        up.wait_until(
+            lambda: [r["state_type"] for r in up.list("flow_runs", flow_runs=BEGUN)] == ["CRASHED"]
+        )
+        assert "RUNNING" not in {task["state_type"] for task in up.list("task_runs")}
         pipeline = Scheduled(up, "held")
         pipeline.hold.touch()
         pipeline.write(schedule={"interval": "5s"})
@@ -165,3 +201,4 @@ def test_it_keeps_to_loopback_stops_what_it_started_and_frees_its_schedules(tmp_
         up.wait_until(lambda: up.runs("held", "COMPLETED"))
     assert up.process.returncode == 0
     assert up.log.read_text().endswith("Stopped.\n")
+    wait_until(lambda: not any(map(is_running, orphans)))
