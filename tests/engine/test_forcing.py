@@ -79,6 +79,27 @@ def test_two_projects_in_one_store_keep_their_own_unfingerprinted_code(tmp_path,
     assert [project.open().to_arrow()["by"].to_pylist() for project in projects] == [["a"], ["b"]]
 
 
+def test_a_pin_that_another_project_of_the_same_name_has_run_gets_a_warning(tmp_path):
+    def checkout(folder, word):
+        project = Project(tmp_path / folder).data([{"v": 1}]).configure(store=str(tmp_path / "s"))
+        project.write({"words.py": f"WORD = {word!r}"})
+        return project.map("from words import WORD\ndef f(b): return {'by': [WORD]}", version=1)
+
+    first, stranger = checkout("first", "one"), checkout("stranger", "other")
+    assert first.materialize().warnings == []
+    for report in (stranger.plan(), stranger.materialize(), stranger.materialize()):
+        [warning] = report.warnings
+        assert "its own `name`" in warning
+
+    first.edit("words.py", "one", "edited")
+    for project in (first, checkout("colleague", "edited"), checkout("behind", "one")):
+        report = project.materialize()
+        assert (report.is_cached, report.warnings) == (True, [])
+
+    assert stranger.materialize(force=["m"]).warnings == []
+    assert len(first.plan().warnings) == 1
+
+
 @pytest.mark.parametrize(
     ("kind", "stage"), [("map", "m"), ("fit", "n"), ("holdout", "h"), ("export", "tfrecord")]
 )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from shardline.cluster.fanout import Executor
 from shardline.digests import digest_of
+from shardline.engine.pins import check_pins, note_pins
 from shardline.engine.pipeline import Pipeline
 from shardline.engine.reasons import input_changes, source_changes, type_changes
 from shardline.engine.report import Status
@@ -62,6 +63,7 @@ class Resolver:
             with collecting() as warned:
                 draft = self._draft(work)
                 self._warn_if_emptied(step, draft)
+                check_pins(self.pipeline, step)
             if draft.unknown:  # a plan finds what the run would fail on
                 step.stage.check_code(self.pipeline, step.split)
         except StoppedError:
@@ -101,6 +103,8 @@ class Resolver:
         steps = [step for step in self.pipeline.steps if step.name == stage]
         built = [o.manifest for o in map(self.outcomes.get, steps) if o and o.manifest]
         replacements.replace_all(store, self._shared[stage].replacements)
+        for step in filter(self.outcomes.get, steps):
+            note_pins(self.pipeline, step)
         for manifest in built if steps[0].stage.is_gate else ():
             store.publish(manifest)
         if isinstance(store, IndexedStore):

@@ -95,6 +95,10 @@ def tag_path(pipeline: str, name: str) -> str:
     return f"{TAGS.folder}/{pipeline}/{name}.json"
 
 
+def pin_path(pipeline: str, pin: str) -> str:
+    return f"pins/{pipeline}/{pin}.txt"
+
+
 def journal_path(name: str) -> str:
     return f"{JOURNALS.folder}/{name}.json"
 

@@ -53,7 +53,7 @@ def needs_of(code: ProjectCode, call: Call) -> Needs:
             variables = followed_variables(environment_reads(uses), reach.strings)
             named = code.fingerprint(call.target, call.args).files
         else:  # such code need not be one that can be followed, so all of its modules count
-            found, paths = _all_imports(modules, tuple(name.split(".")))
+            found, paths = modules.all_imports(tuple(name.split(".")))
             texts = [text for m in found for each in m.syntax.statements for text in each.strings]
             variables, named = frozenset(), named_files(root, {*texts, *strings_in(call.args)})
         for module in found:
@@ -77,17 +77,6 @@ def needs_of(code: ProjectCode, call: Call) -> Needs:
         {path for path in paths if _is_library(modules, path)},
         variables,
     )
-
-
-def _all_imports(modules: ProjectModules, start: Dotted) -> tuple[list[Module], set[Dotted]]:
-    found: dict[Module, None] = {}
-    paths = [start]
-    for path in paths:
-        for module in modules.along(path):
-            if module not in found:
-                found[module] = None
-                paths += (each for part in module.syntax.statements for each in part.may_load)
-    return list(found), set(paths)
 
 
 def _is_library(modules: ProjectModules, path: Dotted) -> bool:

@@ -80,6 +80,17 @@ class ProjectModules:
         names = (".".join(path[:length]) for length in range(1, len(path) + 1))
         return filter(None, map(self.find, names))
 
+    def all_imports(self, start: Dotted) -> tuple[list[Module], set[Dotted]]:
+        """The project modules that `start` may import at any depth, and all that those import."""
+        found: dict[Module, None] = {}
+        paths = [start]
+        for path in paths:
+            for module in self.along(path):
+                if module not in found:
+                    found[module] = None
+                    paths += (each for part in module.syntax.statements for each in part.may_load)
+        return list(found), set(paths)
+
     def _locate(self, name: str) -> Module | None:
         parent_name, _, last = name.rpartition(".")
         if name == TRANSFORMS:
