@@ -64,6 +64,17 @@ def test_a_pipeline_reads_and_stores_in_a_bucket_and_redoes_only_what_is_new(pro
     assert verify(project.config).ok
 
 
+@pytest.mark.parametrize("count", [0, 2, 3, 7])
+def test_a_listing_can_stop_after_its_first_page(prefix, put, monkeypatch, count):
+    monkeypatch.setattr(obstore_client, "FIRST_PAGE", 3)
+    paths = [f"in/{number}" for number in range(count)]
+    for path in paths:
+        put(path, b"x")
+    bucket, folder = Bucket.split(prefix)
+    assert [one.key for one in bucket.below(f"{folder}/in/")] == [f"{folder}/{p}" for p in paths]
+    assert Store(prefix).files.first("in", 3) == paths[:3]
+
+
 def test_globs_and_folders_pass_over_clutter_and_the_markers_of_folders(prefix, put):
     for name in ("a.csv", "ab/c.csv", "b.csv", ".hidden.csv"):
         put(name, b"v\n1\n")

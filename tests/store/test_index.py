@@ -11,7 +11,7 @@ from shardline.api.verify import repair, verify
 from shardline.store import Record, Store, claiming, claims, inventory
 from shardline.store.backends.s3_client import S3Client
 from shardline.store.index import stores_for
-from shardline.store.layout import INDEXES, index_path, record_path
+from shardline.store.layout import INDEXES, RECORDS, index_path, record_path
 from shardline.store.leases import live
 from tests.projects import jsonl, ran
 from tests.store.damage import files
@@ -120,6 +120,26 @@ def test_a_small_stage_lists_no_large_store(drawn, sent, monkeypatch):
     sent.clear()
     assert drawn.plan().is_cached
     assert sent["list_objects_v2", "records"] == sent["list_objects_v2", "blobs"] == 0
+
+
+def test_the_size_of_a_large_store_is_told_from_one_page(store, monkeypatch):
+    call, listed = S3Client._call, []
+
+    async def small_pages(client, method, **given):
+        if method == "list_objects_v2":
+            listed.append(given["Prefix"])
+            given["MaxKeys"] = 4
+        return await call(client, method, **given)
+
+    paths = [record_path(f"00{number:x}".ljust(32, "f")) for number in range(16)]
+    for path in paths:
+        store.files.write(path, b"x")
+    monkeypatch.setattr(S3Client, "_call", small_pages)
+    monkeypatch.setattr(inventory, "PAGE_NAMES", 4)
+    monkeypatch.setattr(inventory, "PAGE_COST", 1)
+    assert list(inventory.Inventory(store).find(RECORDS, paths)) == paths
+    assert len(listed) == 1
+    assert inventory._estimate(store.files, RECORDS) == 16 * 256
 
 
 @pytest.mark.parametrize("again", [{"force": ["m"]}, {"retry_set_aside": True}], ids=str)

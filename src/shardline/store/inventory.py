@@ -40,7 +40,7 @@ class Inventory:
                 self._epoch, self._seen = epoch, {}
             unseen = [path for path in wanted if path not in self._seen]
             self._asked[area] += len(unseen)
-            if unseen and self._is_worth_listing(area):
+            if unseen and self._is_worth_listing(files, area):
                 listed = files.walk(area.folder)
                 self._asked[area], self._counts[area] = 0, len(listed)
                 self._seen |= listed
@@ -54,8 +54,17 @@ class Inventory:
             for path in paths:
                 self._seen.pop(path, None)
 
-    def _is_worth_listing(self, area: Area) -> bool:
+    def _is_worth_listing(self, files: BucketFiles, area: Area) -> bool:
         pages = self._asked[area] // PAGE_COST
-        if pages and area not in self._counts:  # names are hashes, spread evenly over 256 folders
-            self._counts[area] = 256 * len(self._store.files.walk(f"{area.folder}/00"))
+        if pages and area not in self._counts:
+            self._counts[area] = _estimate(files, area)
         return pages >= max(1, ceil(self._counts.get(area, 0) / PAGE_NAMES))
+
+
+def _estimate(files: BucketFiles, area: Area) -> int:
+    """From one page. Names are hashes, so the last one tells which share of them came before it."""
+    paths = files.first(f"{area.folder}/00", PAGE_NAMES)
+    names = [area.part(path) for path in paths if area.match(path)]
+    if len(paths) < PAGE_NAMES or not names:
+        return 256 * len(paths)
+    return len(paths) * 16 ** len(names[-1]) // (int(max(names), 16) + 1)

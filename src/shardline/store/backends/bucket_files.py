@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from shardline import digests
@@ -59,6 +60,10 @@ class BucketFiles:
 
     def walk(self, folder: str) -> dict[str, Entry]:
         return self._entries(self._bucket.below(f"{self._prefix}{folder}/"))
+
+    def first(self, folder: str, count: int) -> list[str]:
+        """The paths that a listing of `folder` begins with. It lists no further."""
+        return [*self._entries(islice(self._bucket.below(f"{self._prefix}{folder}/"), count))]
 
     def scratch(self, suffix: str = "") -> AbstractContextManager[Path]:
         return Cache.here().scratch(suffix)

@@ -20,6 +20,7 @@ from shardline.store.backends.client import Content, Object, Request, RequestErr
 PART_BYTES = 16 << 20
 PARTS_AT_ONCE = 4
 MOST_PARTS = 10_000
+FIRST_PAGE = 1000
 
 # By default a request must end in 30 seconds, however large it is.
 _OPTIONS: Any = {"allow_http": True, "timeout": "1d", "read_timeout": "2m"}
@@ -73,13 +74,16 @@ class _ObstoreClient:
             return await _content(await self._store.get_async(found.key, options=options))
 
     async def page(self, prefix: str, token: Any) -> tuple[list[Object], Any]:
-        """obstore lists whole folders. If the server is busy, it has to retry page by page."""
+        """obstore cannot resume a listing, so the second page is all that the first lacks.
+
+        If the server is busy, obstore has to retry its own pages.
+        """
         try:
-            return await self._list(self._store, prefix), None
+            return await self._list(self._store, prefix, token)
         except RequestError as error:
             if not error.status:
                 raise
-        return await self._list(self._retrying, prefix), None
+        return await self._list(self._retrying, prefix, token)
 
     async def put(self, key: str, data: bytes, *, if_absent: bool = False) -> None:
         mode: Any = "create" if if_absent else "overwrite"
@@ -104,10 +108,16 @@ class _ObstoreClient:
         with self._translating(), suppress(FileNotFoundError):
             await self._store.delete_async(keys)
 
-    async def _list(self, store: AzureStore | GCSStore, prefix: str) -> list[Object]:
+    async def _list(
+        self, store: AzureStore | GCSStore, prefix: str, given: set[str] | None
+    ) -> tuple[list[Object], set[str] | None]:
         with self._translating():
-            listed = await store.list(prefix.rpartition("/")[0] or None).collect_async()
-        return [_object(meta) for meta in listed if meta["path"].startswith(prefix)]
+            stream = store.list(prefix.rpartition("/")[0] or None, chunk_size=FIRST_PAGE)
+            listed = await (stream.collect_async() if given else anext(stream, []))
+        new = [meta for meta in listed if meta["path"] not in (given or ())]
+        is_last = given or len(listed) < FIRST_PAGE
+        found = [_object(meta) for meta in new if meta["path"].startswith(prefix)]
+        return found, None if is_last else {meta["path"] for meta in listed}
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
