@@ -144,6 +144,20 @@ RERUN = {
     "default of a pydantic model": from_file(
         "import pydantic\nclass C(pydantic.BaseModel): n: str = READ\ndef f(): return C()"
     ),
+    "a table that DuckDB finds by its name": case(
+        "import duckdb, pyarrow\nprices = pyarrow.table({'p': [«1|2»]})\n"
+        "SQL = 'select p FROM prices'\ndef f(): return duckdb.sql(SQL).fetchall()",
+        reason="tasks/s.py: prices changed",
+    ),
+    "an imported table that DuckDB finds by its name": case(
+        "import duckdb\nfrom tasks.h import prices\n"
+        "def f(): return duckdb.connect().execute(f'from prices limit {9}').fetchall()",
+        "import pyarrow\nprices = pyarrow.table({'p': [«1|2»]})",
+    ),
+    "a variable in a pandas query that is a constant": case(
+        "import pandas\nK = «1|2»\nQUERY = 'n < @K'\n"
+        "def f(): return len(pandas.DataFrame({'n': range(9)}).query(QUERY))"
+    ),
     "code compiled from a file": from_file("f = eval('lambda: ' + READ, {})"),
     "read in a with block": from_file(
         "import csv\nwith open('tasks/n.txt') as file:\n"
@@ -234,6 +248,10 @@ RERUN = {
 }
 
 KEEP = {
+    "a function that has the name of a column in SQL": case(
+        "import duckdb\ndef n(): return «1|2»\n"
+        "def f(): return duckdb.sql('select n from range(2) t(n)').fetchall()"
+    ),
     "comments": case("«|# above\n»def f(): return 1«|  # beside»"),
     "formatting": case("def f():«return ['a',1]|\n\n    return [\n  u\"a\",\n  (0x1),\n]»"),
     "docstrings": case("«|'m'\n»class C:\n  «pass|'c'»\ndef f():\n  «|'f'\n  »return C.__name__"),

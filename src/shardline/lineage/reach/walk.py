@@ -15,7 +15,7 @@ from shardline.lineage.importing.modules import TRANSFORMS, Module, ProjectModul
 from shardline.lineage.reach.names import Place, Resolver
 from shardline.lineage.reach.values import UnhashableError, digest_value, file_read
 from shardline.lineage.surroundings.files import Location
-from shardline.lineage.syntax.references import Dotted, Reference, absolute
+from shardline.lineage.syntax.references import Dotted, Function, Reference, absolute
 from shardline.lineage.syntax.statements import Effect, Statement, is_inert
 
 WAY_OUT = "Build it in the __init__ of the stage's class, or pin the stage with `version:`."
@@ -25,6 +25,11 @@ _IMPORTS_BY_NAME = {"importlib.import_module", "builtins.__import__"}
 _HARMLESS = ("builtins.", "logging.", "warnings.", "sys.path.")
 _ALTERING_BUILTINS = {"builtins.setattr", "builtins.globals", "builtins.exec"}
 _REMEMBERS = re.compile(r"(\w+_)?(cached?|cachedmethod|memoize)")
+_NAMED_IN_TEXT = {
+    "duckdb": re.compile(r"(?:\bfrom|\bjoin|\bpivot|,)[\s(\"]*\b(\w+)", re.IGNORECASE),
+    "pandas": re.compile(r"(?<!\w)@(\w+)"),
+}
+"""Libraries that look up their caller's variables by the names in a query."""
 
 _Global = tuple[Module, str]
 
@@ -143,9 +148,38 @@ class Reach:
                 self._computed |= self._globals
             by_value = self._computed | self._temporaries
             unhashed = [(m, n) for m, n in by_value if self._label(m, n) not in self.values]
-            if not unhashed:
+            if unhashed:
+                self._hash(unhashed)
+            elif queried := self._queried():
+                for place in queried:
+                    self._reach(place)
+            else:
                 return
-            self._hash(unhashed)
+
+    def _queried(self) -> list[Place]:
+        """The variables that only a query names, in the modules whose code may run that query."""
+        libraries = {use.path[0] for use in self.library_uses} & _NAMED_IN_TEXT.keys()
+        names = {
+            name
+            for library in libraries
+            for text in self.strings
+            for name in _NAMED_IN_TEXT[library].findall(text)
+        }
+        places = (
+            place
+            for module in dict.fromkeys(module for module, _ in self._globals)
+            for name in sorted(names)
+            for place in self._resolver.in_module(module, (name,))
+        )
+        return [
+            place
+            for place in places
+            if place.module and place.path and (place.module, place.path[0]) not in self._globals
+            if not all(
+                isinstance(statement.node, Function | ast.ClassDef)
+                for statement in place.module.syntax.definitions.get(place.path[0], [])
+            )
+        ]
 
     def _reach_unnamed(self, module: Module) -> None:
         """Count the statements that affect the target although the target does not name them."""
