@@ -38,6 +38,11 @@ STEPS = """
     def padded(batch):
         return {"ones": [[1] * x + [0] * (max(batch["x"]) - x) for x in batch["x"]]}
 
+    def filled(batch):
+        import pandas
+
+        return {"y": pandas.Series([x or None for x in batch["x"]]).fillna(0) + 1}
+
     def small(row):
         return [row] if row["x"] < 100 else []
 
@@ -89,6 +94,11 @@ def test_stages_that_pick_rows_are_passed_over_and_each_row_comes_back(project, 
 def test_an_augmentation_can_be_left_to_training(project, serve, option):
     served = serve(project.configure(stages=[step("double"), step("noise", **option)]))
     assert served.transform({"x": [1]}) == {"x": [2]}
+
+
+def test_a_stage_whose_integers_become_floats_beside_a_null_is_served(project, serve):
+    served = serve(project.configure(stages=[step("filled")]))
+    assert served.transform({"x": [3]})["y"] == [4.0]
 
 
 def test_serve_false_reruns_nothing(project):

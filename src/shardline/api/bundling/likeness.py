@@ -1,6 +1,7 @@
 """Whether two trials gave the same columns."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,9 @@ def differing(one: Mapping[str, Any], other: Mapping[str, Any], roughly: bool = 
 def _same(one: Any, other: Any, roughly: bool) -> bool:
     if isinstance(one, Mapping) and isinstance(other, Mapping):
         return one.keys() == other.keys() and not differing(one, other, roughly)
-    if isinstance(one, float) and isinstance(other, float):
-        return one == other or _same(np.array([one]), np.array([other]), roughly)
+    kinds = [np.dtype(type(each)).kind for each in (one, other) if isinstance(each, Real)]
+    if len(kinds) == 2 and "f" in kinds:  # a batch has floats if any of its rows has one
+        return one == other or _same(np.array([one], float), np.array([other], float), roughly)
     if not all(isinstance(each, list | tuple | np.ndarray) for each in (one, other)):
         return bool(type(one) is type(other) and one == other)
     if _are_arrays_alike(one, other):
