@@ -25,7 +25,7 @@ class Cells:
     def run(self, *cells):
         for text in map(dedent, cells):
             file = f"<cell-{uuid.uuid4().hex}>"
-            entry = len(text), None, text.splitlines(keepends=True), file
+            entry = len(text), None, [f"{line}\n" for line in text.splitlines()], file  # as IPython
             self._monkeypatch.setitem(linecache.cache, file, entry)
             self.names["_ih"].append(text)
             exec(compile(text, file, "exec"), self.names)

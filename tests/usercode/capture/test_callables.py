@@ -16,6 +16,9 @@ CASES = {
         "K = NUMBER",
         "def f(x): return len(pd.DataFrame({'n': range(99)}).query('n < @K + @x'))",
     ],
+    "a character that IPython takes for the end of a line": [
+        "def f(x): return len('a\u2028\x0c\x85b') + NUMBER"
+    ],
     "a mutated list": ["L = [1]", "f = lambda x: x + sum(L)", "L.append(NUMBER)"],
     "a default whose name has moved on": ["K = NUMBER", "def f(x, k=K): return x * k", "K = 99"],
     "a keyword default that was set later": [
