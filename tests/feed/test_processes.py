@@ -7,8 +7,6 @@ import sys
 
 import pytest
 
-from shardline import ConfigError
-
 ROWS = 600
 OPTIONS = [{}, {"window": 50}, {"shards_at_once": 2}, {"shuffle": False}, {"prefetch": 0}]
 
@@ -82,18 +80,3 @@ def test_a_pickled_tfrecord_feed_gives_the_same_batches(project, data):
     feed = project.open().tfrecord_feed(100, seed=3)
     copy = pickle.loads(pickle.dumps(feed))
     assert values(copy.to_tf().as_numpy_iterator()) == values(feed.to_tf().as_numpy_iterator())
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", ["feed", "tfrecord_feed"])
-def test_a_started_tensorflow_iterator_gives_a_forked_child_an_error(project, data, kind):
-    project.configure(export=["tfrecord"]).materialize()
-    next(batches := iter(getattr(project.open(), kind)(10).to_tf()))
-
-    def refusal():
-        with pytest.raises(ConfigError) as caught:
-            list(batches)
-        return str(caught.value)
-
-    assert "spawn" in in_a_fork(refusal)
-    assert len(list(batches)) == ROWS // 10 - 1

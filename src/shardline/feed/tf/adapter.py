@@ -23,7 +23,6 @@ from shardline.feed.passes.exit_gate import ExitGate
 from shardline.feed.passes.state import Span
 from shardline.feed.recipe import Recipe
 from shardline.feed.tf.elements import SEED, Tensors, augmented, element_names, onto, traced
-from shardline.feed.tf.forks import refusing_forks
 from shardline.feed.tf.spec import Spec, batch_spec, require_match
 
 _BATCHES_CUT_AHEAD = 8
@@ -66,9 +65,9 @@ def as_dataset(
         )
     if span.count == span.next_pass().count:
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(span.count))
-    if recipe.prefetch == 0:
-        return onto(device, dataset)
-    return refusing_forks(onto(device, dataset.prefetch(_BATCHES_CUT_AHEAD)))
+    if recipe.prefetch != 0:
+        dataset = dataset.prefetch(_BATCHES_CUT_AHEAD)
+    return onto(device, dataset)
 
 
 def _packed_blocks(recipe: Recipe, begin: Begin, span: Span, spec: Spec) -> tf.data.Dataset:

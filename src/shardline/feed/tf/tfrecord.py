@@ -101,7 +101,6 @@ class TFRecordFeed:
         import tensorflow as tf
 
         from shardline.feed.tf.elements import SEED, Tensors, augmented, element_names, onto, traced
-        from shardline.feed.tf.forks import refusing_forks
         from shardline.feed.tf.tfrecord_order import Reading
         from shardline.feed.tf.tfrecord_parse import Parsing
 
@@ -126,7 +125,7 @@ class TFRecordFeed:
             dataset = batches(dict).map(finish, tf.data.AUTOTUNE, deterministic=True)
         if start_step == 0:  # or the first pass is shorter than the others
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(self.steps))
-        return refusing_forks(onto(device, dataset.prefetch(tf.data.AUTOTUNE)))
+        return onto(device, dataset.prefetch(tf.data.AUTOTUNE))
 
     def _block_steps(self, paths: Sequence[str]) -> int:
         """How many batches are parsed at once."""
