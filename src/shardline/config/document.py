@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
@@ -113,6 +114,8 @@ def copy_of(root: Any, where: str) -> Any:
             return {key: copy(item, depth + 1) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [copy(item, depth + 1) for item in value]
+        if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+            return value.item()
         return str(value) if isinstance(value, Path) else value
 
     return copy(root, 0)

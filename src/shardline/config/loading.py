@@ -1,6 +1,7 @@
 """From a config to a checked object, or to one message about what is wrong with it."""
 
 import difflib
+from datetime import date
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -52,8 +53,13 @@ def _explain(details: ErrorDetails, document: dict[str, Any]) -> str:
             return f"{'.'.join([*parts, str(details['loc'][-1])])} is required"
         case "string_pattern_mismatch" if context["pattern"] in _PATTERNS:
             problem = f"{details['input']!r} is not valid: {_PATTERNS[context['pattern']]}"
-        case "invalid-json-value":
+        case "invalid-json-value" if isinstance(details["input"], date):
             problem = f"{details['input']} is not a JSON value. Put it in quotes"
+        case "invalid-json-value":
+            problem = (
+                f"this {type(details['input']).__name__} is not a JSON value. Give numbers, text, "
+                "lists or dicts, or save it and declare the file under `files`"
+            )
         case "tuple_type":
             problem = "write a list here, with a dash before each item"
         case "time_delta_parsing":

@@ -1,5 +1,6 @@
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -92,6 +93,7 @@ def test_stages_are_named_after_their_code_or_else_their_kind(read):
     [
         (lambda c: c.map(double, read=["n"]), "Did you mean reads"),
         (lambda c: c.map(double, args={"times": 3}), "unexpected keyword argument 'times'"),
+        (lambda c: c.map(double, args={"by": np.ones(2)}), "this ndarray is not a JSON value"),
         (lambda c: c.fit(double), "double must be a class with partial"),
         (lambda c: c.map(3), "takes a function"),
         (lambda c: c.map(double, uses=["total"]), "not an earlier fit"),
@@ -114,6 +116,12 @@ def test_stages_are_named_after_their_code_or_else_their_kind(read):
 def test_a_mistake_is_reported_by_the_call_that_made_it(read, mistake, message):
     with pytest.raises(ConfigError, match=message):
         mistake(read("a.csv"))
+
+
+@pytest.mark.parametrize("by", [np.int64(3), np.uint8(3), np.float32(1.5), np.True_])
+def test_a_numpy_number_is_an_argument_like_pythons(read, by):
+    chain = read(pa.table({"n": [200]})).map(double, args={"by": by})
+    assert rows(chain) == [{"n": 200, "twice": 200 * float(by)}]
 
 
 def test_other_chains_are_the_other_side(read):
