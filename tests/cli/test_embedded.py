@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sqlite3
 from contextlib import closing, suppress
@@ -12,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.overlapping import SHARDS, decode, model, overlapping
+from tests.overlapping import SHARDS, calls, decode, model, overlapping
 from tests.processes import addresses_of, family_of, is_running
 from tests.waiting import wait_until
 
@@ -139,6 +140,23 @@ def test_the_work_outlives_its_server_and_warns_once(project, tmp_path):
     assert [stage["shards_run"] for stage in json.loads(answer)["stages"]] == [SHARDS] * 3
     assert errors.startswith("Warning: Prefect could not record the run. ")
     assert (run.returncode, errors.count("\n")) == (0, 1), errors
+
+
+@pytest.mark.xdist_group("own-servers")
+def test_a_flow_that_leads_says_plainly_that_its_server_is_gone(project, tmp_path):
+    overlapping(project.init()).configure(stages=[decode("go")])
+    log, env = tmp_path / "log", {"PREFECT_CLIENT_MAX_RETRIES": "0"}
+    with log.open("w") as out, project.start("run", project.config, env=env, output=out) as run:
+        try:
+            wait_until(lambda: calls(project, "decode"), alive=run)
+            server_of(run).kill()
+            (tmp_path / "notes/go").mkdir()
+            wait_until(lambda: re.search("Error: .*\n|Traceback", log.read_text()), alive=run)
+        finally:
+            run.kill()
+    assert "Error: The Prefect server does not answer." in log.read_text()
+    assert "Traceback" not in log.read_text()
+    assert project.plan().is_cached
 
 
 @pytest.mark.xdist_group("own-servers")

@@ -108,5 +108,11 @@ def _through_flow(call: _Call, *, starts_ray: bool) -> Report:
             cluster.start()
         with errors.status("Starting Prefect"):
             flow = call.ready(call.load(), wait)
-        with progress_bars():
-            return flow()
+        import httpx
+
+        try:
+            with progress_bars():
+                return flow()
+        except httpx.TransportError:
+            wait()  # names the server, if it was that and not one of the flow's own
+            raise
