@@ -11,6 +11,7 @@ from tests.projects import ran
 ROWS = [{"id": i, "Text": text} for i, text in enumerate(["a", "bbb", None, "cccc", "", "ddd"])]
 LONG = {
     "where": {"where": "length(text) >= 3"},
+    "chained": {"where": "text.trim().length() >= 3"},
     "python": {"filter": "steps:python", "reads": ["Text"]},
     "numpy": {"filter": "steps:numpy", "batch_format": "numpy", "batch_size": 2},
     "arrow": {"filter": "steps:arrow", "batch_format": "arrow"},
@@ -119,6 +120,7 @@ def test_anything_but_a_boolean_for_each_row_is_an_error(staged, result, message
         ("random() < 0.5", r"random\(\) can give another value"),
         ("now() > DATE '2024-01-01'", r"now\(\) can give"),
         ("current_date > DATE '2024-01-01'", "current_date can give"),
+        ("id.age() is null", r"age\(\) can give"),
         ("id > avg(id)", "failed|sums rows up"),
         ("max(id) > 1", "sums rows up"),
         ("pg_postmaster_start_time() is null", "can give another value"),

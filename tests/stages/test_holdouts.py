@@ -30,6 +30,11 @@ def test_holdouts_by_one_key_each_get_their_share(ids, later, shares):
     assert report.warnings == []
 
 
+def test_a_holdout_of_no_rows_keeps_their_columns(ids):
+    ids.configure(stages=[{"name": "none", "where": "false"}, holdout("a")])
+    assert ids.table().column_names == ["id"]
+
+
 def test_an_emptied_split_is_warned_of_once_and_again_when_cached(ids):
     ids.configure(stages=[holdout("a", fraction=1e-9)], export=["tfrecord"])
     expected = ["a: the split validation is left with no rows. Check this stage's settings."]

@@ -1,9 +1,11 @@
 """`join` and `group` give what SQL gives, in a fixed order."""
 
 import random
+from uuid import UUID
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from shardline import ConfigError, DataError
@@ -113,7 +115,17 @@ def grouping(project, by=("k",), **aggregate):
 
 
 @pytest.mark.parametrize(
-    "other", ["list(e)", "count(distinct c)", "AVG (x) filter (e > 3)", "max(c)"]
+    "other",
+    [
+        "list(e)",
+        "count(distinct c)",
+        "AVG (x) filter (e > 3)",
+        "max(c)",
+        "max(e, 3)",
+        "e.min(3)",
+        "c.max()",
+        "min(if(c = 'b', 'B', c) collate nocase)",
+    ],
 )
 def test_a_group_is_that_of_sql(tables, partitions, other):
     aggregate = {
@@ -158,6 +170,29 @@ def test_columns_are_kept_through_an_empty_input(tables):
         {"name": "all", "concat": ["users", "g"]},
     ]
     assert tables.configure(stages=stages).rows() == [user | {"spent": None} for user in USERS]
+
+
+@pytest.mark.parametrize(
+    ("stage", "rows"),
+    [
+        ({"join": {"with": "none", "on": "k", "how": "anti"}}, USERS),
+        ({"from": "none", "join": {"with": "users", "on": "k"}}, []),
+        ({"from": "none", "group": {"by": "k", "aggregate": {"spent": "sum(x)"}}}, []),
+    ],
+)
+def test_the_types_of_a_csv_file_without_rows_are_not_judged(tables, stage, rows):
+    tables.write({"none.csv": "k,x\n"}).settings["sources"]["none"] = {"splits": {"train": "*.csv"}}
+    assert tables.configure(stages=[{"name": "s", **stage}]).rows() == rows
+    assert tables.plan().is_cached
+
+
+def test_rows_are_grouped_by_a_uuid(project):
+    low, high = UUID(int=1), UUID(int=1 << 127)
+    keys = pa.array([high.bytes, None, low.bytes, high.bytes], pa.uuid())
+    pq.write_table(pa.table({"k": keys}), project.root / "ids.parquet")
+    stage = {"name": "g", "group": {"by": "k", "aggregate": {"n": "count(*)"}}}
+    table = project.source("ids.parquet").configure(stages=[stage]).table()
+    assert table.to_pydict() == {"k": [low, high, None], "n": [1, 2, 1]}
 
 
 def test_a_group_depends_only_on_the_columns_that_it_names(tables):

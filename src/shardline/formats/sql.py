@@ -45,7 +45,7 @@ class Expression:
     """A checked SQL expression.
 
     `names` are the words in it that may be columns, in lower case. If the whole expression is one
-    call with no DISTINCT or ORDER BY, `function` is that function's name. Otherwise it is empty.
+    plain call, `function` is that function's name. Otherwise it is empty.
     """
 
     text: str
@@ -85,11 +85,11 @@ def parse(text: str) -> Expression:
     for node in _walk(nodes):
         if what := _NOT_OF_ONE_ROW.get(node.get("class", "")):
             raise ConfigError(f"{text!r} holds {what}. Use only the row's columns, by name.")
-        names.update(map(str.lower, node.get("column_names", ())))
+        names.update(map(str.lower, node.get("column_names") or _before_the_dot(node)))
         _check_function(node.get("function_name", "").lower(), node)
     [top] = nodes
-    is_plain = top["class"] == "FUNCTION" and not (top["distinct"] or top["order_bys"]["orders"])
-    return Expression(text, frozenset(names), top["function_name"].lower() if is_plain else "")
+    function = top["function_name"].lower() if _is_plain_call(top) else ""
+    return Expression(text, frozenset(names), function)
 
 
 def checked(text: str) -> str:
@@ -181,8 +181,23 @@ def _walk(root: Any) -> Iterator[dict[str, Any]]:
             pending += node
 
 
+def _before_the_dot(node: dict[str, Any]) -> list[str]:
+    """DuckDB reads text.lower() as lower(text)."""
+    return node["qualified_name"]["path"][:-1] if node.get("class") == "FUNCTION" else []
+
+
+def _is_plain_call(node: dict[str, Any]) -> bool:
+    """Whether it is f() or f(x), with no DISTINCT, ORDER BY or COLLATE."""
+    return (
+        node["class"] == "FUNCTION"
+        and len(node["arguments"]) <= 1
+        and not (node["distinct"] or node["order_bys"]["orders"] or _before_the_dot(node))
+        and all(inner.get("class") != "COLLATE" for inner in _walk(node))
+    )
+
+
 def _check_function(name: str, node: dict[str, Any]) -> None:
-    if _CHANGING.fullmatch(name) or (name == "age" and len(node["arguments"]) == 1):
+    if _CHANGING.fullmatch(name) or (name == "age" and len(node["arguments"]) <= 1):
         raise ConfigError(_changing(f"{name}()"))
     if name in ("unnest", "unlist", "generate_subscripts", "regexp_split_to_table"):
         raise ConfigError(f"{name}() does not give one value for each row. Use a function.")

@@ -76,7 +76,7 @@ class HoldoutStage(Stage):
         fingerprint = self.revised(Fingerprint()).with_settings(settings)
         rows = require_columns(work.rows(), holdout.key, "holdout.key")
         job = HoldoutJob(holdout, held_out, earlier)
-        return Pass.over(work, rows, fingerprint).run(job).reshaped()
+        return Pass.over(work, rows, fingerprint).run(job).reshaped(known=rows.schema)
 
 
 @dataclass(frozen=True)

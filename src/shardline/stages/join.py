@@ -24,7 +24,7 @@ from shardline.stages.base.exchanging import digest_of_pass, index_of
 from shardline.stages.base.selecting import KEEP, Verdict, picked, say
 from shardline.stages.base.shardwise import Pass, not_begun
 from shardline.stages.base.stage import Graph, Splits, SplitStage, Step, require_splits
-from shardline.stages.base.work import Draft, Work
+from shardline.stages.base.work import Draft, Rows, Work
 from shardline.store import REASON, Record, Shard, Store
 from shardline.tables import Given, ShardWriter, read_shard
 from shardline.tables.exchange import Entries, Index
@@ -75,7 +75,7 @@ class JoinStage(SplitStage):
             return not_begun(work, rows, fingerprint)
         added = pa.schema(f for f in other.schema if f.name not in on and join.how in _ADDING)
         try:
-            keys = pa.schema({name: self._key_type(name, rows.schema, other.schema) for name in on})
+            keys = pa.schema({name: self._key_type(name, rows, other) for name in on})
         except ConfigError:
             if not work.is_partial:
                 raise
@@ -113,9 +113,12 @@ class JoinStage(SplitStage):
             return replace(draft, output=output, rows_dropped=output.rows_dropped)
         return draft
 
-    def _key_type(self, name: str, *sides: pa.Schema) -> pa.DataType:
-        """Types of one family, such as int32 and int64, are compared as the wider."""
-        kinds = [side.field(name).type if name in side.names else pa.null() for side in sides]
+    def _key_type(self, name: str, *sides: Rows) -> pa.DataType:
+        """Types of one family, such as int32 and int64, are compared as the wider.
+
+        A side with no rows has no say, since a CSV file that is only a header makes text of all.
+        """
+        kinds = [side.schema.field(name).type if side.output.rows else pa.null() for side in sides]
         if len({_family(kind) for kind in kinds} - {"null"}) > 1:
             raise ConfigError(
                 f"the key {name!r} is {kinds[0]} here and {kinds[1]} in {self.join.other}. Give "

@@ -27,8 +27,8 @@ class Query:
     def on(self, tables: Iterable[pa.Table]) -> pa.Table:
         """One thread takes the rows in their order, so that even a sum of floats is repeatable."""
         keys = ", ".join(f"{sql.ROWS}.{sql.quoted(name)}" for name in self.by)
-        values = "".join(f", ({text}\n)" for text in self.aggregates.values())
-        query = f"SELECT {keys}{values} FROM {sql.ROWS} GROUP BY {keys} ORDER BY {keys}"
+        selected = [*map(self._key, self.by), *(f"({text}\n)" for text in self.aggregates.values())]
+        query = f"SELECT {', '.join(selected)} FROM {sql.ROWS} GROUP BY {keys} ORDER BY {keys}"
         result = sql.run(query, self.schema, tables, "group")
         columns = dict(zip([*self.by, *self.aggregates], result.columns, strict=True))
         return pa.table(columns | {name: self._as_key(name, columns[name]) for name in self.by})
@@ -65,6 +65,10 @@ class Query:
             return (first, second) if second.result([]).schema == self.result([]).schema else None
         except ConfigError:  # an average of times, for one
             return None
+
+    def _key(self, name: str) -> str:
+        """DuckDB would give a UUID back as text."""
+        return sql.quoted(name) + ("::blob" if self.schema.field(name).type == pa.uuid() else "")
 
     def _as_key(self, name: str, column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
         kind = self.schema.field(name).type

@@ -93,7 +93,7 @@ class GroupStage(SplitStage):
         return replace(draft, output=output, unknown=unknown)
 
     def _query(self, rows: Rows) -> Query | None:
-        """The query, or None if a plan lacks the input's columns. It refuses a wrong name."""
+        """The query, or None if no rows tell the input's columns. It refuses a wrong name."""
         group, names = self.group, rows.schema.names
         if not set(group.by) <= set(names):
             return None
@@ -102,7 +102,7 @@ class GroupStage(SplitStage):
         try:
             query.on([])
         except ConfigError as error:
-            if rows.unknown:
+            if rows.unknown or not rows.shards:
                 return None
             raise ConfigError(f"{error} The columns here are: {', '.join(names)}.") from None
         return query
