@@ -30,6 +30,17 @@ def test_windows_cover_each_row_and_repeat_its_other_columns(rows, stride, overl
         assert all(overlap < len(window) <= stride + overlap for window in later)
 
 
+def test_a_null_row_is_one_null_window():
+    windows = sliding_windows(ids_table([None, [1, 2, 3]]), 2)
+    assert windows["input_ids"].to_pylist() == [None, [1, 2], [3]]
+
+
+@pytest.mark.parametrize("id_", [None, 2**31, 0.5])
+def test_packing_refuses_what_it_would_change(id_):
+    with pytest.raises(ValueError, match="input_ids holds a null"):
+        pack(pa.table({"input_ids": [[1, id_]]}), 2)
+
+
 @given(documents, st.integers(1, 5))
 def test_packing_keeps_the_ids_in_order(rows, size):
     stream = [id_ for ids in rows for id_ in [*ids, -1]]

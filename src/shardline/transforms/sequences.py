@@ -21,9 +21,9 @@ def sliding_windows(
         raise ValueError(f"stride must be from 1 to size ({size}), or ids would be skipped")
     rows, windows = [], []
     for row, ids in enumerate(batch[column].to_pylist()):
-        for start in range(0, max(1, len(ids) - size + stride), stride):
+        for start in range(0, max(1, len(ids or ()) - size + stride), stride):
             rows.append(row)
-            windows.append(ids[start : start + size])
+            windows.append(ids and ids[start : start + size])
     place = batch.schema.get_field_index(column)
     others = batch.remove_column(place).take(rows)
     cut = pa.array(windows, batch[column].type)
@@ -43,6 +43,10 @@ def pack(
     The last, short block of each batch is filled up with `pad`, or dropped if there is none.
     Rows that differ in the columns of `keep` are packed apart, and each block has their values.
     """
+    if not _are_ids(pc.list_flatten(batch[column])):
+        raise ValueError(
+            f"{column} holds a null, or a value that is no int32. Mend it in an earlier stage"
+        )
     kept = [keep] if isinstance(keep, str) else list(keep)
     if not kept:
         return {column: _blocks(batch[column], block_size, separator, pad)}
@@ -52,6 +56,13 @@ def pack(
         [rows[:1].repeat(len(b)) for rows, b in zip(groups, blocks, strict=True)]
     )
     return {column: np.concatenate(blocks), **{name: batch[name].take(firsts) for name in kept}}
+
+
+def _are_ids(values: pa.ChunkedArray) -> bool:
+    try:
+        return not values.cast(pa.int32()).null_count
+    except pa.ArrowInvalid:
+        return False
 
 
 def _blocks(rows: pa.ChunkedArray, size: int, separator: int | None, pad: int | None) -> np.ndarray:
