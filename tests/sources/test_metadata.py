@@ -33,6 +33,13 @@ def test_metadata_gives_each_file_its_row(project, format, entry):
     assert project.open().source_of(1).file == "d/x/b.wav"
 
 
+def test_a_name_matches_whether_its_accents_are_composed_or_not(project):
+    project.write({"d/e\u0301.wav": "1", "d/\xf1.wav": "2"})
+    project.write({"d/metadata.csv": "file_name,n\n\xe9.wav,1\nn\u0303.wav,2"})
+    assert not project.source("d").materialize().warnings
+    assert project.table()["n"].to_pylist() == [1, 2]
+
+
 def test_images_keep_their_columns_until_the_option_that_the_warning_names_is_set(project):
     row = {"file_name": "a.png", "objects": {"box": [[1.5, 2.0]]}}
     project.write({"d/a.png": "a", "d/metadata.jsonl": jsonl([row])})

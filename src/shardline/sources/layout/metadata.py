@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -39,7 +40,8 @@ def is_metadata(path: str) -> bool:
 
 
 def normalised(path: str) -> str:
-    scheme, mark, rest = path.rpartition("://")
+    """One spelling of a path. macOS saves the é in a file's name as two code points."""
+    scheme, mark, rest = unicodedata.normalize("NFC", path).rpartition("://")
     return scheme + mark + posixpath.normpath(rest)
 
 
@@ -132,7 +134,7 @@ def _rows(
         if not (given := values.pop(KEY, None)):
             raise DataError(f"{where}: {KEY!r} is empty. Name the row's file, or remove the row.")
         path = normalised(posixpath.join(folder, given.replace("\\", "/")))
-        yield where, path.removeprefix(f"{root}/"), values
+        yield where, path.removeprefix(f"{normalised(str(root))}/"), values
 
 
 def _existing(folders: list[str]) -> list[str]:
