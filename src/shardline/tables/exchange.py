@@ -17,7 +17,7 @@ from shardline.store import Blob, Record, Store
 from shardline.tables.reading import RowNumbers, read_blob
 from shardline.tables.writer import add_table
 
-PARTITION_ENTRIES = 1 << 20
+PARTITION_ENTRIES = 1 << 21
 ENTRIES = "entries"
 _SIEVE = 1 << 20
 

@@ -24,7 +24,7 @@ NO_MATCH = np.iinfo(np.int64).max  # above every row number, so that any match i
 
 @dataclass(frozen=True)
 class DecideJob:
-    """Lists the rows that match an earlier row in a bucket, in order, each with its match.
+    """Lists the rows that match an earlier row in a bucket, in order, each with its earliest match.
 
     Later rows change nothing for earlier ones. So the lists for the shards before `since` are taken
     from `before`, and only the buckets of the other shards are looked at.
@@ -49,8 +49,9 @@ class DecideJob:
             pairs.append(crowded.row[np.stack([found, matches[found]])])
         row, match = np.concatenate(pairs, axis=1)
         new = np.flatnonzero(row >= self.exchange.starts[self.since])
-        order = new[np.argsort(row[new], kind="stable")]
-        table = pa.table({"row": row[order], "match": match[order]})
+        order = new[np.lexsort((match[new], row[new]))]
+        earliest = order[np.diff(row[order], prepend=-1) > 0]
+        table = pa.table({"row": row[earliest], "match": match[earliest]})
         if self.since:
             table = pa.concat_tables([read_blob(site.store, self.before[partition]), table])
         return Record(files={REPEATS: add_table(site.store, table)})
