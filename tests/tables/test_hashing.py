@@ -11,7 +11,7 @@ import pytest
 
 from shardline.formats.arrays import from_numpy
 from shardline.formats.shapes import with_nulls
-from shardline.tables.hashing import hash_rows
+from shardline.tables.hashing import hash_keys, hash_rows
 from shardline.tables.siphash import absorb
 
 PAIRS = pa.list_(pa.list_(pa.int8(), 2), 2)
@@ -112,3 +112,19 @@ def test_the_kernel_is_siphash():
     expected = [sip(span, key, wide=True) for span, key in zip(spans, states.tolist(), strict=True)]
     absorb(states, np.frombuffer(b"".join(spans), np.uint8), np.cumsum([0, *map(len, spans)]), 0)
     assert states.tolist() == expected
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize(
+    "nested",
+    [
+        lambda values: values,
+        lambda values: pa.ListArray.from_arrays(range(len(values) + 1), values),
+        lambda values: pa.StructArray.from_arrays([values], ["x"]),
+    ],
+    ids=["alone", "in a list", "in a struct"],
+)
+def test_keys_have_one_zero_and_one_nan_at_any_depth(dtype, nested):
+    values = pa.array(np.array([0.0, -0.0, np.nan, -np.nan, 1.0], dtype))
+    keys = list(map(bytes, hash_keys(pa.table({"key": nested(values)}))))
+    assert list(map(keys.index, keys)) == [0, 0, 2, 2, 4]

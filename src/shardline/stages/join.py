@@ -28,7 +28,7 @@ from shardline.stages.base.work import Draft, Rows, Work
 from shardline.store import REASON, Record, Shard, Store
 from shardline.tables import Given, ShardWriter, read_shard
 from shardline.tables.exchange import Entries, Index
-from shardline.tables.keys import hash_keys
+from shardline.tables.hashing import hash_keys
 from shardline.tables.reading import RowNumbers, read_rows, take
 from shardline.warning import count, warn
 

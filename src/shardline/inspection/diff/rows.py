@@ -14,8 +14,7 @@ from shardline.formats.display.samples import CHARACTERS, ITEMS, in_brief, sampl
 from shardline.formats.schema import is_list, is_text
 from shardline.inspection.card import SAMPLE_ROWS
 from shardline.inspection.diff.sides import Side
-from shardline.tables.hashing import Hashes
-from shardline.tables.keys import hash_keys
+from shardline.tables.hashing import Hashes, hash_keys
 from shardline.tables.reading import RowNumbers, read_rows, read_shard
 from shardline.warning import warn
 

@@ -15,8 +15,7 @@ from shardline.cluster.job import Site
 from shardline.store import Record, Shard
 from shardline.tables import read_shard
 from shardline.tables.exchange import Entries
-from shardline.tables.hashing import Hashes, hash_rows
-from shardline.tables.keys import hash_keys
+from shardline.tables.hashing import Hashes, hash_keys, hash_rows
 from shardline.tables.words import ngrams_of
 from shardline.tables.writer import add_table
 

@@ -30,7 +30,7 @@ from shardline.store import Record, Shard
 from shardline.tables import ShardWriter, read_shard
 from shardline.tables.cuts import cut_by_content
 from shardline.tables.exchange import Entries, Exchange
-from shardline.tables.keys import hash_keys
+from shardline.tables.hashing import hash_keys
 from shardline.tables.reading import take
 from shardline.tables.writer import add_shard
 from shardline.usercode.code import blame
