@@ -10,9 +10,9 @@ from prefect.client.schemas.actions import ArtifactCreate
 
 from shardline.formats.display.markdown import breakable, literal, name, table
 from shardline.inspection.show import show
-from shardline.orchestration.artifacts import artifact_key
-from shardline.orchestration.card import dataset_card
-from shardline.orchestration.curves import BOTTOM, LEFT, RIGHT, TOP, draw_curves
+from shardline.orchestration.ui.artifacts import artifact_key
+from shardline.orchestration.ui.card import dataset_card
+from shardline.orchestration.ui.curves import BOTTOM, LEFT, RIGHT, TOP, draw_curves
 
 SVG = "{http://www.w3.org/2000/svg}"
 MARKUP = ["|", "`", "``", "\\", "\n", "\r", "<b>", "[a](b)", "*", " ", "&amp;", "\ud800", "\u202e"]

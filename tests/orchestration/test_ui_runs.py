@@ -32,8 +32,8 @@ STEPS = """
 
 BROKEN_ARTIFACT = """
 from prefect import flow
-from shardline.orchestration.artifacts import Artifact
-from shardline.orchestration.poster import posting
+from shardline.orchestration.ui.artifacts import Artifact
+from shardline.orchestration.ui.poster import posting
 
 @flow(flow_run_name="unposted")
 def post():
@@ -48,8 +48,8 @@ post()
 RETRIED = """
 from prefect import flow, runtime
 from prefect.artifacts import create_markdown_artifact
-from shardline.orchestration.artifacts import Artifact
-from shardline.orchestration.poster import posting
+from shardline.orchestration.ui.artifacts import Artifact
+from shardline.orchestration.ui.poster import posting
 
 @flow(flow_run_name="tried-twice", retries=1, persist_result=False)
 def post():

@@ -150,7 +150,7 @@ def test_a_value_that_sql_fails_on_is_located(staged):
 
 
 def test_the_terminal_shows_counts_and_samples(staged, capsys):
-    from shardline.cli.show import show
+    from shardline.cli.commands.show import show
     from shardline.cli.summary import print_report
 
     project = staged(LONG["where"])

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from cyclopts import App, CycloptsError
 
-from shardline.cli import (
+from shardline.cli.commands import (
     bundle,
     diff,
     export,
@@ -34,18 +34,8 @@ app = App(
 )
 _COMMANDS: tuple[Callable[..., int | None], ...] = (
     *(init.init, plan.plan, preview.preview, flows.run, flows.preprocess, flows.train),
-    *(log.log, tag.tag, trace.trace),
-    *(
-        show.show,
-        profile.profile,
-        bundle.bundle,
-        verify.verify,
-        gc.gc,
-        up.up,
-        up.deploy,
-        submit.submit,
-    ),
-    *(diff.diff, export.export),
+    *(show.show, profile.profile, log.log, tag.tag, diff.diff, trace.trace),
+    *(export.export, bundle.bundle, verify.verify, gc.gc, up.up, up.deploy, submit.submit),
 )
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)

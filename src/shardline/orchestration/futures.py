@@ -10,9 +10,9 @@ from prefect.futures import PrefectFuture, as_completed
 
 from shardline.engine import Run, Step
 from shardline.errors import StageError
-from shardline.orchestration.cancelling import cancellable
-from shardline.orchestration.display import Display, displaying
 from shardline.orchestration.following import Follower
+from shardline.orchestration.ui.cancelling import cancellable
+from shardline.orchestration.ui.display import Display, displaying
 
 Future = PrefectFuture[Any]
 

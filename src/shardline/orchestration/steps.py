@@ -20,8 +20,8 @@ from shardline.engine.config import load_config
 from shardline.errors import ConfigError, ShardlineError, StoppedError
 from shardline.orchestration.following import Follower
 from shardline.orchestration.futures import tracking
-from shardline.orchestration.log import current_log
 from shardline.orchestration.shipped import opened_run
+from shardline.orchestration.ui.log import current_log
 
 P = ParamSpec("P")
 

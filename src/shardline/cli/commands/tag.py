@@ -4,7 +4,7 @@ from cyclopts import Parameter
 
 from shardline.api.versions import tags as logic
 from shardline.api.versions.log import VersionReport
-from shardline.cli.log import headline
+from shardline.cli.commands.log import headline
 from shardline.cli.options import ConfigFile, Flag, Json, Set
 from shardline.cli.terminal import results_only
 from shardline.cli.text import print_json, say

@@ -15,11 +15,11 @@ from shardline.config import EXPORT
 from shardline.engine import Progress, Run, Step, watching
 from shardline.engine.run import warnings_of
 from shardline.inspection.card import brief_card_of, card_of
-from shardline.orchestration import artifacts
-from shardline.orchestration.artifacts import Artifact, artifact_key
-from shardline.orchestration.card import dataset_card, is_card_of
 from shardline.orchestration.following import Follower
-from shardline.orchestration.poster import Make, Poster, posting
+from shardline.orchestration.ui import artifacts
+from shardline.orchestration.ui.artifacts import Artifact, artifact_key
+from shardline.orchestration.ui.card import dataset_card, is_card_of
+from shardline.orchestration.ui.poster import Make, Poster, posting
 from shardline.store import Manifest
 
 

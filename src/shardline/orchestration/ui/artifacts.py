@@ -10,7 +10,7 @@ from typing import Any, Literal
 from shardline.digests import digest_of
 from shardline.engine import Outcome, Step
 from shardline.formats.display.markdown import name, table
-from shardline.orchestration.curves import draw_curves
+from shardline.orchestration.ui.curves import draw_curves
 
 
 @dataclass(frozen=True)

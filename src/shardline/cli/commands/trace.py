@@ -5,8 +5,8 @@ from cyclopts import Parameter
 
 from shardline.api.functions import open_dataset
 from shardline.api.versions.models import training_data
+from shardline.cli.commands.tag import Version
 from shardline.cli.options import ConfigFile, Json, Set, Split, Stage
-from shardline.cli.tag import Version
 from shardline.cli.terminal import results_only
 from shardline.cli.text import print_json, say
 from shardline.config import parse_overrides

@@ -10,7 +10,7 @@ from shardline.formats.display.markdown import block, breakable, literal, name, 
 from shardline.formats.display.pictures import Thumbnail
 from shardline.inspection.card import Card
 from shardline.inspection.funnel import HEAD, funnel_lines
-from shardline.orchestration.artifacts import Artifact
+from shardline.orchestration.ui.artifacts import Artifact
 
 SCHEMA_COLUMNS = 200
 SAMPLE_COLUMNS = 20

@@ -13,7 +13,7 @@ from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.runtime import flow_run
 
-from shardline.orchestration.artifacts import Artifact
+from shardline.orchestration.ui.artifacts import Artifact
 
 ROUND_SECONDS = 1
 LAST_ROUND_SECONDS = 30

@@ -10,7 +10,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from shardline.cli.job import Address, find_dashboard
+from shardline.cli.commands.job import Address, find_dashboard
 from shardline.cli.options import ConfigFile, Flag, Force, Json, RetrySetAside, Set
 from shardline.cli.summary import print_report
 from shardline.cli.terminal import errors, results_only
