@@ -1,4 +1,5 @@
 import gzip
+from datetime import datetime
 
 import pandas as pd
 import pyarrow as pa
@@ -45,3 +46,32 @@ def test_a_lossy_cast_names_the_row(load, bad, alias):
 def test_a_cut_file_is_an_error(load, length):
     with pytest.raises(DataError, match=r"a\.parquet cannot be read as parquet"):
         load("a.parquet", parquet(pa.table({"n": [1]}))[:length])
+
+
+def test_a_page_that_fails_its_checksum_is_an_error(load):
+    data = parquet(
+        pa.table({"t": ["cat", "dog", "eel"]}), compression="none", write_page_checksum=True
+    )
+    with pytest.raises(DataError, match=r"a\.parquet cannot be read as parquet: .*checksum"):
+        load("a.parquet", data.replace(b"dog", b"fog"))
+
+
+def test_spark_s_timestamps_beyond_nanoseconds_do_not_wrap_around(load):
+    def as_spark(**columns):
+        options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+        return parquet(pa.table(columns), row_group_size=2, **options)
+
+    days = [datetime(2020, 1, 1), None, datetime(2021, 1, 1), datetime(9999, 12, 31)]
+    data = as_spark(t=days, nested=[[day] for day in days])
+    for column in ("t", "nested"):
+        with pytest.raises(DataError, match=rf"row 4: .* in column '{column}' cannot be read"):
+            load("a.parquet", data, columns=[column])
+    assert load("a.parquet", data, columns=["t"], types={"t": "timestamp[us]"}) == {"t": days}
+    exact = pd.Timestamp("2020-01-01 00:00:00.000000001")
+    assert load("a.parquet", as_spark(t=pa.array([exact], pa.timestamp("ns")))) == {"t": [exact]}
+
+
+def test_a_lossy_cast_inside_a_list_names_the_row(load):
+    data = parquet(pa.table({"x": [[1], [2], [300], [4]]}))
+    with pytest.raises(DataError, match=r"row 3: \[300\]"):
+        load("a.parquet", data, types={"x": "list<int8>"})

@@ -101,6 +101,11 @@ def test_warnings_give_the_row_in_the_file_and_heed_only_its_last_row(project):
     assert "a.csv has 'n/a' in row 401" in warning
 
 
+def test_a_row_of_totals_is_named_above_spans_of_blank_rows(project):
+    [warning] = run(project, "a.csv", "t,n\na,1\nTotal,1\n" + ",\n" * 2000).warnings
+    assert "labelled 'Total'" in warning
+
+
 def test_spans_are_read_from_s3(project, s3, s3_prefix):
     s3.fs.pipe_file(f"{s3_prefix}/a.jsonl", jsonl(ROWS).encode())
     assert run(project, f"{s3_prefix}/a.jsonl").stages[0].shards_run > 2

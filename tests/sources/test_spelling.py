@@ -94,3 +94,14 @@ def test_options_that_cannot_be_meant_are_refused(options, message):
 def test_options_at_their_defaults_enter_no_key():
     source = Source(splits={"train": "a.csv"}, null_values=[], decimal=".", thousands=None)
     assert list(reader_settings(source)) == ["reader"]
+
+
+@pytest.mark.parametrize(("mark", "written"), [(".", "."), (" ", "\u00a0")])
+def test_a_listed_number_is_null_with_thousands_marks_too(load, mark, written):
+    text = f"id;x\n1;-9{written}999\n2;-9{written}999,00\n3;9{written}999\n"
+    columns = load("a.csv", text, null_values=[-9999], decimal=",", thousands=mark)
+    assert columns["x"] == [None, None, 9999]
+
+
+def test_a_declared_float_may_have_a_plus_sign(load):
+    assert load("a.csv", "x\n+1.5\n+2\n", types={"x": "float64"}) == {"x": [1.5, 2.0]}

@@ -42,6 +42,7 @@ def warnings_of(tmp_path, small_blocks):
         (["$1,200.50", "$3"], {}, "'$1,200.50'", "plain numbers"),
         (["5 %", "7%"], {}, "'5 %'", "plain numbers"),
         (["1", "(2)", "3-", "\u22124"], {}, "'(2)'", "plain numbers"),
+        (["+1.5", "-2", "+3", "+0.5"], {}, "'+1.5' in row 1", "float64"),
         (["1,234", "12"], {}, "'1,234'", "whichever the file means"),
         (["1,5", "1.234"], {"decimal": ","}, "'1.234'", 'set `source.thousands: "."`.'),
         (["1,5", "1.5"], {}, "'1,5'", "several ways"),
@@ -63,6 +64,7 @@ def test_numbers_that_became_text_are_named_with_a_remedy(
         ([*NUMBERS, "00501", "n/a"], {}),
         ([*NUMBERS, "12345-6789"], {}),
         ([*NUMBERS, "C536379"], {}),
+        (["+4420", "+4930", "112"], {}),
         ([*NUMBERS, "9" * 25], {}),
         (["Up", "Heat", "1917", "n/a"], {}),
         (["1,2", "1,2,3", "4,5,6", "7"], {}),
@@ -83,6 +85,7 @@ def test_a_row_of_totals_is_named_though_it_changes_no_type(warnings_of):
     text = "fruit,sold\nfig,1\nplum,2\nTotal,3\n\n"
     [warning] = warnings_of(text, text)
     assert "last row of 0.csv, 1.csv is labelled 'Total'" in warning
+    assert warnings_of(text, types={"sold": "int8"}) == [warning]
     assert warnings_of(text, types={"fruit": "string"}) == []
 
 
@@ -156,3 +159,11 @@ def test_an_image_without_bytes_is_named(project):
     project.write({"in/cat/a.jpg": "a", "in/cat/b.jpg": ""})
     [warning] = project.source("in").materialize().warnings
     assert ": in/cat/b.jpg is empty" in warning
+
+
+def test_a_delta_table_is_named_since_its_files_hold_deleted_rows(project):
+    project.write({"in/_delta_log/0.json": "{}"})
+    pq.write_table(pa.table({"x": [1]}), project.root / "in/part-0.parquet")
+    [warning] = project.source("in").materialize().warnings
+    assert "in/_delta_log/ belongs to a Delta table" in warning
+    assert project.source("in/part-*.parquet").materialize().warnings == []

@@ -16,7 +16,7 @@ from shardline.sources.readers import format_of, is_archive
 
 _LEFT_BY_TOOLS = re.compile(
     r"_[A-Z_]+|_(common_)?metadata|_(committed|started)_\w+|.*_\$folder\$"
-    r"|(_temporary|_logs|_delta_log|_spark_metadata|__MACOSX|__pycache__)/"
+    r"|(_temporary|_logs|_spark_metadata|__MACOSX|__pycache__)/"
 )
 
 

@@ -21,7 +21,7 @@ def empty_files(pieces: Sequence[Piece], rows: Sequence[int | None]) -> list[str
 
 
 def passed_over(paths: Sequence[str], read: Iterable[Piece]) -> list[str]:
-    """One warning or none, of those among `paths` that no entry of any split reads."""
+    """Warnings of those among `paths` that no entry of any split reads."""
     if not paths:
         return []
     taken = {file.path for piece in read for file in piece.files}
@@ -30,13 +30,21 @@ def passed_over(paths: Sequence[str], read: Iterable[Piece]) -> list[str]:
             taken.add(f"{folder}/")
             folder = folder.rpartition("/")[0]
     names = [path for path in paths if path not in taken]
-    if not names:
-        return []
-    return [
-        f"{some_of(names)} {'are' if len(names) > 1 else 'is'} passed over, as are names that "
-        "start with _ and files among images or audio that lack their extension. To read one, "
-        "rename it, or list a name with _ as an entry of its own. Otherwise move it away."
-    ]
+    logs = [path for path in names if f"/{path}".endswith("/_delta_log/")]
+    warnings = []
+    if others := [path for path in names if path not in logs]:
+        warnings.append(
+            f"{some_of(others)} {'are' if len(others) > 1 else 'is'} passed over, as are names "
+            "that start with _ and files among images or audio that lack their extension. To read "
+            "one, rename it, or list a name with _ as an entry of its own. Otherwise move it away."
+        )
+    if logs:
+        warnings.append(
+            f"{logs[0]} belongs to a Delta table. The log is not read, so rows that the table has "
+            "deleted or replaced are read too. Export the table as plain Parquet. If it was only "
+            "ever appended to, name its files with a glob such as part-*.parquet."
+        )
+    return warnings
 
 
 def some_of(names: Sequence[str]) -> str:

@@ -17,6 +17,8 @@ def cast_exactly(values: pa.Array, kind: pa.DataType) -> pa.Array:
     """Arrow's safe cast, which also refuses to turn 2 into true or 1e300 into infinity."""
     if values.type == kind:
         return values
+    if pa.types.is_nested(values.type):  # Arrow would also cast the items beyond a slice.
+        values = pa.concat_arrays([values])
     result = values.cast(kind)
     before, after = _innermost(values), _innermost(result)
     if pa.types.is_boolean(after.type) and not keeps_text(before.type):

@@ -13,7 +13,7 @@ NO_VALUE = (
 """What tools and people commonly write for a missing value."""
 
 # Spreadsheets write a space that does not break, and a curled apostrophe.
-_THOUSANDS = {" ": "[ \u00a0\u202f]", "'": "['\u2019]", ".": r"\.", ",": ","}
+_THOUSANDS = {" ": " \u00a0\u202f", "'": "'\u2019", ".": ".", ",": ","}
 
 
 class Notation(NamedTuple):
@@ -27,7 +27,12 @@ class Notation(NamedTuple):
     @property
     def mark(self) -> str:
         """A pattern for the mark between thousands."""
-        return _THOUSANDS[self.thousands or ""]
+        return f"[{_THOUSANDS[self.thousands or '']}]"
+
+    def spellings(self, integer: int) -> list[str]:
+        """The integer without thousands marks, and with each form of them."""
+        marks = _THOUSANDS.get(self.thousands or "", "")
+        return [str(integer), *(f"{integer:,}".replace(",", mark) for mark in marks)]
 
     @property
     def grouped(self) -> str:

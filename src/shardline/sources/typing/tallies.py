@@ -15,9 +15,9 @@ class Tally:
     `numbers` counts the cells that are numbers, however written, and `notations` are those that
     fit them. Of the other cells, `no_values` are the spellings of a missing value, and `words`
     counts the rest. `examples` has the row and text of the first cell of each sort: a `word`, a
-    `no_value`, an `amount` such as $5, or a number that is `marked` otherwise than the config says.
-    With `is_text`, counting stopped because the column plainly holds text or codes. `total` is the
-    cell, if any, that labels the last row as one of totals.
+    `no_value`, an `amount` such as $5, a number that is `signed` with a plus, or one that is
+    `marked` otherwise than the config says. With `is_text`, counting stopped because the column
+    plainly holds text or codes. `total` is the cell, if any, that labels the last row as totals.
     """
 
     numbers: int = 0

@@ -45,7 +45,11 @@ def text_columns(surveyed: Sequence[tuple[Piece, Mapping[str, Any]]], source: So
 def _as_in_the_file(
     surveyed: Sequence[tuple[Piece, Mapping[str, Any]]],
 ) -> Iterator[tuple[Piece, Mapping[str, Any]]]:
-    """Count each span's rows from the top of its file, and keep a total only in the last span."""
+    """Count each span's rows from the top of its file, and keep a total only in its last row."""
+    blank_from = {piece.name: piece.files[0].size for piece, _ in surveyed if piece.span}
+    for piece, facts in reversed(surveyed):
+        if piece.span and piece.span.stop == blank_from[piece.name] and ROWS not in facts:
+            blank_from[piece.name] = piece.span.start
     before, end = 0, None
     for piece, facts in surveyed:
         if piece.span is None or TALLIES not in facts:
@@ -56,7 +60,7 @@ def _as_in_the_file(
         tallies = dict(_tallies(facts))
         for tally in tallies.values():
             tally.examples = {s: (before + row, text) for s, (row, text) in tally.examples.items()}
-            if piece.span.stop < piece.files[0].size:
+            if piece.span.stop < blank_from[piece.name]:
                 tally.total = None
         yield piece, {**facts, TALLIES: {name: each.to_json() for name, each in tallies.items()}}
         before, end = before + facts.get(ROWS, 0), (piece.name, piece.span.stop)
@@ -125,6 +129,8 @@ def _finding(column: str, named: list[tuple[str, Tally]], source: Source) -> _Fi
         spellings = sorted({text for tally in tallies for text in tally.no_values})
         listed = json.dumps(spellings[:MAX_SPELLINGS], ensure_ascii=False)
         remedies.append(f"To read {listed} as null, list that under `source.null_values`.")
+    if "signed" in cells:
+        remedies.append("To read a plus sign, declare the column as float64 under `source.types`.")
     if "amount" in cells:
         remedies.append(
             "No option reads a currency, a percentage or a negative other than -5: save plain "

@@ -31,14 +31,15 @@ class Spelling:
 
     @classmethod
     def of(cls, source: Source, column: str) -> Self:
-        nulls = source.null_values_of(column)
-        padded = [  # A column of floats writes -999 as -999.0.
-            f"{text}{source.decimal}{'0' * zeros}"
+        nulls, notation = source.null_values_of(column), Notation.of(source)
+        numbers = [  # A column of floats writes -9999 as -9999.0, or as -9,999.00.
+            f"{integer}{source.decimal}{'0' * zeros}" if zeros else integer
             for text in nulls
             if re.fullmatch(_INTEGER, text)
-            for zeros in range(1, _MAX_ZEROS + 1)
+            for integer in notation.spellings(int(text))
+            for zeros in range(_MAX_ZEROS + 1)
         ]
-        return cls(Notation.of(source), (*nulls, *padded))
+        return cls(notation, (*nulls, *numbers))
 
     def with_nulls(self, cells: pa.Array) -> pa.Array:
         if not self.nulls:

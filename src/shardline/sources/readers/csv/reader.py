@@ -53,9 +53,10 @@ def survey(root: Path, piece: Piece, source: Source, sink: Sink | None = None) -
                 last = block.cells
                 if sink and not seen.pour(block, numbers, sink):
                     sink = None
+    result = seen.survey()
     if last is not None:
-        note_total(seen.tallies, last)
-    return seen.survey()
+        note_total(result.tallies, last, result.schema)
+    return result
 
 
 class _Seen:

@@ -16,6 +16,7 @@ _ANY_NUMBER = "|".join(notation.number for notation in NOTATIONS)
 # Such as $5, 5 %, (5), 5- and a typographic minus.
 _SIGN, _DIGITS = "[$€£¥₹\u2212]", r"-?\d[\d.,]*"
 _AMOUNT = rf"-?{_SIGN} ?{_DIGITS}|{_DIGITS}\pZ?({_SIGN}|[%-])|\({_SIGN}?{_DIGITS}\)"
+_SIGNED, _FRACTION = r"\+\d+([.,]\d+)?", ".*[.,].*"
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 # Such as 00501, +4420, a long id, C536379, 12345-6789, 221B and 1.2.3.
 _CODE = r"[+0]\d[\d -]*|\d{19,}|[A-Za-z][\w-]*\d[\w -]*|\d+(-\d+)+|\d+[A-Z]|\d+(\.\d+){2,}"
@@ -40,10 +41,15 @@ def count(tally: Tally, values: pa.Array, kinds: set[Kind], notation: Notation, 
     numbers, others = partition(cells.filter(~is_word) if is_prose else cells, _ANY_NUMBER)
     no_values, others = partition(others, NO_VALUE)
     amounts, words = partition(others, _AMOUNT)
+    signed, unsigned = partition(words, _SIGNED)
+    if tally.has_fractions or matches(signed, _FRACTION).true_count:  # Else +4420 is a code.
+        words, tally.has_fractions = unsigned, True
+        tally.numbers += len(signed)
+        note("signed", signed)
     tally.words += sure if is_prose else 0
     tally.numbers += len(numbers) + len(amounts)
     tally.words += len(words)
-    tally.has_fractions = tally.has_fractions or matches(numbers, ".*[.,].*").true_count > 0
+    tally.has_fractions = tally.has_fractions or matches(numbers, _FRACTION).true_count > 0
     tally.is_text = tally.words > max(_MANY_WORDS, tally.numbers) or (
         not tally.has_fractions and matches(words, _CODE).true_count > 0
     )
@@ -62,9 +68,11 @@ def count(tally: Tally, values: pa.Array, kinds: set[Kind], notation: Notation, 
     note("amount", amounts)
 
 
-def note_total(tallies: dict[str, Tally], rows: pa.RecordBatch) -> None:
+def note_total(tallies: dict[str, Tally], rows: pa.RecordBatch, schema: pa.Schema) -> None:
     """Note if the last row is labelled as a total, which the types alone would not reveal."""
     cells = ((name, rows[i][-1].as_py().strip()) for i, name in enumerate(rows.schema.names))
     name, label = next((cell for cell in cells if cell[1]), ("", ""))
-    if name in tallies and _TOTAL.fullmatch(label) and any(t.numbers for t in tallies.values()):
+    declared = (pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in schema.types)
+    has_numbers = any(tally.numbers for tally in tallies.values()) or any(declared)
+    if name in tallies and _TOTAL.fullmatch(label) and has_numbers:
         tallies[name].total = label
