@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from shardline.api.gc import gc
+from shardline.api.verify import repair
 from shardline.errors import ConfigError, StageError
 from shardline.stages.per_row import shelf
 
@@ -250,6 +251,16 @@ def test_a_damaged_result_costs_its_own_rows(project):
         path.write_bytes(spoil(path.stat().st_size))
     assert run(project.data(ROWS[::-1])) == list(range(8))
     assert project.rows() == doubled(ROWS[::-1])
+
+
+def test_a_repair_brings_back_the_record_that_names_the_shelf(project):
+    run(project)
+    [era] = [path for path in project.store.glob("records/*/*") if '"era"' in path.read_text()]
+    era.unlink()
+    mended = repair(project.config)
+    assert mended.ok
+    assert mended.rebuilt.stages[-1].rows_run == 0
+    assert project.plan().is_cached
 
 
 def test_many_results_are_searched_through_several_indexes(project, monkeypatch):

@@ -156,10 +156,12 @@ class Work:
         record = Record(facts={"era": uuid.uuid4().hex})
         if self.executor and self.force:
             record = self.shared.replacements.setdefault(key, record)
-        elif self.executor:
-            record = self._lookup([key]).get(key) or self.store.commit(key, record)
+        elif found := self._lookup([key]).get(key):
+            record = found
         else:
-            record = self._lookup([key]).get(key, record)
+            self.missed.add(key)
+            if self.executor:
+                record = self.store.commit(key, record)
         return record.facts["era"]
 
     def redo(self, job: Job, units: Sequence[Unit]) -> list[Record | None]:
