@@ -15,7 +15,13 @@ from shardline.lineage.importing.modules import TRANSFORMS, Module, ProjectModul
 from shardline.lineage.reach.names import Place, Resolver
 from shardline.lineage.reach.values import UnhashableError, digest_value, file_read
 from shardline.lineage.surroundings.files import Location
-from shardline.lineage.syntax.references import Dotted, Function, Reference, absolute
+from shardline.lineage.syntax.references import (
+    PANDAS_VARIABLE,
+    Dotted,
+    Function,
+    Reference,
+    absolute,
+)
 from shardline.lineage.syntax.statements import Effect, Statement, is_inert
 
 WAY_OUT = "Build it in the __init__ of the stage's class, or pin the stage with `version:`."
@@ -27,7 +33,7 @@ _ALTERING_BUILTINS = {"builtins.setattr", "builtins.globals", "builtins.exec"}
 _REMEMBERS = re.compile(r"(\w+_)?(cached?|cachedmethod|memoize)")
 _NAMED_IN_TEXT = {
     "duckdb": re.compile(r"(?:\bfrom|\bjoin|\bpivot|,)[\s(\"]*\b(\w+)", re.IGNORECASE),
-    "pandas": re.compile(r"(?<!\w)@(\w+)"),
+    "pandas": PANDAS_VARIABLE,
 }
 """Libraries that look up their caller's variables by the names in a query."""
 
@@ -160,10 +166,10 @@ class Reach:
         """The variables that only a query names, in the modules whose code may run that query."""
         libraries = {use.path[0] for use in self.library_uses} & _NAMED_IN_TEXT.keys()
         names = {
-            name
+            path.partition(".")[0]
             for library in libraries
             for text in self.strings
-            for name in _NAMED_IN_TEXT[library].findall(text)
+            for path in _NAMED_IN_TEXT[library].findall(text)
         }
         places = (
             place

@@ -9,7 +9,7 @@ Dotted = tuple[str, ...]
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _Locals = Mapping[str, list[Dotted]]  # each local name, with what imports bind it to
-_QUERIED = re.compile(r"(?<!\w)@(\w+(?:\.\w+)*)")
+PANDAS_VARIABLE = re.compile(r"(?<!\w)@(\w+(?:\.\w+)*)")
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def queried(node: ast.AST) -> Iterator[ast.expr]:
         case ast.Call(ast.Attribute(attr="query" | "eval")):
             parts = (part for argument in arguments_of(node) for part in ast.walk(argument))
             for text in filter(None, map(_literal, parts)):
-                for path in _QUERIED.findall(text):
+                for path in PANDAS_VARIABLE.findall(text):
                     first, *rest = path.split(".")
                     name: ast.expr = ast.Name(first, ast.Load())
                     for attribute in rest:
