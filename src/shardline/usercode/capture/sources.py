@@ -46,12 +46,12 @@ class Source:
 
 
 def function_source(function: FunctionType) -> Source:
-    code = function.__code__
-    for text in (texts := texts_around(function)):
+    code, text = function.__code__, None
+    for text in texts_around(function):
         for node, owner in _definitions(text):
             if is_source_of(node, code, owner):
                 return Source.at(node, text)
-    if not texts or code.co_filename == "<string>":  # `exec` and `python -c` share that name
+    if text is None or code.co_filename == "<string>":  # `exec` and `python -c` share that name
         raise UncapturableError(
             "has no source. Define it in a file or a notebook cell, and not by exec or at a prompt"
         )
@@ -73,7 +73,7 @@ def class_source(cls: type) -> Source | None:
     if methods:
         texts = texts_around(methods[0])
     else:
-        texts = [text for text in texts_of(cls.__module__) if cls.__name__ in text]
+        texts = (text for text in texts_of(cls.__module__) if cls.__name__ in text)
     for text in texts:
         for node, _ in reversed(_definitions(text)):
             is_namesake = isinstance(node, ast.ClassDef) and node.name == cls.__name__

@@ -10,15 +10,17 @@ from typing import Any
 _TIMED = ("get_ipython().run_cell_magic('time',", "get_ipython().run_line_magic('time',")
 
 
-def texts_around(function: FunctionType) -> list[str]:
+def texts_around(function: FunctionType) -> Iterator[str]:
     """The texts that may hold its definition. What ran under `%time` is only in the history.
 
     So is the exact text of a cell with a character such as U+2028, which IPython makes a line end.
     """
     filename, namespace = function.__code__.co_filename, function.__globals__
     if filename.startswith("<timed "):
-        return list(_cells(namespace))
-    return [text, *_cells(namespace)] if (text := _text(filename, namespace)) else []
+        yield from _cells(namespace)
+    elif text := _text(filename, namespace):
+        yield text
+        yield from _cells(namespace)
 
 
 def texts_of(module: str) -> Iterator[str]:
