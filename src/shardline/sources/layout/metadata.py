@@ -127,14 +127,14 @@ def _rows(
     root: Path, piece: Piece, source: Source, schema: pa.Schema
 ) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """Where each row stands, the path of its file, and its other values."""
-    folder = posixpath.dirname(piece.name)
+    folder, project = posixpath.dirname(piece.name), f"{normalised(str(root))}/"
     rows = (row for table in read(root, piece, source, schema) for row in table.to_pylist())
     for number, values in enumerate(rows, 1):
         where = f"{piece.name}, row {number:,}"
         if not (given := values.pop(KEY, None)):
             raise DataError(f"{where}: {KEY!r} is empty. Name the row's file, or remove the row.")
         path = normalised(posixpath.join(folder, given.replace("\\", "/")))
-        yield where, path.removeprefix(f"{normalised(str(root))}/"), values
+        yield where, path.removeprefix(project), values
 
 
 def _existing(folders: list[str]) -> list[str]:
