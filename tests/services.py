@@ -75,8 +75,9 @@ class Api:
 
 
 class Up(Api):
-    def __init__(self, project, process, log):
+    def __init__(self, project, process, log, home):
         self.project, self.process, self.log = project, process, log
+        self.database = home / "prefect.db"
         wait_until(lambda: "Ready." in log.read_text(), alive=process)
         found = json.loads((project.store / "up.json").read_text())
         self.dashboard = found["ray_dashboard"]
@@ -92,12 +93,12 @@ class Up(Api):
 @contextmanager
 def running_up(project, *options, ending=signal.SIGINT):
     """It has a Prefect database of its own, and free ports."""
-    log = project.root.parent / "up.log"
-    env = {"PREFECT_HOME": str(project.root.parent / "prefect")}
+    log, home = project.root.parent / "up.log", project.root.parent / "prefect"
+    env = {"PREFECT_HOME": str(home)}
     arguments = ["--prefect-port", 0, "--dashboard-port", 0, "--cpus", 2, *options]
     with log.open("w") as file, project.start("up", *arguments, env=env, output=file) as process:
         try:
-            yield Up(project, process, log)
+            yield Up(project, process, log, home)
         finally:
             process.send_signal(ending)
             process.wait(120)

@@ -131,8 +131,8 @@ def test_a_detached_job_ends_when_its_flow_run_is_cancelled(up, pipelines):
     id_ = up.project.cli("submit", config, "--detach").stdout.strip()
     up.wait_until(pipelines.calls)
     assert pipelines.status(id_) == "running"
-    url = f"{up.api}/flow_runs/{pipelines.flow_run('detached')['id']}/set_state"
-    httpx.post(url, json={"state": {"type": "CANCELLING"}}).raise_for_status()
+    run = pipelines.flow_run("detached")
+    up.post(f"flow_runs/{run['id']}/set_state", state={"type": "CANCELLING"})
     up.wait_until(lambda: pipelines.status(id_) == "failed")
     assert "cancelled" in up.project.cli("job", "logs", id_).stdout
     assert pipelines.flow_run("detached")["state_type"] == "CANCELLED"

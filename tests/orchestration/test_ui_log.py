@@ -67,11 +67,10 @@ def open_log(page, run, last_words, picture):
 
 
 def submit(page):
-    """By keyboard, as the form shifts while it loads. False if Prefect's database was busy."""
+    """By keyboard, as the form shifts while it loads."""
     with page.expect_response("**/create_flow_run") as sent:
         page.get_by_role("button", name="Submit").press("Enter")
-    assert sent.value.ok or sent.value.status == 503, sent.value.text()
-    return sent.value.ok
+    assert sent.value.ok, sent.value.text()
 
 
 def press(page, action, confirm):
@@ -124,7 +123,7 @@ def test_a_run_keeps_its_typed_name_and_pauses_in_mid_stage(page, up, tmp_path):
         [deployment] = up.wait_until(lambda: up.list("deployments", deployments=named))
         page.goto(f"/v2/deployments/deployment/{deployment['id']}/run")
         page.locator("input[name=name]").fill("second-try")
-        up.wait_until(lambda: submit(page))
+        submit(page)
         run = up.wait_until(lambda: run_named(up, "second-try"))
         page.goto(f"/v2/runs/flow-run/{run['id']}")
         up.wait_until(lambda: sorted(calls.read_text().split()) == ["0", "1"])

@@ -165,8 +165,7 @@ def test_cancelling_stops_a_deployments_ray_work(up, held):
     named = {"name": {"any_": ["deployed"]}}
     try:
         [deployment] = up.wait_until(lambda: up.list("deployments", deployments=named))
-        start = f"{up.api}/deployments/{deployment['id']}/create_flow_run"
-        httpx.post(start, json={}).raise_for_status()
+        up.post(f"deployments/{deployment['id']}/create_flow_run")
         assert "Traceback" not in cancel_in_mid_stage(up, "deployed", log).log()
     finally:
         config.unlink()

@@ -104,8 +104,7 @@ def test_stock_prefect_deploys_the_three_flows(up):
     deploy_all(up)
     deployments = {found["name"]: found for found in up.list("deployments")}
     assert {"pipeline", "preprocess", "train"} <= set(deployments)
-    start = f"{up.api}/deployments/{deployments['preprocess']['id']}/create_flow_run"
-    httpx.post(start, json={}).raise_for_status()
+    up.post(f"deployments/{deployments['preprocess']['id']}/create_flow_run")
     [run] = up.wait_until(lambda: up.runs("preprocess", "COMPLETED", "FAILED", "CRASHED"))
     assert (run["name"], run["state_type"]) == ("quickstart", "COMPLETED")
 

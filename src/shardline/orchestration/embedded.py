@@ -12,6 +12,7 @@ import threading
 import uvicorn
 from filelock import FileLock
 
+from shardline.orchestration.busy import retrying_while_busy
 from shardline.startup import collect_garbage_rarely
 
 _SETTINGS = {
@@ -55,7 +56,7 @@ def main() -> None:
     gc.disable()
     from prefect.server.api.server import create_app
 
-    app = create_app(ephemeral=not full)
+    app = retrying_while_busy(create_app(ephemeral=not full))
     gc.freeze()
     gc.enable()
     server = _Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))
