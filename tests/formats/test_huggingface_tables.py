@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import shardline
 from shardline.formats.huggingface import tensors_as_lists
 
 CODE = """
@@ -28,6 +29,18 @@ def test_rows_and_tensors_are_mapped_and_not_copied(project):
         rows[1001] == again[1001] == {"n": 1, "image": image, "text": "x" * 4000, "ids": [1] * 500}
     )
     assert rows.select([1001, 3]).with_format("numpy")[:]["image"].shape == (2, 28, 20)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int8())), pa.array([bytes(16)], pa.uuid())],
+    ids=["map", "uuid"],
+)
+def test_a_column_that_datasets_has_no_type_for_is_named(column, tmp_path):
+    table = pa.table({"n": [1], "odd": column})
+    data = shardline.read(table, store=tmp_path, cluster="inline").dataset()
+    with pytest.raises(shardline.DataError, match=r"column 'odd' .* `shardline export`"):
+        data.to_huggingface()
 
 
 @pytest.mark.parametrize("axes", [[0, 1, 2], [2, 0, 1]])

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from shardline.errors import DataError
 from shardline.formats.arrow import read_arrow
 from shardline.formats.schema import empty_table
 
@@ -21,12 +22,24 @@ def mapped_dataset(paths: Sequence[Path], schema: pa.Schema, digest: str) -> "Da
     from datasets import Dataset
     from datasets.table import ConcatenationTable, InMemoryTable
 
-    if paths:
-        table = ConcatenationTable.from_blocks(list(map(mapped_table, paths)))
-    else:
-        columns = list(map(tensors_as_lists, empty_table(schema).columns))
-        table = InMemoryTable(pa.table(columns, schema.names))
+    empty = pa.table(list(map(tensors_as_lists, empty_table(schema).columns)), schema.names)
+    for field in empty.schema:
+        _require_feature(field)
+    blocks = list(map(mapped_table, paths))
+    table = ConcatenationTable.from_blocks(blocks) if blocks else InMemoryTable(empty)
     return Dataset(table, fingerprint=digest)
+
+
+def _require_feature(field: pa.Field) -> None:
+    from datasets import Features
+
+    try:
+        Features.from_arrow_schema(pa.schema([field]))
+    except ValueError:
+        raise DataError(
+            f"The column {field.name!r} is {field.type}, for which `datasets` has no type. Convert "
+            "it in a stage, or write the data with `shardline export` and load that."
+        ) from None
 
 
 def mapped_table(path: Path) -> "MemoryMappedTable":
