@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
+import shardline
 from shardline.tables import exchange
 
 STAGES = [
@@ -45,3 +47,15 @@ def test_s3_gives_the_manifests_of_a_local_store(curated, s3_prefix, monkeypatch
     monkeypatch.setattr(exchange, "PARTITION_ENTRIES", 32)
     assert is_as_inline(curated, store=s3_prefix)
     assert curated.plan().is_cached
+
+
+def test_versions_on_s3_are_compared_and_exported(curated, s3_prefix, tmp_path):
+    curated.configure(store=s3_prefix).materialize()
+    shardline.tag(curated.config, "before")
+    rows = curated.write({"in/003.jsonl": '{"site": 1, "text": "f"}\n'}).rows()
+    found = shardline.diff(curated.config, "before", split="train", key="text").rows
+    assert (found.added, found.removed, found.changed) == (1, 0, 1)
+    for version, expected in [(None, rows), ("before", rows[:4])]:
+        shardline.export(curated.config, folder := tmp_path / str(version), version=version)
+        exported = pq.read_table(folder / "train")["text"].to_pylist()
+        assert exported == [row["text"] for row in expected]
