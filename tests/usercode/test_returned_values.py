@@ -30,6 +30,8 @@ SCALARS = [
     (pa.float64(), st.floats()),
     (pa.string(), st.sampled_from(["", "é\0"])),
     (pa.large_string(), st.sampled_from(["", "a"])),
+    (pa.string_view(), st.sampled_from(["", "too long to lie in the view"])),
+    (pa.binary_view(), st.binary(max_size=2)),
     (pa.binary(), st.binary(max_size=2)),
     (pa.binary(2), st.binary(min_size=2, max_size=2)),
     (pa.decimal128(9, 2), st.sampled_from([Decimal("1.50"), Decimal("-700.01")])),

@@ -1,7 +1,10 @@
 """Arrow columns: made from NumPy arrays, and made safe to pick rows from."""
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
+
+_FOR_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
 
 def from_numpy(values: np.ndarray) -> pa.Array | pa.ChunkedArray:
@@ -25,17 +28,52 @@ def selectable(array: pa.Array) -> pa.Array:
     """The same values, in a form from which `take`, `filter` and `drop_null` pick the right rows.
 
     In a slice of nested fixed-size lists, Arrow silently picks the wrong rows. So such an array is
-    copied, and any other is returned as it is.
+    copied. From views of text or bytes, Arrow cannot pick at all, so those get another type.
     """
-    return pa.concat_arrays([array]) if _nests_fixed_lists(array.type) else array
+    array = _unsliced(array)
+    return array if (kind := without_views(array.type)) == array.type else array.cast(kind)
 
 
-def selectable_table(table: pa.Table) -> pa.Table:
+def take_rows(table: pa.Table, rows: npt.ArrayLike) -> pa.Table:
+    """`table.take(rows)`, for columns of any type."""
+    table = unsliced_table(table)
+    kinds = list(map(without_views, table.schema.types))
+    if kinds == table.schema.types:
+        return table.take(rows)
+    plain = pa.schema(map(pa.Field.with_type, table.schema, kinds))
+    return table.cast(plain).take(rows).cast(table.schema)
+
+
+def take_values(column: pa.ChunkedArray, rows: npt.ArrayLike) -> pa.ChunkedArray:
+    return take_rows(pa.table({"": column}), rows).column(0)
+
+
+def unsliced_table(table: pa.Table) -> pa.Table:
+    """The same table, with copies of the columns in which Arrow would pick the wrong rows."""
     for place, field in enumerate(table.schema):
         if _nests_fixed_lists(field.type):
-            chunks = list(map(selectable, table.column(place).chunks))
+            chunks = list(map(_unsliced, table.column(place).chunks))
             table = table.set_column(place, field, pa.chunked_array(chunks, field.type))
     return table
+
+
+def without_views(kind: pa.DataType) -> pa.DataType:
+    """`kind` with large text and bytes in place of views, which Polars makes, at any depth."""
+    members = [kind.field(place) for place in range(kind.num_fields)]
+    plain = [member.with_type(without_views(member.type)) for member in members]
+    if plain == members:
+        return _FOR_VIEWS.get(kind.id, kind)
+    if pa.types.is_struct(kind):
+        return pa.struct(plain)
+    if pa.types.is_map(kind):
+        return pa.map_(*plain[0].type, kind.keys_sorted)
+    if pa.types.is_large_list(kind):
+        return pa.large_list(plain[0])
+    return pa.list_(plain[0], getattr(kind, "list_size", -1))
+
+
+def _unsliced(array: pa.Array) -> pa.Array:
+    return pa.concat_arrays([array]) if _nests_fixed_lists(array.type) else array
 
 
 def _nests_fixed_lists(kind: pa.DataType, is_inside_one: bool = False) -> bool:

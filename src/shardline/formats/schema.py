@@ -8,8 +8,17 @@ import pyarrow as pa
 
 from shardline.errors import DataError
 from shardline.formats import shapes
+from shardline.formats.arrays import without_views
 
 CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError)
+
+_UNSTORABLE = {
+    pa.RunEndEncodedType: "Decode it with `pyarrow.compute.run_end_decode`.",
+    pa.ListViewType: "Make it a plain list, as `to_pylist()` does.",
+    pa.LargeListViewType: "Make it a plain list, as `to_pylist()` does.",
+    pa.DenseUnionType: "Give each type in the union a column of its own.",
+    pa.SparseUnionType: "Give each type in the union a column of its own.",
+}
 
 
 def unify(schemas: Iterable[pa.Schema]) -> pa.Schema:
@@ -33,6 +42,14 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     if table.schema.equals(schema):
         return table.replace_schema_metadata()
     return pa.table([_column_as(table, field) for field in schema], schema=schema)
+
+
+def require_storable(schema: pa.Schema) -> None:
+    for field in schema:
+        if advice := _advice_on(field.type):
+            raise DataError(
+                f"column {field.name!r} is {field.type}, which cannot be stored. {advice}"
+            )
 
 
 def empty_table(schema: pa.Schema) -> pa.Table:
@@ -62,6 +79,11 @@ def is_bytes(kind: pa.DataType) -> bool:
     return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
 
 
+def _advice_on(kind: pa.DataType) -> str | None:
+    members = (kind.field(place).type for place in range(kind.num_fields))
+    return _UNSTORABLE.get(type(kind)) or next(filter(None, map(_advice_on, members)), None)
+
+
 def _widen(name: str, left: pa.DataType, right: pa.DataType) -> pa.DataType:
     if (wide := _wider(left, right)) is None:
         raise DataError(
@@ -89,7 +111,8 @@ def _wider(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
         pair = [pa.schema({"": left}), pa.schema({"": right})]
         wide = pa.unify_schemas(pair, promote_options="permissive").field(0).type
     except CAST_ERRORS:
-        return None
+        plain = without_views(left), without_views(right)
+        return None if plain == (left, right) else _wider(*plain)
     return None if _changes(left, wide) or _changes(right, wide) else wide
 
 

@@ -82,4 +82,5 @@ def with_nulls(present: pa.Array, missing: np.ndarray) -> pa.Array:
     """The rows of `present` in order, with a null inserted wherever `missing` is true."""
     if not missing.any():
         return present
-    return present.take(pa.array(np.cumsum(~missing) - 1, mask=missing))
+    places = pa.array(np.cumsum(~missing) - 1, mask=missing)
+    return selectable(present).take(places).cast(present.type)

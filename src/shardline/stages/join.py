@@ -16,6 +16,7 @@ from shardline.cluster.job import Site
 from shardline.config.base import Name, Section, SomeNames
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
+from shardline.formats.arrays import without_views
 from shardline.formats.schema import conform, is_bytes, is_text, schema_to_text, unify
 from shardline.formats.shapes import with_nulls
 from shardline.lineage import Fingerprint
@@ -119,7 +120,7 @@ class JoinStage(SplitStage):
         A side with no rows has no say, since a CSV file that is only a header makes text of all.
         """
         kinds = [side.schema.field(name).type if side.output.rows else pa.null() for side in sides]
-        if len({_family(kind) for kind in kinds} - {"null"}) > 1:
+        if len({_family(without_views(kind)) for kind in kinds} - {"null"}) > 1:
             raise ConfigError(
                 f"the key {name!r} is {kinds[0]} here and {kinds[1]} in {self.join.other}. Give "
                 "both one type, under a source's `types` or in an earlier stage."

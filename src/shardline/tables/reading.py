@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from shardline.formats.arrays import selectable_table
+from shardline.formats.arrays import take_rows
 from shardline.formats.arrow import one_array, read_arrow
 from shardline.formats.schema import schema_from_text
 from shardline.formats.values import decode_value
@@ -59,7 +59,7 @@ def read_rows(store: Store, shards: Sequence[Shard], rows: RowNumbers) -> pa.Tab
     wanted, places = np.unique(rows, return_inverse=True)
     starts = np.cumsum([0, *(shard.rows for shard in shards)])
     found = (_read(store, shards[shard], None, own) for shard, own in by_shard(starts, wanted))
-    return selectable_table(pa.concat_tables(found)).take(places)
+    return take_rows(pa.concat_tables(found), places)
 
 
 def read_first(store: Store, shards: Iterable[Shard], most: int | None) -> Iterator[pa.Table]:
@@ -107,7 +107,7 @@ def take(table: pa.Table, rows: RowNumbers | None) -> pa.Table:
         return table
     if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all():
         return table.slice(rows[0], len(rows))
-    return selectable_table(table).take(rows)
+    return take_rows(table, rows)
 
 
 def take_column(column: pa.Array | pa.ChunkedArray, rows: RowNumbers | None) -> pa.ChunkedArray:

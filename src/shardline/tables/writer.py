@@ -7,7 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.formats.arrow import digest_column, digest_table, row_sizes, write_arrow
-from shardline.formats.schema import conform, is_bytes, is_text, schema_to_text, unify
+from shardline.formats.schema import (
+    conform,
+    is_bytes,
+    is_text,
+    require_storable,
+    schema_to_text,
+    unify,
+)
 from shardline.store import ARROW, Blob, Column, Part, Record, Selection, Shard, Store
 from shardline.store.shards import digest_of_columns
 from shardline.tables.composing import inherit
@@ -90,6 +97,7 @@ class ShardWriter:
             self._schema_if_empty = table.schema  # its types are guesses, so they bind no rows
             return
         if not self._fresh or table.schema != self._fresh[0].schema:
+            require_storable(table.schema)
             self._measure()
             self._schema = unify([self._schema or table.schema, table.schema])
         self._fresh.append(table)

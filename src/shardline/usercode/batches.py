@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.config import BatchFormat
-from shardline.formats.arrays import selectable_table
+from shardline.formats.arrays import take_values, unsliced_table
 from shardline.formats.python import is_nested, to_numpy, to_python
 
 
@@ -51,7 +51,7 @@ class Batch(dict[str, Any]):
             return [self[name][at] if value is column else value for value, at in pairs]
         if origins == list(range(len(column))):
             return column
-        return selectable_table(pa.table({name: column})).take(origins)[name]
+        return take_values(column, origins)
 
     def as_they_are(self) -> dict[str, Any]:
         """The columns, with those that were never read still in Arrow."""
@@ -84,7 +84,7 @@ class Batch(dict[str, Any]):
 
 
 def as_batch(table: pa.Table, batch_format: BatchFormat) -> Batch | pa.Table:
-    return selectable_table(table) if batch_format == "arrow" else Batch.of(table, batch_format)
+    return unsliced_table(table) if batch_format == "arrow" else Batch.of(table, batch_format)
 
 
 def reader(batch_format: BatchFormat) -> Callable[[pa.ChunkedArray], Any]:

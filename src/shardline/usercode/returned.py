@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.errors import DataError
-from shardline.formats.arrays import from_numpy
+from shardline.formats.arrays import from_numpy, without_views
 from shardline.formats.python import to_python
 from shardline.formats.schema import is_list
 from shardline.formats.shapes import cast, holds_arrays, is_any_list
@@ -33,8 +33,7 @@ def to_arrow(
     Values keep the type that the column `was`, if `read` gives just those values for that type.
     """
     if isinstance(values, pa.Array | pa.ChunkedArray):
-        is_encoded = pa.types.is_dictionary(values.type)
-        return values.cast(values.type.value_type) if is_encoded else owned(values, inputs)
+        return _decoded(values) if pa.types.is_dictionary(values.type) else owned(values, inputs)
     is_array = hasattr(values, "__array__")
     is_column = np.ndim(values) > 0 if is_array else isinstance(values, Sequence)
     if isinstance(values, str | bytes) or not is_column:
@@ -55,6 +54,11 @@ def to_arrow(
             f"column {name!r} cannot be stored. It holds {' and '.join(kinds)} ({error}). "
             "Give it one type: numbers, text, bytes, arrays, or lists or dicts of them."
         ) from None
+
+
+def _decoded(values: Column) -> Column:
+    kind = without_views(values.type.value_type)  # Arrow cannot decode to a view
+    return values.cast(pa.dictionary(values.type.index_type, kind)).cast(kind)
 
 
 def _from_array(values: np.ndarray, was: pa.DataType | None, read: Read) -> Column:

@@ -13,6 +13,7 @@ from shardline.api.bundling.packing import Packer
 from shardline.api.serving.batches import Batcher
 from shardline.api.serving.description import Batching, Model
 from shardline.errors import ConfigError, StageError
+from shardline.formats.arrays import take_rows
 from shardline.stages.calling.failures import isolating
 from shardline.store import Blob
 from shardline.training.job import TrainJob
@@ -49,7 +50,7 @@ class PackedModel:
         batcher = Batcher(self._packer.folder, batching)
 
         def predict(some: np.ndarray) -> np.ndarray:
-            return self._loaded.predict(batcher(rows.take(some)), self.model.inputs)
+            return self._loaded.predict(batcher(take_rows(rows, some)), self.model.inputs)
 
         for _, result in isolating(predict, np.arange(len(rows)), retries=0, isolates=True):
             if not isinstance(result, Exception):

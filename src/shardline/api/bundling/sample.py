@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from shardline.api.bundling.route import Route
 from shardline.engine import Step
 from shardline.errors import DataError
-from shardline.formats.arrays import selectable_table
+from shardline.formats.arrays import take_rows
 from shardline.store import Manifest, Store
 from shardline.tables import read_shard, schema_of
 from shardline.tables.reading import RowNumbers
@@ -39,13 +39,13 @@ class Sample:
 def sample_of(store: Store, manifests: Mapping[Step, Manifest], route: Route) -> Sample:
     """Takes rows from every split, since one split may be small or have few labels."""
     among = _some_shards(store, manifests, route.start)
-    rows = among.take(spread(len(among), ROWS))
+    rows = take_rows(among, spread(len(among), ROWS))
     for step in route.passed_later:
         had = schema_of(manifests[step.inputs[0]]).names
         made = schema_of(manifests[step]).names
         if added := [name for name in made if name not in (*had, *rows.schema.names)]:
             other = _some_shards(store, manifests, step).select(added)
-            other = other.take(np.resize(spread(len(other), ROWS), len(rows)))
+            other = take_rows(other, np.resize(spread(len(other), ROWS), len(rows)))
             for name in added:
                 rows = rows.append_column(name, other[name])
     return Sample(rows, among)
@@ -62,4 +62,4 @@ def _some_shards(store: Store, manifests: Mapping[Step, Manifest], step: Step) -
     shards = [split[place] for split in splits for place in spread(len(split), SHARDS)]
     if not shards:
         raise DataError(f"Stage {step} has no rows to try the bundle on. Check earlier stages.")
-    return selectable_table(pa.concat_tables(read_shard(store, shard) for shard in shards))
+    return pa.concat_tables(read_shard(store, shard) for shard in shards)

@@ -9,7 +9,7 @@ from shardline.api.bundling.likeness import as_lists, differing
 from shardline.api.bundling.route import refuse
 from shardline.api.bundling.sample import spread
 from shardline.api.serving.maps import ServedMap, Values, values_of
-from shardline.formats.arrays import selectable_table
+from shardline.formats.arrays import take_rows
 
 ALONE = 4
 
@@ -51,4 +51,4 @@ def _checked(stage: ServedMap, twin: ServedMap, values: Values, count: int) -> V
 
 
 def _taken(values: Values, rows: np.ndarray) -> Values:
-    return values_of(selectable_table(pa.table(values)).take(rows))
+    return values_of(take_rows(pa.table(values), rows))

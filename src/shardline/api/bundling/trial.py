@@ -13,6 +13,7 @@ from shardline.api.bundling.likeness import Observed, differing
 from shardline.api.bundling.sample import Sample, spread
 from shardline.api.serving.maps import ServedMap, Values, run, values_of
 from shardline.errors import ConfigError, ShardlineError
+from shardline.formats.arrays import take_rows, take_values
 from shardline.stages.calling.failures import isolating
 
 ROWS = 64
@@ -38,7 +39,7 @@ def sound_rows(serve: Callable[[Values], object], rows: pa.Table) -> pa.Table:
     """Some rows that no stage fails on. Training filtered out the others, or set them aside."""
 
     def attempt(some: np.ndarray) -> None:
-        serve(values_of(rows.take(some)))
+        serve(values_of(take_rows(rows, some)))
 
     results = list(isolating(attempt, np.arange(len(rows)), retries=0, isolates=True))
     good = [some for some, result in results if not isinstance(result, Exception)]
@@ -49,7 +50,7 @@ def sound_rows(serve: Callable[[Values], object], rows: pa.Table) -> pa.Table:
             "stage out of the bundle, give it `serve: false`."
         )
     numbers = np.concatenate(good)
-    return rows.take(numbers[spread(len(numbers), ROWS)])
+    return take_rows(rows, numbers[spread(len(numbers), ROWS)])
 
 
 class Trial:
@@ -87,7 +88,7 @@ class Trial:
         """One value to use in every row, if the column decides the label and no feature."""
         changed, first = set(), None
         for value in self._sample.values(name):
-            column = value.take(np.zeros(len(self._sample.rows), np.int64))
+            column = take_values(value, np.zeros(len(self._sample.rows), np.int64))
             if (changes := self._changes(self._values | {name: column})) is None:
                 continue
             if self._matters(changes, name):

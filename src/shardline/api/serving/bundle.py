@@ -13,6 +13,7 @@ from shardline.api.serving.description import Description
 from shardline.api.serving.inputs import read_rows
 from shardline.api.serving.maps import ServedMap, run, typed, types_of, values_of
 from shardline.errors import ConfigError, DataError
+from shardline.formats.arrays import take_values
 from shardline.formats.arrow import read_arrow
 from shardline.formats.python import to_python
 from shardline.formats.schema import empty_table
@@ -45,7 +46,7 @@ class Bundle:
         self._made, given = types_of(columns.made), types_of(columns.given)
         self._stand_ins = {}
         if columns.stand_ins:
-            self._stand_ins = values_of(read_arrow(folder / columns.stand_ins).take([0]))
+            self._stand_ins = values_of(read_arrow(folder / columns.stand_ins)[:1])
         self._given = {
             name: kind
             for name, kind in given.items()
@@ -123,5 +124,5 @@ class Bundle:
             absent = self._given.keys() - values.keys()
             return empty_table(pa.schema({n: t for n, t in self._made.items() if n not in absent}))
         for name, value in self._stand_ins.items():
-            values[name] = value if count == 1 else value.take(np.zeros(count, np.int64))
+            values[name] = value if count == 1 else take_values(value, np.zeros(count, np.int64))
         return typed(run(self.maps, values), self._made)

@@ -80,9 +80,7 @@ def nest(column: Column, kind: pa.DataType, width: int) -> pa.Array:
     if column.present.all():
         return rows
     positions = pa.array(column.offsets[:-1] // width, mask=~column.present)
-    if kind in _VIEWS:
-        return plain(rows).take(positions).cast(kind)
-    return selectable(rows).take(positions)
+    return selectable(rows).take(positions).cast(rows.type)
 
 
 def strings_of(values: pa.Array) -> tuple[Indices, Bytes]:
@@ -100,9 +98,6 @@ def strings_of(values: pa.Array) -> tuple[Indices, Bytes]:
 def ticks_of(kind: pa.DataType) -> pa.DataType:
     """The integer type in which a date, time or duration counts its units."""
     return pa.int32() if kind.bit_width == 32 else pa.int64()
-
-
-_VIEWS = (pa.string_view(), pa.binary_view())
 
 
 def _items(values: pa.Array, kind: pa.DataType) -> pa.Array:

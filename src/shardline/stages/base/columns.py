@@ -8,6 +8,7 @@ import pyarrow as pa
 from shardline.cluster.job import Site, Unit
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
+from shardline.formats.arrays import without_views
 from shardline.formats.arrow import digest_column
 from shardline.formats.schema import is_text
 from shardline.stages.base.work import Rows, Work
@@ -29,7 +30,7 @@ def require_columns(rows: Rows, names: Sequence[str], key: str) -> Rows:
 def require_text(rows: Rows, name: str, key: str) -> Rows:
     rows = require_columns(rows, [name], key)
     kind = rows.schema.field(name).type if rows.shards else pa.null()
-    if is_text(kind) or pa.types.is_null(kind):
+    if is_text(without_views(kind)) or pa.types.is_null(kind):
         return rows
     if rows.unknown:  # another file may make it text
         return rows.knowing([])

@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shardline.cluster.job import Site
+from shardline.formats.arrays import take_rows
 from shardline.store import Record, Shard
 from shardline.tables import read_shard
 from shardline.tables.exchange import Entries
@@ -97,7 +98,7 @@ class Near:
         for start, hashes, bounds in ngrams_of(texts, self.ngram):
             own = slice(start, start + len(bounds) - 1)
             if len(wordless := np.flatnonzero(np.diff(bounds) == 0)):  # these match only themselves
-                whole = hash_rows(table[own].take(wordless))[:, 0]
+                whole = hash_rows(take_rows(table[own], wordless))[:, 0]
                 hashes = np.insert(hashes, bounds[wordless], whole)
                 bounds = bounds + np.searchsorted(wordless, np.arange(len(bounds)))
             minhash(hashes, bounds, width, signatures[own], buckets[own])
