@@ -21,6 +21,7 @@ from shardline.usercode.yielded import as_tables
 BIG = 2**53 + 1
 TICKS = st.integers(0, 10**9)
 SCALARS = [
+    (pa.null(), st.none()),
     (pa.bool_(), st.booleans()),
     (pa.int8(), st.integers(-128, 127)),
     (pa.int64(), st.sampled_from([BIG, -1])),

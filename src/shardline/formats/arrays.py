@@ -4,7 +4,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-_FOR_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
+from shardline.formats.casting import recast, without_views
 
 
 def from_numpy(values: np.ndarray) -> pa.Array | pa.ChunkedArray:
@@ -31,21 +31,20 @@ def selectable(array: pa.Array) -> pa.Array:
     copied. From views of text or bytes, Arrow cannot pick at all, so those get another type.
     """
     array = _unsliced(array)
-    return array if (kind := without_views(array.type)) == array.type else array.cast(kind)
+    return array if (kind := without_views(array.type)) == array.type else recast(array, kind)
 
 
 def take_rows(table: pa.Table, rows: npt.ArrayLike) -> pa.Table:
     """`table.take(rows)`, for columns of any type."""
-    table = unsliced_table(table)
-    kinds = list(map(without_views, table.schema.types))
-    if kinds == table.schema.types:
-        return table.take(rows)
-    plain = pa.schema(map(pa.Field.with_type, table.schema, kinds))
-    return table.cast(plain).take(rows).cast(table.schema)
+    if all(without_views(kind) == kind for kind in table.schema.types):
+        return unsliced_table(table).take(rows)
+    return pa.table([take_values(column, rows) for column in table.columns], schema=table.schema)
 
 
 def take_values(column: pa.ChunkedArray, rows: npt.ArrayLike) -> pa.ChunkedArray:
-    return take_rows(pa.table({"": column}), rows).column(0)
+    chunks = list(map(selectable, column.chunks))
+    taken = pa.chunked_array(chunks, without_views(column.type)).take(rows)
+    return recast(taken, column.type)
 
 
 def unsliced_table(table: pa.Table) -> pa.Table:
@@ -55,21 +54,6 @@ def unsliced_table(table: pa.Table) -> pa.Table:
             chunks = list(map(_unsliced, table.column(place).chunks))
             table = table.set_column(place, field, pa.chunked_array(chunks, field.type))
     return table
-
-
-def without_views(kind: pa.DataType) -> pa.DataType:
-    """`kind` with large text and bytes in place of views, which Polars makes, at any depth."""
-    members = [kind.field(place) for place in range(kind.num_fields)]
-    plain = [member.with_type(without_views(member.type)) for member in members]
-    if plain == members:
-        return _FOR_VIEWS.get(kind.id, kind)
-    if pa.types.is_struct(kind):
-        return pa.struct(plain)
-    if pa.types.is_map(kind):
-        return pa.map_(*plain[0].type, kind.keys_sorted)
-    if pa.types.is_large_list(kind):
-        return pa.large_list(plain[0])
-    return pa.list_(plain[0], getattr(kind, "list_size", -1))
 
 
 def _unsliced(array: pa.Array) -> pa.Array:

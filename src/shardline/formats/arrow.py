@@ -10,6 +10,7 @@ import pyarrow as pa
 from shardline import digests
 from shardline.errors import StoreError
 from shardline.formats.arrays import selectable
+from shardline.formats.casting import recast
 from shardline.formats.schema import is_bytes, is_text
 from shardline.formats.shapes import is_any_list
 
@@ -138,7 +139,7 @@ def plain(array: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(kind):
         return plain(array.dictionary).take(array.indices)  # Arrow cannot take from views
     if pa.types.is_map(kind):
-        return array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
+        return recast(array, pa.list_(pa.struct([kind.key_field, kind.item_field])))
     if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
         return array.cast(pa.large_binary())
     return array

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from shardline.errors import DataError
 from shardline.formats import shapes
-from shardline.formats.arrays import without_views
+from shardline.formats.casting import recast, without_views
 
 CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError)
 
@@ -146,7 +146,7 @@ def _column_as(table: pa.Table, field: pa.Field) -> pa.ChunkedArray | pa.Array:
     column = table[field.name]
     try:
         if column.type == field.type:
-            return column.cast(field.type)
+            return recast(column, field.type)
         return pa.chunked_array(
             [shapes.cast(part, field.type) for part in column.chunks], field.type
         )

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.formats.arrays import selectable
+from shardline.formats.casting import recast
 
 Axes = list[int | None]
 
@@ -67,7 +68,7 @@ def cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
     if array.null_count == len(array):
         return pa.nulls(len(array), kind)
     if not isinstance(array.type, pa.FixedShapeTensorType) or array.type == kind:
-        return selectable(array).cast(kind)
+        return recast(selectable(array), kind)
     shape, rows = array.type.shape, array.storage
     if array.type.permutation and array.type.permutation != sorted(array.type.permutation):
         raise pa.ArrowInvalid("the tensors have their axes permuted")
@@ -75,7 +76,7 @@ def cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
         return pa.ExtensionArray.from_storage(kind, rows.cast(kind.storage_type))
     present = nested(rows.flatten(), np.tile(shape, (len(rows) - rows.null_count, 1)))
     missing = rows.is_null().to_numpy(zero_copy_only=False)
-    return with_nulls(selectable(present).cast(kind), missing)
+    return with_nulls(recast(selectable(present), kind), missing)
 
 
 def with_nulls(present: pa.Array, missing: np.ndarray) -> pa.Array:
@@ -83,4 +84,4 @@ def with_nulls(present: pa.Array, missing: np.ndarray) -> pa.Array:
     if not missing.any():
         return present
     places = pa.array(np.cumsum(~missing) - 1, mask=missing)
-    return selectable(present).take(places).cast(present.type)
+    return recast(selectable(present).take(places), present.type)

@@ -16,7 +16,7 @@ from shardline.cluster.job import Site
 from shardline.config.base import Name, Section, SomeNames
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
-from shardline.formats.arrays import without_views
+from shardline.formats.casting import without_views
 from shardline.formats.schema import conform, is_bytes, is_text, schema_to_text, unify
 from shardline.formats.shapes import with_nulls
 from shardline.lineage import Fingerprint

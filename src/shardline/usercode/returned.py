@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.errors import DataError
-from shardline.formats.arrays import from_numpy, without_views
+from shardline.formats.arrays import from_numpy
+from shardline.formats.casting import recast, without_views
 from shardline.formats.python import to_python
 from shardline.formats.schema import is_list
 from shardline.formats.shapes import cast, holds_arrays, is_any_list
@@ -82,8 +83,8 @@ def _from_objects(values: list[Any], was: pa.DataType | None, read: Read) -> Col
         return array
     if family(was) == family(array.type) and not holds_arrays(array.type):
         with suppress(*_ARROW_ERRORS):
-            kept = array.cast(was)
-            if kept.cast(array.type).equals(array):
+            kept = recast(array, was)
+            if recast(kept, array.type).equals(array):
                 return kept
     return _as_type(values, array, _where_known(was, array.type), read) or array
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
+from shardline.formats.casting import recast
 from shardline.formats.schema import CAST_ERRORS, is_bytes, is_list, is_text
 
 TYPE_HINT = "Mend the value, or declare a type that holds it, such as string, under `source.types`."
@@ -19,7 +20,7 @@ def cast_exactly(values: pa.Array, kind: pa.DataType) -> pa.Array:
         return values
     if pa.types.is_nested(values.type):  # Arrow would also cast the items beyond a slice.
         values = pa.concat_arrays([values])
-    result = values.cast(kind)
+    result = recast(values, kind)
     before, after = _innermost(values), _innermost(result)
     if pa.types.is_boolean(after.type) and not keeps_text(before.type):
         if before.null_count < len(before) and not after.cast(before.type).equals(before):

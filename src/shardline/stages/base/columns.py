@@ -8,8 +8,8 @@ import pyarrow as pa
 from shardline.cluster.job import Site, Unit
 from shardline.digests import digest_of
 from shardline.errors import ConfigError
-from shardline.formats.arrays import without_views
 from shardline.formats.arrow import digest_column
+from shardline.formats.casting import without_views
 from shardline.formats.schema import is_text
 from shardline.stages.base.work import Rows, Work
 from shardline.store import Column, Record, Shard

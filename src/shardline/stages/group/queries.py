@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from shardline.errors import ConfigError, DataError
 from shardline.formats import sql
+from shardline.formats.casting import recast
 
 _MERGES = {
     **dict.fromkeys(("sum", "count", "count_star", "count_if"), "sum"),
@@ -73,7 +74,7 @@ class Query:
     def _as_key(self, name: str, column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
         kind = self.schema.field(name).type
         try:
-            return pa.nulls(len(column)) if pa.types.is_null(kind) else column.cast(kind)
+            return pa.nulls(len(column)) if pa.types.is_null(kind) else recast(column, kind)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             raise DataError(
                 f"the key {name!r} is {kind}, which SQL cannot give back. Make it a number or a "

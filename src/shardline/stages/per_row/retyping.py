@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from shardline.formats.arrays import selectable
 from shardline.formats.arrow import lengths_of
+from shardline.formats.casting import recast
 from shardline.formats.schema import conform, is_list, unify
 from shardline.formats.shapes import is_any_list, with_nulls
 
@@ -23,7 +24,7 @@ def union(name: str, kinds: Iterable[pa.DataType]) -> pa.DataType:
 def widened(name: str, column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
     if column.type != kind:
         return conform(pa.table({name: column}), pa.schema({name: kind}))[name]
-    return column if str(column.type) == str(kind) else column.cast(kind)  # a member's name
+    return column if str(column.type) == str(kind) else recast(column, kind)  # a member's name
 
 
 def narrowed(array: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -53,7 +54,7 @@ def narrowed(array: pa.Array, kind: pa.DataType) -> pa.Array:
             return pa.FixedSizeListArray.from_arrays(items, type=kind)
         lists = pa.ListArray if pa.types.is_list(kind) else pa.LargeListArray
         return lists.from_arrays(np.append(0, np.cumsum(lengths_of(array))), items, type=kind)
-    return array.cast(kind)
+    return recast(array, kind)
 
 
 def _unsigned(kind: pa.DataType, other: pa.DataType) -> pa.DataType:

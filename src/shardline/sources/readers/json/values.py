@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from shardline.formats.casting import recast
 from shardline.formats.schema import is_list
 from shardline.sources.readers.casts import cast_exactly, keeps_text
 from shardline.sources.readers.json.parsing import MAX_DEPTH, TOO_DEEP
@@ -72,7 +73,7 @@ def convert(values: list[Any], kind: pa.DataType) -> pa.Array:
     if kinds == {list} and is_list(kind):
         offsets = pa.array(accumulate((len(value or ()) for value in values), initial=0))
         items = convert([item for value in values for item in value or ()], kind.value_type)
-        return pa.LargeListArray.from_arrays(offsets, items, mask=_nulls(values)).cast(kind)
+        return recast(pa.LargeListArray.from_arrays(offsets, items, mask=_nulls(values)), kind)
     if kinds == {dict} and pa.types.is_struct(kind):
         members = [
             convert([(v or {}).get(field.name) for v in values], field.type) for field in kind
