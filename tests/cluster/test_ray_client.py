@@ -24,6 +24,17 @@ STEPS = """
             time.sleep(300)
         return tempfile.mkstemp()[1]
 """
+FIRST_SERVER_DIES = """
+    import os, sys
+
+    def die_once():
+        if not os.path.exists(__file__ + ".died"):
+            open(__file__ + ".died", "w").close()
+            os._exit(1)
+
+    if "--mode=proxy" in sys.orig_argv:
+        os.register_at_fork(after_in_child=die_once)
+"""
 SCRIPT = """
 import sys, shardline
 from shardline.cluster.connection import open_cluster
@@ -56,6 +67,7 @@ def test_a_ray_client_maps_and_trains_and_says_when_it_is_cut_off(project, tmp_p
     monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     monkeypatch.setenv("RAY_CLIENT_RECONNECT_GRACE_PERIOD", "1")
     absent = write_files(tmp_path / "absent", {"shardline/__init__.py": "import no_shardline"})
+    write_files(absent, {"sitecustomize.py": FIRST_SERVER_DIES})
     head = {"CLIENT_PORT": str(port), "PYTHONPATH": str(absent)}
     command = [sys.executable, "-c", SCRIPT, project.config, project.settings["cluster"]]
     with (
@@ -64,6 +76,7 @@ def test_a_ray_client_maps_and_trains_and_says_when_it_is_cut_off(project, tmp_p
     ):
         try:
             assert client.stdout.readline() == "{'sum': 16.0}\n"
+            assert (absent / "sitecustomize.py.died").exists()
             assert client.stdout.readline() == "training\n"
             cluster.kill_head()
             assert "connection to the Ray cluster" in client.communicate(timeout=100)[0]

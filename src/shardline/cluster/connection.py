@@ -18,6 +18,7 @@ from shardline.errors import ClusterError, ShardlineError, StageError
 
 LOCAL, INLINE = "local", "inline"
 CLIENT = "ray://"
+CLIENT_TRIES = 4
 POLL_SECONDS = 0.25
 DIED = "its worker died on every try. If it ran out of memory, lower `batch_size` or set `memory`."
 
@@ -106,10 +107,21 @@ class Cluster:
 
 
 def _connect_as_client(ray: Any, address: str) -> None:
-    """Ray's server unpickles all that a client sends and gets, so it needs the library too."""
+    """Ray's server unpickles all that a client sends and gets, so it needs the library too.
+
+    The head forks that server for each client, and now and then gRPC aborts in the fork.
+    """
     with tempfile.TemporaryDirectory() as folder:
         write_package(library := Path(folder, "library.zip"), {}, {})
-        ray.init(address, logging_level=logging.ERROR, runtime_env={"working_dir": str(library)})
+        for tries_left in reversed(range(CLIENT_TRIES)):
+            try:
+                runtime_env = {"working_dir": str(library)}
+                ray.init(address, logging_level=logging.ERROR, runtime_env=runtime_env)
+                return
+            except ConnectionAbortedError:
+                if not tries_left:
+                    raise
+                ray.shutdown()
 
 
 _open: dict[str, Cluster] = {}
