@@ -70,3 +70,17 @@ def test_and_on_the_side_of_a_join_that_lacks_some_keys(project):
         stages=[{"name": "both", "join": {"with": "b", "on": ["k"], "how": "left"}}],
     )
     assert [row["turns"] for row in project.rows()] == [TURNS, None, TURNS]
+
+
+def test_so_do_nested_lists_of_fixed_size_on_that_side(project):
+    grids = [[[n], [n + 1]] for n in (0, 2)]
+    side = {"k": [0, 2], "grid": pa.array(grids, pa.list_(pa.list_(pa.int8(), 1), 2))}
+    pq.write_table(pa.table(side), project.root / "side.parquet")
+    project.data([{"k": k} for k in range(3)])
+    del project.settings["source"]
+    files = {"a": "in/*.jsonl", "b": "side.parquet"}
+    project.configure(
+        sources={name: {"splits": {"train": file}} for name, file in files.items()},
+        stages=[{"name": "both", "join": {"with": "b", "on": ["k"], "how": "left"}}],
+    )
+    assert [row["grid"] for row in project.rows()] == [grids[0], None, grids[1]]

@@ -1,10 +1,14 @@
 """Arrow columns: made from NumPy arrays, and made safe to pick rows from."""
 
+from typing import TypeVar
+
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
 from shardline.formats.casting import recast, without_views
+
+Values = TypeVar("Values", pa.Array, pa.ChunkedArray)
 
 
 def from_numpy(values: np.ndarray) -> pa.Array | pa.ChunkedArray:
@@ -24,7 +28,7 @@ def from_numpy(values: np.ndarray) -> pa.Array | pa.ChunkedArray:
     return pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(flat.type, shape), rows)
 
 
-def selectable(array: pa.Array) -> pa.Array:
+def selectable(array: Values) -> Values:
     """The same values, in a form from which `take`, `filter` and `drop_null` pick the right rows.
 
     In a slice of nested fixed-size lists, Arrow silently picks the wrong rows. So such an array is
@@ -41,23 +45,25 @@ def take_rows(table: pa.Table, rows: npt.ArrayLike) -> pa.Table:
     return pa.table([take_values(column, rows) for column in table.columns], schema=table.schema)
 
 
-def take_values(column: pa.ChunkedArray, rows: npt.ArrayLike) -> pa.ChunkedArray:
-    chunks = list(map(selectable, column.chunks))
-    taken = pa.chunked_array(chunks, without_views(column.type)).take(rows)
-    return recast(taken, column.type)
+def take_values(values: Values, rows: npt.ArrayLike) -> Values:
+    """`values.take(rows)`, for values of any type."""
+    return recast(selectable(values).take(rows), values.type)
 
 
 def unsliced_table(table: pa.Table) -> pa.Table:
     """The same table, with copies of the columns in which Arrow would pick the wrong rows."""
     for place, field in enumerate(table.schema):
         if _nests_fixed_lists(field.type):
-            chunks = list(map(_unsliced, table.column(place).chunks))
-            table = table.set_column(place, field, pa.chunked_array(chunks, field.type))
+            table = table.set_column(place, field, _unsliced(table.column(place)))
     return table
 
 
-def _unsliced(array: pa.Array) -> pa.Array:
-    return pa.concat_arrays([array]) if _nests_fixed_lists(array.type) else array
+def _unsliced(values: Values) -> Values:
+    if not _nests_fixed_lists(values.type):
+        return values
+    if isinstance(values, pa.ChunkedArray):
+        return pa.chunked_array(list(map(_unsliced, values.chunks)), values.type)
+    return pa.concat_arrays([values])
 
 
 def _nests_fixed_lists(kind: pa.DataType, is_inside_one: bool = False) -> bool:

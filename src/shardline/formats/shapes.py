@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from shardline.formats.arrays import selectable
+from shardline.formats.arrays import Values, selectable, take_values
 from shardline.formats.casting import recast
 
 Axes = list[int | None]
@@ -79,9 +79,8 @@ def cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
     return with_nulls(recast(selectable(present), kind), missing)
 
 
-def with_nulls(present: pa.Array, missing: np.ndarray) -> pa.Array:
+def with_nulls(present: Values, missing: np.ndarray) -> Values:
     """The rows of `present` in order, with a null inserted wherever `missing` is true."""
     if not missing.any():
         return present
-    places = pa.array(np.cumsum(~missing) - 1, mask=missing)
-    return recast(selectable(present).take(places), present.type)
+    return take_values(present, pa.array(np.cumsum(~missing) - 1, mask=missing))

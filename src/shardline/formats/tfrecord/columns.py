@@ -6,9 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shardline.formats.arrays import selectable
+from shardline.formats.arrays import selectable, take_values
 from shardline.formats.arrow import lengths_of, plain
-from shardline.formats.casting import recast
 from shardline.formats.schema import is_list
 
 Bytes = NDArray[np.uint8]
@@ -81,7 +80,7 @@ def nest(column: Column, kind: pa.DataType, width: int) -> pa.Array:
     if column.present.all():
         return rows
     positions = pa.array(column.offsets[:-1] // width, mask=~column.present)
-    return recast(selectable(rows).take(positions), rows.type)
+    return take_values(rows, positions)
 
 
 def strings_of(values: pa.Array) -> tuple[Indices, Bytes]:
