@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from shardline.formats.casting import recast, without_views
+from shardline.formats.casting import fields_of, recast, without_views
 
 Values = TypeVar("Values", pa.Array, pa.ChunkedArray)
 
@@ -69,7 +69,7 @@ def _unsliced(values: Values) -> Values:
 def _nests_fixed_lists(kind: pa.DataType, is_inside_one: bool = False) -> bool:
     kind = getattr(kind, "storage_type", kind)
     is_fixed = pa.types.is_fixed_size_list(kind)
-    members = (kind.field(place).type for place in range(kind.num_fields))
+    members = (field.type for field in fields_of(kind))
     return (is_fixed and is_inside_one) or any(
         _nests_fixed_lists(member, is_fixed or is_inside_one) for member in members
     )

@@ -28,7 +28,7 @@ def recast(array: Any, kind: pa.DataType) -> Any:
 
 def without_views(kind: pa.DataType) -> pa.DataType:
     """`kind` with large text and bytes in place of views, which Polars makes, at any depth."""
-    members = _members(kind)
+    members = fields_of(kind)
     plain = [member.with_type(without_views(member.type)) for member in members]
     if plain == members:
         return _FOR_VIEWS.get(kind.id, kind)
@@ -37,6 +37,11 @@ def without_views(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_map(kind):
         return pa.map_(*plain[0].type, kind.keys_sorted)
     return _list_of(kind, plain[0])
+
+
+def fields_of(kind: pa.DataType) -> list[pa.Field]:
+    """The members of a struct, or the one item of a list or map."""
+    return [kind.field(place) for place in range(kind.num_fields)]
 
 
 def _as_structs(array: pa.StructArray, kind: pa.StructType) -> pa.Array:
@@ -59,12 +64,8 @@ def _as_lists(array: pa.Array, kind: pa.DataType) -> pa.Array:
     return _with_items(lists, kind, recast(items, item))
 
 
-def _members(kind: pa.DataType) -> list[pa.Field]:
-    return [kind.field(place) for place in range(kind.num_fields)]
-
-
 def _has_null_member(kind: pa.DataType) -> bool:
-    return any(pa.types.is_null(m.type) or _has_null_member(m.type) for m in _members(kind))
+    return any(pa.types.is_null(m.type) or _has_null_member(m.type) for m in fields_of(kind))
 
 
 def _list_of(like: pa.DataType, item: pa.DataType | pa.Field) -> pa.DataType:

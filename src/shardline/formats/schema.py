@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from shardline.errors import DataError
 from shardline.formats import shapes
-from shardline.formats.casting import recast, without_views
+from shardline.formats.casting import fields_of, recast, without_views
 
 CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError)
 
@@ -80,7 +80,7 @@ def is_bytes(kind: pa.DataType) -> bool:
 
 
 def _advice_on(kind: pa.DataType) -> str | None:
-    members = (kind.field(place).type for place in range(kind.num_fields))
+    members = (field.type for field in fields_of(kind))
     return _UNSTORABLE.get(type(kind)) or next(filter(None, map(_advice_on, members)), None)
 
 

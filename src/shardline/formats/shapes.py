@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.formats.arrays import Values, selectable, take_values
-from shardline.formats.casting import recast
+from shardline.formats.casting import fields_of, recast
 
 Axes = list[int | None]
 
@@ -29,7 +29,7 @@ def is_array(kind: pa.DataType) -> bool:
 
 
 def holds_arrays(kind: pa.DataType) -> bool:
-    members = (kind.field(place).type for place in range(kind.num_fields))
+    members = (field.type for field in fields_of(kind))
     return is_array(kind) or any(map(holds_arrays, members))
 
 
