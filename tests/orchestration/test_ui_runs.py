@@ -7,12 +7,12 @@ import subprocess
 import sys
 from collections import Counter
 
-import httpx
 import psutil
 import pytest
 
 from tests.processes import is_running
 from tests.projects import jsonl
+from tests.services import Api
 from tests.store.damage import flip
 from tests.waiting import wait_until
 
@@ -67,13 +67,10 @@ class Seen:
     """The one flow run of a name."""
 
     def __init__(self, api, name):
-        self.api = api
+        self.post = Api(api, None).post
         started = {"name": {"any_": [name]}, "start_time": {"is_null_": False}}
         [run] = wait_until(lambda: self.post("flow_runs/filter", flow_runs=started), every=0.5)
         self.id = run["id"]
-
-    def post(self, path, **body):
-        return httpx.post(f"{self.api}/{path}", json=body, timeout=60).raise_for_status().json()
 
     def list(self, kind):
         return self.post(f"{kind}/filter", flow_runs={"id": {"any_": [self.id]}})
