@@ -1,6 +1,8 @@
 """Following a real Ray job through a connection that breaks."""
 
+import shlex
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
@@ -18,11 +20,20 @@ def relay(up):
 
 
 @pytest.fixture
-def job(up):
-    """It counts to 6, in about three seconds."""
+def job(up, tmp_path):
+    """It counts to 6, in about three seconds. It waits for Ray's own line, which can come late."""
     client, id_ = JobSubmissionClient(up.dashboard), f"count-{uuid.uuid4().hex}"
+    go = tmp_path / "go"
+    waiting = f"until [ -e {shlex.quote(str(go))} ]; do sleep 0.05; done"
     counting = "for n in $(seq 6); do echo é$n; sleep 0.5; done"
-    return client.submit_job(entrypoint=counting, submission_id=id_)
+    client.submit_job(entrypoint=f"{waiting}; {counting}", submission_id=id_)
+
+    def wait_for_rays_line():
+        up.wait_until(lambda: "Running entrypoint" in client.get_job_logs(id_))
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(wait_for_rays_line).add_done_callback(lambda _: go.touch())
+        yield id_
 
 
 @pytest.mark.parametrize("connections", [1, 4], ids=["the socket", "the dashboard too"])
